@@ -1,0 +1,1 @@
+"""Test a federation against free riders, inference about a site's data, and poisoning."""
