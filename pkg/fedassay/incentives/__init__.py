@@ -1,0 +1,1 @@
+"""FACT: contributions, penalties and settlement."""

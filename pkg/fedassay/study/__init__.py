@@ -1,0 +1,1 @@
+"""Study files: their typed keys, their checks and the runs that they describe."""

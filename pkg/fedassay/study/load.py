@@ -1,0 +1,177 @@
+"""Reading a study file, expanding its sweep and checking every cell."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
+
+from fedassay.errors import FedassayError
+from fedassay.files import check_format
+from fedassay.plugins import Plugin
+from fedassay.study.keys import Conflict, Count, Natural, Section, Text
+from fedassay.study.messages import dotted_keys, explain
+from fedassay.study.sections import Resources
+from fedassay.study.settings import Settings
+from fedassay.study.study import Cell, Study
+from fedassay.study.sweep import MAX_RUNS, check_sweep, expand
+
+STUDY_FORMAT = 1
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+class Header(Section):
+    """The keys of a study that no sweep can vary."""
+
+    version: Count = STUDY_FORMAT
+    name: Text
+    title: Text | None = None
+    sweep: dict[str, Any] = {}
+    seeds: Annotated[list[Natural], Field(min_length=1)] = [0, 1, 2, 3, 4]
+    resources: Resources = Resources()
+
+    @field_validator("name")
+    @classmethod
+    def _can_name_a_folder(cls, name: str) -> str:
+        if name == "all" or not re.fullmatch(r"[^\W_]([\w .-]{0,78}\w)?", name):
+            raise ValueError(
+                f"'{name}' cannot name the study's folders. Set a name of up to 80 letters, "
+                "digits, spaces, dots and hyphens, other than 'all'."
+            )
+        return name
+
+    @field_validator("seeds")
+    @classmethod
+    def _are_distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("lists a seed twice, which would narrow every interval. Remove one.")
+        return seeds
+
+
+SETTING_KEYS = dotted_keys(Settings)
+KEYS = [*SETTING_KEYS, *dotted_keys(Header)]
+
+
+def load_study(file: Path | str) -> Study:
+    """Read and check a study. Any fault raises one `FedassayError` that names file and key."""
+    file = Path(file)
+    document = _read(file)
+    if isinstance(document.get("version"), int):
+        check_format(file, document["version"], STUDY_FORMAT)
+    document["name"] = document.get("name") or file.stem
+    base = {key: value for key, value in document.items() if key not in Header.model_fields}
+    try:
+        header = _validate(Header, {k: v for k, v in document.items() if k not in base})
+        check_sweep("sweep", header.sweep, len(header.seeds), SETTING_KEYS)
+        cells = _cells(base, header.sweep)
+        _check_idle_keys(cells)
+        _check_shadows(cells, header.seeds)
+        _check_files(cells, file.parent)
+    except Conflict as conflict:
+        raise FedassayError(f"{file}: {conflict.key}: {conflict}") from None
+    return Study(
+        header.name, header.title or header.name, file, cells, header.seeds, header.resources
+    )
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        # YAML 1.2, in which 1e-5 is a number and a repeated key is an error.
+        document = YAML(typ="safe", pure=True).load(file.read_bytes())
+    except OSError as error:
+        raise FedassayError(f"{file}: {error.strerror}. Name a study file.") from None
+    except DuplicateKeyError as error:
+        key = re.findall(r'duplicate key "(.*?)"', error.problem)[0]
+        raise FedassayError(
+            f"{file}: {key}: appears twice, again on line {error.problem_mark.line + 1}. "
+            "Remove one, or merge the two."
+        ) from None
+    except (YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise FedassayError(
+            f"{file}{f', line {mark.line + 1}' if mark else ''}: this is not valid YAML "
+            f"({getattr(error, 'problem', None) or str(error).splitlines()[0]}). Save it as "
+            "UTF-8, indent with spaces, close brackets and quotes, and put a space after colons."
+        ) from None
+    if not isinstance(document, dict):
+        raise FedassayError(f"{file}: holds no study. The least is 'data: {{source: digits}}'.")
+    return document
+
+
+def _validate(model: type[_Model], document: dict[str, Any]) -> _Model:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        raise Conflict(*explain(error, KEYS)) from None
+
+
+def _cells(base: dict[str, Any], sweep: dict[str, list[Any]]) -> list[Cell]:
+    cells = []
+    for swept, document in expand(base, sweep):
+        try:
+            cells.append(Cell(swept, _validate(Settings, document)))
+        except Conflict as conflict:
+            if not swept:
+                raise
+            where = "; ".join(f"{key} = {value}" for key, value in swept.items())
+            raise Conflict(conflict.key, f"{conflict} (In the sweep at {where}.)") from None
+    return cells
+
+
+def _check_shadows(cells: list[Cell], seeds: list[int]) -> None:
+    matched = 0
+    for cell in cells:
+        inference = cell.settings.inference
+        if inference and inference.protocol == "matched":
+            matched += inference.shadow_runs
+        elif inference:
+            shadow_seeds = inference.shadow_seeds or []
+            if set(shadow_seeds) & set(seeds):
+                raise Conflict(
+                    "inference.shadow_seeds", "shares a seed with the targets. Use others."
+                )
+            check_sweep(
+                "inference.shadow_sweep", inference.shadow_sweep, len(shadow_seeds), SETTING_KEYS
+            )
+            _cells(cell.settings.resolved(), inference.shadow_sweep)
+    if matched > MAX_RUNS:
+        raise Conflict(
+            "inference.shadow_runs",
+            f"this makes {matched:,} shadow runs over the sweep, and the limit is {MAX_RUNS:,}. "
+            "Use fewer, or split the study.",
+        )
+
+
+def _check_idle_keys(cells: list[Cell]) -> None:
+    """A key that matters in some cells may idle in others. One that never matters is a mistake."""
+    idle, used = {}, set()
+    for cell in cells:
+        for name, section in cell.settings:
+            if isinstance(section, Section):
+                conditions = section.idle_keys()
+                for key in section.model_fields_set:
+                    if key in conditions:
+                        idle[f"{name}.{key}"] = f"{name}.{conditions[key]}"
+                    else:
+                        used.add(f"{name}.{key}")
+    for key in sorted(idle.keys() - used):
+        raise Conflict(key, f"has an effect only when {idle[key]}. Set that, or remove this key.")
+
+
+def _check_files(cells: list[Cell], folder: Path) -> None:
+    for key, name in sorted({item for c in cells for item in c.settings.plugins().items()}):
+        try:
+            Plugin.find(name, folder).check()
+        except FedassayError as error:
+            raise Conflict(key, str(error)) from None
+    for section in ("data", "topology"):
+        for path in {getattr(c.settings, section).resolved().get("path") for c in cells} - {None}:
+            if not (folder / Path(path).expanduser()).exists():
+                raise Conflict(
+                    f"{section}.path",
+                    f"{(folder / path).absolute()} does not exist. Paths start at the study's "
+                    "folder.",
+                )

@@ -1,0 +1,191 @@
+"""The settings of one run, and the combinations that are refused."""
+
+from collections.abc import Iterator
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from fedassay.incentives.fact import optimal_contribution
+from fedassay.plugins import is_plugin
+from fedassay.study.keys import Conflict, Section, one_of
+from fedassay.study.sections import (
+    BATCH_NORM_MODELS,
+    WITHOUT_SITES,
+    Attack,
+    Clients,
+    Data,
+    Defence,
+    FreeRiders,
+    Incentives,
+    Inference,
+    Model,
+    Privacy,
+    Server,
+    Topology,
+    Training,
+)
+
+DEFAULT_CLIENTS = 10
+
+
+class Settings(Section):
+    data: Data
+    clients: Clients = Clients()
+    server: Server = Server()
+    topology: Topology = Topology()
+    model: Model = Model()
+    training: Training = Training()
+    privacy: Privacy | None = None
+    attack: Attack | None = None
+    free_riders: FreeRiders | None = None
+    defence: Defence = Defence()
+    incentives: Incentives | None = None
+    inference: Inference | None = None
+    baselines: list[Annotated[str, one_of("alone", "pooled")]] = []
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        for conflict in self._conflicts():
+            raise conflict
+        if count := self.known_client_count():
+            self.check_client_count(count)
+        return self
+
+    def plugins(self) -> dict[str, str]:
+        """The user's functions that these settings name, by key."""
+        names = {"data.source": self.data.source, "model.name": self.model.name}
+        names |= {"defence.name": self.defence.name}
+        names |= {"attack.name": self.attack.name} if self.attack else {}
+        return {key: name for key, name in names.items() if is_plugin(name)}
+
+    def known_client_count(self) -> int | None:
+        """The number of clients, unless only the data can tell."""
+        partition = self.clients.partition
+        if partition == "site" or (partition is None and not self._lacks_sites):
+            return self.clients.count
+        return self.clients.count or DEFAULT_CLIENTS
+
+    def check_client_count(self, count: int) -> None:
+        for conflict in self._count_conflicts(count):
+            raise conflict
+
+    @property
+    def _lacks_sites(self) -> bool:
+        source = self.data.source
+        return source in WITHOUT_SITES or (source == "table" and not self.data.site)
+
+    def _conflicts(self) -> Iterator[Conflict]:
+        if self.clients.partition == "site" and self._lacks_sites:
+            yield Conflict(
+                "clients.partition",
+                "these data have no sites. Use iid or dirichlet, or name a table's column in "
+                "data.site.",
+            )
+        if self.topology.mixing == "gossip" and self.defence.name != "mean":
+            yield Conflict(
+                "defence.name",
+                "a defence runs on a server, and gossip has none. Remove the defence, or use "
+                "topology.mixing: server.",
+            )
+        if self.privacy and self.model.name in BATCH_NORM_MODELS:
+            yield Conflict(
+                "model.name",
+                f"{self.model.name} has batch-norm layers, whose statistics no noise covers, so it "
+                "cannot train with privacy. Use cnn, cnn_cifar or cnn_isic, or a model of your "
+                "own with nn.GroupNorm.",
+            )
+        if self.model.frozen and self.data.augment:
+            yield Conflict(
+                "data.augment",
+                "a frozen backbone's features are computed once, so images cannot be augmented. "
+                "Remove data.augment or model.backbone.",
+            )
+        yield from self._graph_conflicts()
+        if self.privacy and self.privacy.observer == "region":
+            yield from self._secure_aggregation_conflicts()
+        if self.incentives and (
+            self.clients.size or self.clients.partition in ("coupled", "regional")
+        ):
+            yield Conflict(
+                "incentives",
+                "FACT sets each shard's size. Remove clients.size, and use clients.partition: iid, "
+                "dirichlet or site.",
+            )
+        if self.incentives and optimal_contribution(self.incentives.cost, self.incentives.k) < 1:
+            yield Conflict(
+                "incentives.cost",
+                "at this cost an agent contributes m* = √(k / 2·cost) = 0 records. "
+                f"Lower it to {self.incentives.k / 2:g} or less.",
+            )
+
+    def _graph_conflicts(self) -> Iterator[Conflict]:
+        leverage = self.privacy.resolved().get("leverage") if self.privacy else None
+        if leverage == "scaled_degree" and self.clients.partition != "coupled":
+            yield Conflict(
+                "privacy.leverage",
+                "scaled_degree is scaled by clients.eta. Use clients.partition: coupled, or "
+                "leverage: degree.",
+            )
+        regional = {
+            "privacy.observer": self.privacy and self.privacy.observer == "region",
+            "clients.partition": self.clients.partition == "regional",
+        }
+        for key, needs_regions in regional.items():
+            if needs_regions and self.topology.name != "hierarchical":
+                yield Conflict(
+                    key, "needs regions. Add topology: {name: hierarchical, regions: [sizes]}."
+                )
+
+    def _secure_aggregation_conflicts(self) -> Iterator[Conflict]:
+        """A region's sum hides a silo only while all its members' noise is in it."""
+        breaking = {
+            "defence": self.defence.name != "mean",
+            "topology.mixing": self.topology.mixing == "gossip",
+            "training.clients_per_round": self.training.clients_per_round,
+            "free_riders": self.free_riders and self.free_riders.clients,
+            "inference": self.inference,
+            "attack": self.attack and self.attack.name != "label_flip",
+        }
+        for key, is_used in breaking.items():
+            if is_used:
+                yield Conflict(
+                    key,
+                    "sees single updates or takes one out of a region's sum, which "
+                    "privacy.observer: region rules out. Remove it, or use observer: client.",
+                )
+
+    def _count_conflicts(self, count: int) -> Iterator[Conflict]:
+        riders = self.free_riders.clients if self.free_riders else 0
+        limits = {
+            "free_riders.clients": (riders, count),
+            "attack.clients": (self.attack.clients if self.attack else 0, count - riders),
+            "training.clients_per_round": (self.training.clients_per_round or 0, count),
+        }
+        topology = self.topology
+        if topology.name == "barabasi_albert":
+            limits["topology.m"] = (topology.m or 0, count - 1)
+        if topology.name == "regular":
+            limits["topology.k"] = (topology.k or 0, count - 1)
+        for key, (value, most) in limits.items():
+            if value > most:
+                among = f"{count} clients" + (f", {riders} of them free riders" if riders else "")
+                yield Conflict(key, f"{value} is too many for {among}. Use at most {most}.")
+        if topology.name == "regular" and (topology.k or 0) * count % 2:
+            yield Conflict(
+                "topology.k", f"no graph on {count} clients has an odd k. Use an even one."
+            )
+        if topology.name == "hierarchical" and sum(topology.regions or []) != count:
+            yield Conflict(
+                "topology.regions",
+                f"these sizes add up to {sum(topology.regions or [])}, but there are {count} "
+                "clients. Make the two agree.",
+            )
+        multipliers = self.privacy.noise_multiplier if self.privacy else None
+        if isinstance(multipliers, list) and len(multipliers) != count:
+            yield Conflict(
+                "privacy.noise_multiplier",
+                f"lists {len(multipliers)} values for {count} clients. Give one each, or a number.",
+            )
+        for key in ("incentives", "inference"):
+            if getattr(self, key) and count < 3:
+                yield Conflict(key, f"needs at least 3 clients, not {count}. Add clients.")

@@ -1,0 +1,60 @@
+"""A sweep: the full product of the values listed for some keys."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fedassay.study.keys import Conflict
+from fedassay.study.messages import unknown_key
+
+MAX_RUNS = 10_000
+
+
+def check_sweep(name: str, sweep: dict[str, Any], seeds: int, valid_keys: Sequence[str]) -> None:
+    for key, values in sweep.items():
+        if key in ("seed", "seeds"):
+            raise Conflict(
+                f"{name}.{key}", "every cell runs on the same seeds. List them in seeds."
+            )
+        if key not in valid_keys:
+            raise Conflict(f"{name}.{key}", unknown_key(key, valid_keys))
+        if not isinstance(values, list) or not values:
+            raise Conflict(f"{name}.{key}", "needs the values to try. Give a list, such as [a, b].")
+    runs = seeds * math.prod(len(values) for values in sweep.values())
+    if runs > MAX_RUNS:
+        raise Conflict(
+            name if sweep else "seeds",
+            f"this makes {runs:,} runs, and the limit is {MAX_RUNS:,}. Use fewer values or seeds, "
+            "or split the study.",
+        )
+    for key, values in sweep.items():
+        if len({label(value) for value in values}) < len(values):
+            raise Conflict(f"{name}.{key}", "lists a value twice. Remove one.")
+
+
+def expand(
+    base: dict[str, Any], sweep: dict[str, list[Any]]
+) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each cell's labels and settings. A swept section replaces the study's own, swept keys then
+    go into it, and a section swept to null stays off."""
+    for values in itertools.product(*sweep.values()):
+        chosen = dict(zip(sweep, values, strict=True))
+        document = {key: value for key, value in base.items() if value is not None}
+        document |= {key: value for key, value in chosen.items() if "." not in key}
+        for key, value in chosen.items():
+            section, _, name = key.partition(".")
+            if name and isinstance(document.setdefault(section, {}), dict):
+                document[section] = document[section] | {name: value}
+        yield {key: label(value) for key, value in chosen.items()}, document
+
+
+def label(value: Any) -> Any:
+    """A swept value as one cell of a table."""
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={label(inner)}" for key, inner in value.items()) or "default"
+    if isinstance(value, list):
+        return f"[{', '.join(str(label(inner)) for inner in value)}]"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)
+    return "none" if value is None else value if type(value) in (int, float) else str(value)
