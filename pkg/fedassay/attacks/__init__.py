@@ -1,0 +1,1 @@
+"""What dishonest clients do to their labels and updates."""

@@ -1,0 +1,81 @@
+"""Everything that a federation carries from one round to the next, and its checkpoint."""
+
+import hashlib
+import logging
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from fedassay.engine.flat import Tensors
+from fedassay.files import atomic, check_format
+
+CHECKPOINT_FORMAT = 1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class State:
+    """Random draws need no state: they derive from the round."""
+
+    round: int
+    weights: Tensor
+    """`[models, parameters]`: one model under a server, more for regions or gossip."""
+    buffers: Tensors = field(default_factory=dict)
+    optimiser: Tensors = field(default_factory=dict)
+    attack: Tensors = field(default_factory=dict)
+    observer: Tensors = field(default_factory=dict)
+    defence: Tensors = field(default_factory=dict)
+    history: Tensors = field(default_factory=dict)
+    """Test metrics by round, from round 0; `steps` really taken by each client."""
+    decisions: Tensors = field(default_factory=dict)
+    """`[rounds, clients]`: `present`, `excluded`, `nonfinite`, and what the defence logs."""
+
+
+_GROUPS = [f.name for f in fields(State) if f.name not in ("round", "weights")]
+
+
+def save_checkpoint(state: State, path: Path) -> None:
+    tensors = {"round": torch.tensor(state.round), "weights": state.weights}
+    for group in _GROUPS:
+        tensors |= {f"{group}/{name}": value for name, value in getattr(state, group).items()}
+    # safetensors refuses views and shared memory, which a user's state may hold.
+    tensors = {
+        name: value.detach().clone(memory_format=torch.contiguous_format)
+        for name, value in tensors.items()
+    }
+    with atomic(path) as scratch:
+        save_file(tensors, scratch, {"format": str(CHECKPOINT_FORMAT), "sha256": _digest(tensors)})
+
+
+def load_checkpoint(path: Path) -> State | None:
+    """The saved state, or None where there is none that can be trusted."""
+    if not path.exists():
+        return None
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata()
+            check_format(path, int(metadata["format"]), CHECKPOINT_FORMAT)
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if _digest(tensors) != metadata["sha256"]:
+            raise ValueError("its checksum is wrong")
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        log.warning("%s is damaged (%s), so this run starts again", path, error)
+        return None
+    state = State(int(tensors.pop("round")), tensors.pop("weights"))
+    for key, value in tensors.items():
+        group, name = key.split("/", 1)
+        getattr(state, group)[name] = value
+    return state
+
+
+def _digest(tensors: Tensors) -> str:
+    total = hashlib.sha256()
+    for name, value in sorted(tensors.items()):
+        total.update(f"{name}{value.dtype}{tuple(value.shape)}".encode())
+        total.update(value.reshape(-1).view(torch.uint8).numpy().data)
+    return total.hexdigest()
