@@ -1,0 +1,1 @@
+"""Data sets, from their sources to each client's shard."""

@@ -1,0 +1,72 @@
+"""Image files, decoded only when their rows are asked for."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from fedassay.data.raw import channels_first
+from fedassay.errors import FedassayError
+from fedassay.files import visible_files
+
+ImagePath = Path | zipfile.Path
+
+
+@dataclass(frozen=True)
+class ImageFiles:
+    """Each image's central square, in RGB, resized to `size`."""
+
+    paths: Sequence[ImagePath]
+    size: int
+    adjust: Callable[[Image.Image], Image.Image] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.paths), 3, self.size, self.size)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return channels_first(np.stack([self._decode(self.paths[row]) for row in rows]))
+
+    def _decode(self, path: ImagePath) -> np.ndarray:
+        try:
+            with path.open("rb") as file:
+                image = ImageOps.exif_transpose(Image.open(file))
+                if image.mode in ("I", "F"):
+                    raise ValueError("32-bit pixels have no fixed range")
+                if image.mode.startswith("I;16"):
+                    # Pillow's own conversion would clip all but the darkest pixels to white.
+                    image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+                image = image.convert("RGB")
+        except (
+            OSError,
+            ValueError,
+            zipfile.BadZipFile,
+            zlib.error,
+            Image.DecompressionBombError,
+        ) as error:
+            cause = "it is no image" if isinstance(error, Image.UnidentifiedImageError) else error
+            raise FedassayError(f"{path} cannot be read: {cause}. Replace or remove it.") from None
+        image = self.adjust(image) if self.adjust else image
+        return np.asarray(ImageOps.fit(image, (self.size, self.size)))
+
+
+def find_jpegs(location: Path) -> dict[str, ImagePath]:
+    """Every JPEG in a folder, its subfolders and its zip archives, by name without suffix."""
+    found: dict[str, ImagePath] = {}
+    for path in visible_files(location):
+        if path.suffix == ".zip":
+            try:
+                root = zipfile.Path(path)
+            except zipfile.BadZipFile:
+                raise FedassayError(
+                    f"{path} is truncated. Delete it, and fetch it again."
+                ) from None
+            members = (Path(name) for name in root.root.namelist() if name.endswith(".jpg"))
+            found = {member.stem: root / member.as_posix() for member in members} | found
+        elif path.suffix.lower() == ".jpg":
+            found[path.stem] = path
+    return found

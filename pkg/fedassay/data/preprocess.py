@@ -1,0 +1,189 @@
+"""From a source's files to a stored data set: merge classes, sample, deduplicate, scale."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
+from fedassay.data.download import verify
+from fedassay.data.names import fold
+from fedassay.data.raw import TEST, TRAIN, VALIDATION, Raw, Request, strata, stratified_choice
+from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
+from fedassay.errors import FedassayError, listed, suggest
+from fedassay.files import atomic
+from fedassay.plugins import is_plugin
+from fedassay.randomness import Streams
+from fedassay.study.sections import BUNDLED, MEDMNIST, Data
+
+READERS: dict[str, Callable[[Request], Raw]] = {
+    **dict.fromkeys(BUNDLED, standard.read_bundled),
+    **dict.fromkeys(MEDMNIST, standard.read_medmnist),
+    "mnist": standard.read_mnist,
+    "fashion_mnist": standard.read_mnist,
+    "cifar10": standard.read_cifar10,
+    "ham10000": skin.read_ham10000,
+    "fed_isic2019": skin.read_isic,
+    "fed_heart_disease": heart.read_heart,
+    "flamby": flamby.read_flamby,
+    "table": table.read_table,
+    "npz": arrays.read_npz,
+    "folder": folder.read_folder,
+}
+CHUNK_VALUES = 2**22
+MAX_VALUES = 20 * 10**9
+
+log = logging.getLogger(__name__)
+
+
+def preview(request: Request) -> Dataset:
+    """The data set's labels, splits and shape, with zeros for inputs, so no image is decoded."""
+    raw, rows = _read(request)
+    rows = rows[raw.split[rows] != VALIDATION]
+    inputs = np.broadcast_to(np.float32(0), (len(rows), *raw.inputs.shape[1:]))
+    return Dataset(inputs, **_columns(raw, rows), info=raw.info, digest="")
+
+
+def preprocess(request: Request, destination: Path) -> None:
+    raw, rows = _read(request)
+    with atomic(destination) as scratch:
+        scratch.mkdir()
+        rows, dtype = _write_inputs(raw, rows, scratch / INPUTS)
+        _check(raw, rows)
+        columns = _columns(raw, rows)
+        finish_dataset(scratch, (len(rows), *raw.inputs.shape[1:]), dtype, raw.info, **columns)
+    for line in (raw.info.description, *raw.info.notes):
+        log.info("%s", line)
+
+
+def _read(request: Request) -> tuple[Raw, np.ndarray]:
+    data = request.data
+    for name, path in request.files.items():
+        verify(name, path)
+    raw = (arrays.read_plugin if is_plugin(data.source) else READERS[data.source])(request)
+    if data.merge_classes:
+        _merge_classes(raw, data.merge_classes)
+    rows = _sample(raw, data)
+    _check(raw, rows)
+    return raw, rows
+
+
+def _columns(raw: Raw, rows: np.ndarray) -> dict[str, np.ndarray]:
+    is_test = raw.split[rows] == TEST
+    raw.info.description += f"; {(~is_test).sum():,} training and {is_test.sum():,} test records"
+    return {
+        "labels": raw.labels[rows].astype(np.int64),
+        "is_test": is_test,
+        "sites": _present_sites(raw, rows),
+        "patients": rows if raw.patients is None else raw.patients[rows],
+    }
+
+
+def _merge_classes(raw: Raw, merged: dict[str, list[str]]) -> None:
+    names = raw.info.class_names
+    index = {fold(name): old for old, name in enumerate(names)}
+    new = np.full(len(names), -1)
+    for target, members in enumerate(merged.values()):
+        for member in members:
+            if fold(member) not in index:
+                raise FedassayError(
+                    f"data.merge_classes: '{member}' is not a class. {suggest(member, names)}"
+                )
+            if new[index[fold(member)]] >= 0:
+                raise FedassayError(f"data.merge_classes: '{member}' appears twice. Remove one.")
+            new[index[fold(member)]] = target
+    if left := [name for name, target in zip(names, new, strict=True) if target < 0]:
+        raise FedassayError(f"data.merge_classes: leaves out {listed(left)}. Place every class.")
+    raw.labels, raw.info.class_names = new[raw.labels], list(merged)
+    raw.info.description += f", classes merged into {listed(merged)}"
+
+
+def _sample(raw: Raw, data: Data) -> np.ndarray:
+    """The rows to keep, held-out ones first: of two equal images, the earlier one stays."""
+    parts = []
+    for split, count in (
+        (TEST, data.test_samples),
+        (VALIDATION, None),
+        (TRAIN, data.train_samples),
+    ):
+        rows = np.flatnonzero(raw.split == split)
+        if count and count < len(rows):
+            rng = Streams(data.seed).generator("sample", round=split)
+            rows = rows[stratified_choice(strata(raw.labels, raw.sites)[rows], count, rng)]
+        parts.append(rows)
+    rows = np.concatenate(parts)
+    if len(rows) < len(raw.labels):
+        raw.info.description += ", a seeded sample"
+    return rows
+
+
+def _check(raw: Raw, rows: np.ndarray) -> None:
+    split = raw.split[rows]
+    for part, name in ((TRAIN, "training"), (TEST, "test")):
+        if not (split == part).any():
+            raise FedassayError(
+                f"data: {raw.info.description} has no {name} records, once duplicates are gone. "
+                "Check the split, or data.test_fraction."
+            )
+    if len(np.unique(raw.labels[rows[split == TRAIN]])) < 2:
+        raise FedassayError(
+            f"data: the training records of {raw.info.description} have only one class. "
+            "Supply at least two."
+        )
+    if (values := len(rows) * math.prod(raw.inputs.shape[1:])) > MAX_VALUES:
+        raise FedassayError(
+            f"data: these inputs hold {values:,} values, and the limit is {MAX_VALUES:,}. "
+            "Lower data.image_size, or set data.train_samples."
+        )
+
+
+def _write_inputs(raw: Raw, rows: np.ndarray, path: Path) -> tuple[np.ndarray, np.dtype]:
+    """Stream the inputs to disk in one pass, and return the rows that were kept."""
+    is_image = len(raw.inputs.shape) == 4
+    kept, moments = [], np.zeros((3, raw.inputs.shape[1]))
+    with path.open("wb") as file:
+        for part, values in _distinct(raw, rows) if is_image else _chunks(raw, rows):
+            used = raw.split[part] != VALIDATION
+            values[used].tofile(file)
+            kept.append(part[used])
+            if is_image and raw.info.mean is None:
+                pixels = values[raw.split[part] == TRAIN].astype(np.float64)
+                moments += [(pixels**power).sum((0, 2, 3)) for power in range(3)]
+    if moments.any():
+        mean = moments[1] / moments[0]
+        std = np.sqrt(np.maximum(moments[2] / moments[0] - mean**2, 0))
+        raw.info.mean, raw.info.std = mean.tolist(), np.where(std > 0, std, 1).tolist()
+    if unused := (raw.split == VALIDATION).sum():
+        raw.info.notes.append(f"{unused:,} validation records are not used.")
+    return np.concatenate(kept), values.dtype
+
+
+def _chunks(raw: Raw, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    size = max(1, CHUNK_VALUES // math.prod(raw.inputs.shape[1:]))
+    for start in range(0, len(rows), size):
+        part = rows[start : start + size]
+        yield part, np.ascontiguousarray(raw.inputs[part])
+
+
+def _distinct(raw: Raw, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    seen: dict[bytes, int] = {}
+    for part, images in _chunks(raw, rows):
+        hashes = (hashlib.sha256(image).digest() for image in images)
+        first = part == [seen.setdefault(key, row) for key, row in zip(hashes, part, strict=True)]
+        yield part[first], images[first]
+    if repeats := len(rows) - len(seen):
+        raw.info.notes.append(f"{repeats:,} images that repeat another were removed.")
+
+
+def _present_sites(raw: Raw, rows: np.ndarray) -> np.ndarray:
+    if raw.sites is None:
+        return np.zeros(len(rows), np.int64)
+    present, sites = np.unique(raw.sites[rows], return_inverse=True)
+    names = raw.info.site_names
+    if absent := [name for site, name in enumerate(names) if site not in present]:
+        raw.info.notes.append(f"No record of these sites is used: {listed(absent)}.")
+    raw.info.site_names = [names[site] for site in present]
+    return sites

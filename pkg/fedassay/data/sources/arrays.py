@@ -1,0 +1,165 @@
+"""Named arrays, from an npz file or a user's function."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedassay.data.dataset import Info
+from fedassay.data.names import encode_names
+from fedassay.data.raw import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Raw,
+    Request,
+    channels_first,
+    draw_split,
+    standardise,
+)
+from fedassay.errors import FedassayError, listed
+from fedassay.plugins import Plugin
+from fedassay.study.sections import Data
+
+MAX_NPZ_BYTES = 8 * 10**9
+MAX_CLASSES = 1000
+PREFIXES = {"train_": TRAIN, "val_": VALIDATION, "test_": TEST}
+
+
+def read_npz(request: Request) -> Raw:
+    path = request.files["path"]
+    return from_arrays(load_npz(path), request.data, path.name)
+
+
+def read_plugin(request: Request) -> Raw:
+    name = request.data.source
+    arrays = Plugin.find(name, request.folder).load(request.data.options, "folder")(request.folder)
+    if not isinstance(arrays, Mapping):
+        raise FedassayError(
+            f"data.source: {name} returned a {type(arrays).__name__}. Return a dict of arrays, "
+            "such as {'features': x, 'labels': y}."
+        )
+    return from_arrays(
+        {key: np.asarray(value) for key, value in arrays.items()}, request.data, name
+    )
+
+
+def load_npz(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_NPZ_BYTES:
+            raise FedassayError(
+                f"{path} unpacks to {size / 1e9:.1f} GB, and the limit is {MAX_NPZ_BYTES / 1e9:g} "
+                "GB. Store images as uint8, or use a folder of image files."
+            )
+        with np.load(path) as arrays:
+            return dict(arrays)
+    except (zipfile.BadZipFile, zlib.error, ValueError, OSError, EOFError) as error:
+        raise FedassayError(
+            f"{path} cannot be read ({error}). Save it again with numpy.savez, from arrays of "
+            "numbers or strings, not objects."
+        ) from None
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray], data: Data, title: str) -> Raw:
+    """`images` or `features`, `labels`, and optionally `sites` and `patients`: each either whole,
+    or in parts named `train_…`, `test_…` and `val_…`. `class_names` is optional."""
+    prefixes = [prefix for prefix in PREFIXES if f"{prefix}labels" in arrays] or [""]
+    kind = "features" if f"{prefixes[0]}features" in arrays else "images"
+    optional = [n for n in ("sites", "patients") if any(p + n in arrays for p in ["", *PREFIXES])]
+    joined = {name: _join(arrays, prefixes, name, title) for name in ("labels", kind, *optional)}
+    labels, class_names = _labels(joined["labels"], arrays.get("class_names"), title)
+    info = Info(title, class_names)
+    sites = patients = None
+    if "sites" in joined:
+        sites, info.site_names = encode_names(joined["sites"].ravel().astype(str).tolist())
+    if "patients" in joined:
+        patients = encode_names(joined["patients"].ravel().astype(str).tolist())[0]
+    if prefixes == [""]:
+        split = draw_split(data, labels, sites, patients)
+    else:
+        split = np.concatenate([np.full(len(arrays[f"{p}labels"]), PREFIXES[p]) for p in prefixes])
+    if not (split == TRAIN).any():
+        raise FedassayError(f"{title} has no training records. Add train_{kind} and train_labels.")
+    if patients is not None and np.isin(patients[split == TEST], patients[split == TRAIN]).any():
+        raise FedassayError(
+            f"{title}: a patient is in both train_patients and test_patients. Remove one."
+        )
+    inputs = _inputs(joined[kind], title)
+    if inputs.ndim == 2:
+        inputs, info.features = standardise(
+            inputs, split == TRAIN, [*map(str, range(inputs.shape[1]))]
+        )
+    return Raw(inputs, labels, split, info, sites, patients)
+
+
+def _join(
+    arrays: Mapping[str, np.ndarray], prefixes: list[str], name: str, title: str
+) -> np.ndarray:
+    parts: list[np.ndarray] = []
+    for prefix in prefixes:
+        if prefix + name not in arrays:
+            raise FedassayError(
+                f"{title} has no array '{prefix}{name}', only {listed(arrays, 10)}. It needs "
+                "train_images, train_labels, test_images and test_labels; or images and labels."
+            )
+        part, labels = arrays[prefix + name], arrays[f"{prefix}labels"]
+        first = parts[0] if parts else part
+        if not part.size or part.shape != (*labels.shape[:1], *first.shape[1:]) or not part.ndim:
+            raise FedassayError(
+                f"{title}: {prefix}{name} is {part.shape} and {prefix}labels {labels.shape}. "
+                "Give each record one row in both, with the same shape in every part."
+            )
+        parts.append(part)
+    return np.concatenate(parts)
+
+
+def _labels(labels: np.ndarray, names: Any, title: str) -> tuple[np.ndarray, list[str]]:
+    if labels.size != len(labels):
+        raise FedassayError(
+            f"{title}: labels have shape {labels.shape}, several for each record. fedassay takes "
+            "one class a record: give shape (N,) or (N, 1), with argmax if they are one-hot."
+        )
+    labels = labels.ravel()
+    if labels.dtype.kind in "USO":
+        codes, found = encode_names(labels.astype(str).tolist())
+    elif not np.isfinite(labels).all() or (labels != np.floor(labels.astype(float))).any():
+        raise FedassayError(
+            f"{title}: some labels are not whole numbers. Give classes, not scores."
+        )
+    elif names is None:
+        values, codes = np.unique(labels.astype(np.int64), return_inverse=True)
+        found = [str(value) for value in values]
+    elif labels.min() < 0 or labels.max() >= len(names):
+        raise FedassayError(
+            f"{title}: labels run from {labels.min()} to {labels.max()}, but class_names has "
+            f"{len(names)} entries. Number the classes from 0."
+        )
+    else:
+        codes, found = labels.astype(np.int64), np.asarray(names).astype(str).tolist()
+    if len(found) > MAX_CLASSES:
+        raise FedassayError(f"{title} has {len(found):,} classes. The limit is {MAX_CLASSES:,}.")
+    return codes, found
+
+
+def _inputs(inputs: np.ndarray, title: str) -> np.ndarray:
+    if inputs.dtype.kind not in "biuf" or not 2 <= inputs.ndim <= 4:
+        raise FedassayError(
+            f"{title}: inputs are {inputs.dtype} of shape {inputs.shape}. Give numbers shaped "
+            "(N, features), (N, height, width) or (N, height, width, channels)."
+        )
+    if inputs.ndim > 2 and inputs.dtype != np.uint8:
+        inputs = inputs.astype(np.float32)
+    if inputs.dtype.kind == "f" and not np.isfinite(inputs).all():
+        raise FedassayError(
+            f"{title}: some inputs are NaN or infinite. Fill them in, or use source: table, which "
+            "handles missing values."
+        )
+    if inputs.ndim == 2:
+        return inputs.astype(np.result_type(inputs, np.float32), copy=False)
+    already_first = inputs.ndim == 4 and inputs.shape[1] < inputs.shape[3]
+    return inputs if already_first else channels_first(inputs)

@@ -1,0 +1,52 @@
+"""FLamby's own dataset classes, where FLamby is installed."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+
+from fedassay.data.catalogue import HEART_CENTRES
+from fedassay.data.dataset import Info
+from fedassay.data.images import ImageFiles
+from fedassay.data.raw import TEST, TRAIN, Raw, Request
+from fedassay.data.sources import heart, skin
+from fedassay.data.sources.standard import scaled_by
+from fedassay.errors import FedassayError
+
+
+def read_flamby(request: Request) -> Raw:
+    name = request.data.dataset
+    try:
+        module = importlib.import_module(f"flamby.datasets.{name}")
+    except ImportError as error:
+        raise FedassayError(
+            f"data.source: FLamby cannot be imported ({error}). Install it from "
+            f"https://github.com/owkin/FLamby, or use source: {name}, which does not need it."
+        ) from None
+    # FLamby still uses this name, which NumPy 2 removed.
+    vars(np).setdefault("NaN", np.nan)
+    places = [(centre, part) for centre in range(module.NUM_CLIENTS) for part in (TRAIN, TEST)]
+    try:
+        parts = [
+            module.FedClass(
+                center=centre, train=part == TRAIN, data_path=str(request.files["path"])
+            )
+            for centre, part in places
+        ]
+    except (OSError, ValueError, KeyError, IndexError) as error:
+        raise FedassayError(
+            f"data.path: FLamby cannot load {name} from {request.files['path']} ({error}). "
+            "Name the folder that its download script filled."
+        ) from None
+    sites, split = np.repeat(places, [len(part) for part in parts], axis=0).T
+    if name == "fed_isic2019":
+        # The class's own samples are augmented at random, so its files are read instead.
+        paths = [Path(path) for part in parts for path in part.image_paths]
+        inputs = ImageFiles(paths, request.data.image_size or skin.IMAGE_SIZE)
+        labels = np.concatenate([part.targets for part in parts])
+        info = skin.isic_info("Fed-ISIC2019 through FLamby", request)
+        return scaled_by(Raw(inputs, labels, split, info, sites), *skin.IMAGENET)
+    samples = [part[row] for part in parts for row in range(len(part))]
+    features = np.stack([x.numpy() for x, _ in samples])
+    info = Info("Fed-Heart-Disease through FLamby", heart.CLASSES, list(HEART_CENTRES))
+    return Raw(features, np.array([int(y) for _, y in samples]), split, info, sites)

@@ -1,0 +1,1 @@
+"""The graph of a federation, and how models mix over it."""
