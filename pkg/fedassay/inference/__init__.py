@@ -1,0 +1,1 @@
+"""TADI: inferring a client's class mix from its updates."""

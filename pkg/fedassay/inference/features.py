@@ -1,0 +1,89 @@
+"""TADI's rows, one for each client of a run, and the features that each channel sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from fedassay.data.names import fold
+from fedassay.errors import FedassayError, suggest
+from fedassay.randomness import Streams
+from fedassay.study.sections import Inference
+
+CHANNELS = ("A1", "A2_topo", "A2_org", "A2_full")
+CONTROLS = ("index_only", "permuted")
+
+
+@dataclass(frozen=True)
+class Observations:
+    run: np.ndarray
+    client: np.ndarray
+    share: np.ndarray
+    """p: the share of the client's training records in the sensitive class."""
+    parameters: np.ndarray
+    topology: np.ndarray
+    organisation: np.ndarray
+    """One-hot."""
+    shuffled: np.ndarray
+    """For each row, the `client` of another row of its run."""
+
+    @classmethod
+    def of_run(
+        cls,
+        observed: dict[str, np.ndarray],
+        sensitive: int,
+        inference: Inference,
+        run: int,
+        seed: int,
+    ) -> "Observations":
+        is_published = ~np.char.startswith(observed["names"], "bias_change")
+        is_seen = is_published | (inference.protocol != "published")
+        degree, counts = observed["degree"], observed["class_counts"]
+        clients = np.arange(len(degree))
+        inverse = np.divide(1, degree, out=np.zeros(len(degree)), where=degree > 0)
+        groups = observed["region"] if inference.organisation == "region" else clients
+        return cls(
+            run=np.full(len(clients), run),
+            client=clients,
+            share=counts[:, sensitive] / counts.sum(1),
+            parameters=observed["features"][:, is_seen],
+            topology=np.column_stack([degree, inverse, degree > np.median(degree)]),
+            organisation=groups[:, None] == clients,
+            shuffled=Streams(seed).generator("permuted").permutation(clients),
+        )
+
+    @classmethod
+    def join(cls, runs: Sequence["Observations"]) -> "Observations":
+        if len({run.parameters.shape for run in runs}) > 1:
+            raise FedassayError(
+                "inference.shadow_sweep: shadows differ in their model or number of clients. "
+                "Give them those of the target."
+            )
+        return cls(*(np.concatenate([getattr(run, f.name) for run in runs]) for f in fields(cls)))
+
+    def features(self, channel: str) -> np.ndarray:
+        """`permuted` is the structural channels with the class mixes dealt anew among each run's
+        clients. Lift that vanishes there came from a fixed link of position and class."""
+        structure = [self.topology, self.organisation]
+        if channel == "permuted":
+            first_of_run = np.arange(len(self.client)) - self.client
+            return np.hstack(structure)[first_of_run + self.shuffled]
+        parts = {
+            "A1": [self.parameters],
+            "A2_topo": [self.topology],
+            "A2_org": [self.organisation],
+            "A2_full": [self.parameters, *structure],
+        }
+        return np.hstack(parts[channel], dtype=float)
+
+
+def sensitive_index(sensitive: int | str, class_names: Sequence[str]) -> int:
+    """A class by name or, failing that, by number from 0."""
+    names = [fold(name) for name in class_names]
+    if fold(str(sensitive)) in names:
+        return names.index(fold(str(sensitive)))
+    if isinstance(sensitive, int) and sensitive < len(names):
+        return sensitive
+    raise FedassayError(
+        f"inference.sensitive_class: '{sensitive}' is no class. {suggest(sensitive, class_names)}"
+    )

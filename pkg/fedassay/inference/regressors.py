@@ -1,0 +1,101 @@
+"""TADI's regressors from features to a client's sensitive share."""
+
+import itertools
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import lightgbm
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GroupKFold, KFold
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from fedassay.inference.features import CHANNELS, Observations
+from fedassay.study.sections import Inference
+
+TREES = (100, 200, 400)
+GRID = {"learning_rate": (0.05, 0.1), "num_leaves": (7, 15, 31), "min_data_in_leaf": (5, 10, 20)}
+UNTUNED = {"learning_rate": 0.05, "num_leaves": 31, "min_data_in_leaf": 5}
+FEWEST_ROWS_TO_TUNE = 40
+FOLDS = 5
+_FIXED = {
+    "objective": "regression",
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 1,
+    "verbosity": -1,
+    "max_bin": 63,
+}
+
+
+@dataclass(frozen=True)
+class Attacker:
+    models: dict[str, Any]
+    share_by_index: np.ndarray
+
+    def predict(self, target: Observations) -> dict[str, np.ndarray]:
+        """`index_only` gives each position its mean share over the shadows, and sees no update."""
+        guesses = {
+            name: model.predict(target.features(name)) for name, model in self.models.items()
+        }
+        guesses["index_only"] = self.share_by_index[target.client]
+        return {name: np.clip(guess, 0, 1) for name, guess in guesses.items()}
+
+
+def fit(shadows: Observations, inference: Inference) -> Attacker:
+    models = {
+        channel: _fit_channel(shadows.features(channel), shadows, inference)
+        for channel in (*CHANNELS, "permuted")
+    }
+    return Attacker(
+        models, np.bincount(shadows.client, shadows.share) / np.bincount(shadows.client)
+    )
+
+
+def _fit_channel(features: np.ndarray, shadows: Observations, inference: Inference) -> Any:
+    """Departures: ridge sees standardised features, and trees split on 63 bins a feature."""
+    if inference.regressor == "lightgbm":
+        settings, trees = UNTUNED, TREES[-1]
+        if (
+            inference.tune
+            and len(features) >= FEWEST_ROWS_TO_TUNE
+            and np.ptp(features, axis=0).any()
+        ):
+            settings, trees = _tune(features, shadows.share, folds(shadows, inference.protocol))
+        return lightgbm.train(_FIXED | settings, lightgbm.Dataset(features, shadows.share), trees)
+    mlp = MLPRegressor(hidden_layer_sizes=(64, 32), max_iter=500, random_state=0)
+    model = make_pipeline(StandardScaler(), Ridge(1.0) if inference.regressor == "ridge" else mlp)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return model.fit(features, shadows.share)
+
+
+def folds(shadows: Observations, protocol: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Clients of one run share a model, so they share a fold. The published folds split runs."""
+    if protocol == "published":
+        return list(KFold(FOLDS, shuffle=True, random_state=0).split(shadows.run))
+    splitter = GroupKFold(min(FOLDS, len(np.unique(shadows.run))))
+    return list(splitter.split(shadows.run, groups=shadows.run))
+
+
+def _tune(
+    features: np.ndarray, share: np.ndarray, splits: list[tuple[np.ndarray, np.ndarray]]
+) -> tuple[dict[str, Any], int]:
+    """One fit of the most trees also scores the fewer."""
+    candidates = [dict(zip(GRID, v, strict=True)) for v in itertools.product(*GRID.values())]
+    errors = np.zeros((len(candidates), len(TREES)))
+    for train, held_out in splits:
+        for place, settings in enumerate(candidates):
+            rows = lightgbm.Dataset(features[train], share[train])
+            booster = lightgbm.train(_FIXED | settings, rows, TREES[-1], keep_training_booster=True)
+            for column, trees in enumerate(TREES):
+                guess = booster.predict(features[held_out], num_iteration=trees, num_threads=1)
+                errors[place, column] += np.mean(
+                    (np.clip(np.asarray(guess), 0, 1) - share[held_out]) ** 2
+                )
+    place, column = divmod(int(errors.argmin()), len(TREES))
+    return candidates[place], TREES[column]

@@ -1,0 +1,1 @@
+"""How much noise each client adds, and the (ε, δ) that it buys."""

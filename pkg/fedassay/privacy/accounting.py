@@ -1,0 +1,113 @@
+"""(ε, δ) of the Poisson-subsampled Gaussian mechanism, and the noise that meets a target ε."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from dp_accounting import gaussian_mechanism
+from dp_accounting.pld import privacy_loss_distribution
+from scipy.optimize import brentq
+
+from fedassay.errors import FedassayError
+
+MULTIPLIER_RANGE = (1e-3, 1e6)
+COARSEST_GRID = 500.0
+"""dp-accounting takes exp() of the grid's spacing."""
+MOST_GRID_POINTS = 100_000
+GRID_POINTS_PER_SHARE = 150
+"""How many grid points span ε/√steps. The excess over the true ε is then a few parts in 1,000."""
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    """`steps` releases of a sum to which one unit of data is added with probability `rate`.
+
+    A unit moves the sum by at most `sensitivity` clip norms.
+    """
+
+    rate: float
+    steps: int
+    delta: float
+    sensitivity: float = 1.0
+
+
+@cache
+def epsilon(multiplier: float, mechanism: Mechanism) -> float:
+    """A tight upper bound: exact without subsampling, else from the privacy loss distribution."""
+    sigma, steps = multiplier / mechanism.sensitivity, mechanism.steps
+    if steps == 0:
+        return 0.0
+    if mechanism.rate == 1:
+        return float(
+            gaussian_mechanism.get_epsilon_gaussian(sigma / math.sqrt(steps), mechanism.delta)
+        )
+    # Every grid gives an upper bound. It is scaled to the answer, which is known only roughly at
+    # first, so that tiny noise costs no more time or memory than ordinary noise.
+    finest = min((1 / sigma**2 + 20 / sigma) / MOST_GRID_POINTS, COARSEST_GRID)
+    bound, estimate, spacing = math.inf, _rough_epsilon(sigma, mechanism), math.inf
+    while True:
+        wanted = estimate / math.sqrt(steps) / GRID_POINTS_PER_SHARE
+        wanted = min(max(wanted, finest), COARSEST_GRID)
+        if wanted > spacing / 2:
+            return bound if math.isfinite(bound) else epsilon_rdp(multiplier, mechanism)
+        spacing = wanted
+        step = privacy_loss_distribution.from_gaussian_mechanism(
+            sigma, sampling_prob=mechanism.rate, value_discretization_interval=spacing
+        )
+        bound = estimate = min(
+            bound, float(step.self_compose(steps).get_epsilon_for_delta(mechanism.delta))
+        )
+
+
+def _rough_epsilon(sigma: float, mechanism: Mechanism) -> float:
+    """From the central limit of Gaussian DP (Bu et al., 2020). It is no bound."""
+    subsampled = mechanism.rate * math.sqrt(math.expm1(min(sigma**-2, 700)))
+    mu = math.sqrt(mechanism.steps) * min(subsampled, 1 / sigma)
+    return mu**2 / 2 + 4 * mu
+
+
+def epsilon_rdp(multiplier: float, mechanism: Mechanism) -> float:
+    """The looser Rényi bound at Opacus's default orders, which papers quote."""
+    if mechanism.steps == 0:
+        return 0.0
+    orders, per_step = _renyi_divergences(multiplier / mechanism.sensitivity, mechanism.rate)
+    # Balle et al. (2020), Theorem 21.
+    slack = np.log1p(-1 / orders) - np.log(mechanism.delta * orders) / (orders - 1)
+    return max(0.0, float(np.nanmin(mechanism.steps * per_step + slack)))
+
+
+@cache
+def _renyi_divergences(sigma: float, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    from opacus.accountants import RDPAccountant
+    from opacus.accountants.analysis.rdp import compute_rdp
+
+    orders = RDPAccountant.DEFAULT_ALPHAS
+    return np.array(orders), compute_rdp(q=rate, noise_multiplier=sigma, steps=1, orders=orders)
+
+
+@cache
+def calibrate(target: float, mechanism: Mechanism) -> float:
+    """A noise multiplier whose ε is at most `target`, within 0.2% of the least such."""
+
+    def excess(log_multiplier: float) -> float:
+        return math.log(max(epsilon(math.exp(log_multiplier), mechanism), 1e-12) / target)
+
+    lowest, highest = np.log(MULTIPLIER_RANGE)
+    low = high = math.log(2.0)
+    while excess(high) > 0:
+        low, high = high, high + 1
+        if high > highest:
+            raise FedassayError(
+                f"privacy.epsilon: no noise multiplier up to {MULTIPLIER_RANGE[1]:g} reaches "
+                f"ε = {target:g} in {mechanism.steps} steps at rate {mechanism.rate:.3g}. "
+                "Raise epsilon or delta, or train for fewer rounds."
+            )
+    while excess(low) <= 0:
+        low, high = low - 0.5, low
+        if low < lowest:
+            return math.exp(high)
+    root = brentq(excess, low, high, xtol=5e-4)
+    while excess(root) > 0:
+        root += 5e-4
+    return math.exp(root)

@@ -1,0 +1,47 @@
+"""The key from which DP noise on a user's own data derives. Known noise protects nothing."""
+
+import hmac
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_config_path
+
+from fedassay.errors import FedassayError
+
+KEY_BYTES = 32
+
+
+def key_file() -> Path:
+    """Outside the working folder, so that sharing results or a project never shares the key."""
+    return user_config_path("fedassay") / "secret.key"
+
+
+def run_secret(identity: str) -> bytes:
+    """Each run has its own, or two runs' noise could be subtracted away."""
+    path = key_file()
+    try:
+        if not path.exists():
+            _create(path)
+        key = path.read_bytes()
+    except OSError as error:
+        raise FedassayError(
+            f"The secret key for DP noise cannot be kept at {path} ({error.strerror}). "
+            "Set XDG_CONFIG_HOME to a private folder that you can write to."
+        ) from None
+    if len(key) != KEY_BYTES or path.stat().st_mode & 0o077:
+        raise FedassayError(
+            f"{path} is damaged, or others can read it. Delete it, and a new key will be made."
+        )
+    return hmac.digest(key, identity.encode(), "sha256")
+
+
+def _create(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as file:
+        file.write(secrets.token_bytes(KEY_BYTES))
+        # A link never replaces a file, so jobs that start together agree on one key.
+        with suppress(FileExistsError):
+            os.link(file.name, path)
