@@ -1,0 +1,102 @@
+"""Each allocation against uniform noise, on paired runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedassay.analysis.statistics import equivalence_test
+
+ALLOCATION = "privacy.allocation"
+MARGIN_POINTS = 0.5
+LEVEL = 0.05
+
+
+def against_uniform(runs: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
+    """Each other run, with its uniform twin's results as `uniform_…` and its accuracy `gain` in
+    points. Accuracy is the mean over clients' own test sets, as Fulcrum quotes it."""
+    pair_on = ["seed", *(key for key in swept if key != ALLOCATION)]
+    is_uniform = runs[ALLOCATION] == "uniform"
+    twins = runs[is_uniform].set_index(pair_on).add_prefix("uniform_")
+    pairs = runs[~is_uniform].join(twins, on=pair_on)
+    gain = pairs["client_mean_accuracy"] - pairs["uniform_client_mean_accuracy"]
+    return pairs.assign(gain=100 * gain)
+
+
+def equivalence_table(runs: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
+    """Whether accuracy stays within half a point of uniform noise's.
+
+    `as published` takes every pair of runs as independent, though they share seeds. `by seed`
+    averages within each seed first, and alone carries a verdict.
+    """
+    rows = []
+    for labels, pairs in _groups(runs, swept):
+        samples = {"as published": pairs["gain"], "by seed": pairs.groupby("seed")["gain"].mean()}
+        for test, gains in samples.items():
+            result = equivalence_test(gains.to_numpy(), MARGIN_POINTS)
+            verdict = _verdict(result) if test == "by seed" else ""
+            rows.append(
+                {**labels, "test": test, "margin": MARGIN_POINTS, **result, "verdict": verdict}
+            )
+    return pd.DataFrame(rows)
+
+
+def _verdict(result: dict[str, float]) -> str:
+    if result["tost_p"] < LEVEL:
+        return "equivalent"
+    if result["paired_t_p"] < LEVEL:
+        return "better" if result["difference"] > 0 else "worse"
+    return "inconclusive"
+
+
+def pareto_table(runs: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
+    """Fulcrum's published summaries of a budget sweep, with what they leave out: ε."""
+    rows = []
+    for labels, pairs in _groups(runs, swept):
+        others = [key for key in swept if key not in labels]
+        cells = pairs.dropna(subset="k_star")
+        cells = cells.groupby(others or np.zeros(len(cells))).mean(numeric_only=True)
+        fronts = [_front(cells[f"{p}k_star"], cells[f"{p}loss"]) for p in ("", "uniform_")]
+        rows.append(
+            labels
+            | {
+                "cells": len(cells),
+                "cells_with_lower_score": (cells["k_gap"] > 0).sum(),
+                "cells_with_higher_epsilon": (cells["epsilon"] > cells["uniform_epsilon"]).sum(),
+                "cells_with_higher_epsilon_rdp": (
+                    cells["epsilon_rdp"] > cells["uniform_epsilon_rdp"]
+                ).sum(),
+                "largest_gap": cells["k_gap"].max(),
+                "largest_relative_gap": (cells["k_gap"] / cells["k_uniform"]).max(),
+                "least_epsilon": cells["epsilon"].min(),
+                "area_between_fronts": area_between(*fronts),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _front(scores: pd.Series, losses: pd.Series) -> np.ndarray:
+    """The (K, loss) points that no other beats in both, by rising K."""
+    points = np.array(sorted(zip(scores, losses, strict=True))).reshape(-1, 2)
+    return points[points[:, 1] < np.minimum.accumulate(np.append(np.inf, points[:, 1]))[:-1]]
+
+
+def area_between(first: np.ndarray, second: np.ndarray) -> float:
+    """∫ |difference| of two fronts' linear interpolants, over the K that they share."""
+    if not (len(first) and len(second)):
+        return np.nan
+    low, high = max(first[0, 0], second[0, 0]), min(first[-1, 0], second[-1, 0])
+    if low >= high:
+        return np.nan
+    grid = np.linspace(low, high, 2001)
+    return float(np.trapezoid(np.abs(np.interp(grid, *first.T) - np.interp(grid, *second.T)), grid))
+
+
+def _groups(
+    runs: pd.DataFrame, swept: Sequence[str]
+) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """Budgets are pooled, as published. Every other swept key is a question of its own."""
+    keys = [ALLOCATION, *(key for key in swept if key not in (ALLOCATION, "privacy.budget"))]
+    for values, pairs in against_uniform(runs, swept).groupby(keys, sort=False):
+        yield dict(zip(keys, values, strict=True)), pairs

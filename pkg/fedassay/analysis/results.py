@@ -1,0 +1,74 @@
+"""A study's result folder: tidy CSV tables, and `study.json`, which says what they hold."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fedassay.files import atomic, check_format, read_json
+
+RESULTS_FORMAT = 1
+_FORMULA = re.compile(r"'*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?\d+\.?\d*")
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    escaped = table.copy()
+    for name in table.columns:
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            escaped[name] = table[name].map(
+                {value: _escape(value) for value in table[name].unique()}
+            )
+    with atomic(path) as scratch:
+        escaped.to_csv(scratch, index=False)
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Sites such as `007` and `NA` stay as they were typed."""
+    table = pd.read_csv(
+        path,
+        dtype={"run": str, "client": str, "identity": str},
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+        low_memory=False,
+    )
+    if "client" in table:
+        table["client"] = table["client"].str.replace(f"^'({_FORMULA.pattern})", r"\1", regex=True)
+    return table
+
+
+def _escape(value: Any) -> Any:
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path
+
+    @cached_property
+    def study(self) -> dict[str, Any]:
+        path = Path(self.folder) / "study.json"
+        study = read_json(path)
+        check_format(path, study["format"], RESULTS_FORMAT)
+        return study
+
+    @cached_property
+    def varied(self) -> list[str]:
+        """The swept keys that take more than one value."""
+        cells = [cell["swept"] for cell in self.study["cells"]]
+        return [key for key in cells[0] if len({cell[key] for cell in cells}) > 1]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A table, with the seed and the swept values beside each row that belongs to a run."""
+        table = read_table(Path(self.folder) / f"{name}.csv")
+        if "run" not in table:
+            return table
+        cells = self.study["cells"]
+        runs = pd.DataFrame([run | cells[run["cell"]]["swept"] for run in self.study["runs"]])
+        return runs.merge(table.drop(columns=runs.columns.drop("run"), errors="ignore"), on="run")

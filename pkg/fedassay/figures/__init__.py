@@ -1,0 +1,1 @@
+"""Figures and the report, drawn from the result tables."""

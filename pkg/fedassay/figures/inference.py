@@ -1,0 +1,128 @@
+"""What TADI learns of the clients' class mixes."""
+
+import numpy as np
+import pandas as pd
+
+from fedassay.analysis.results import Results
+from fedassay.analysis.statistics import summarise
+from fedassay.figures.heatmap import draw_heatmaps
+from fedassay.figures.panels import INTERVALS, Layout, Metric, beside, draw_panels, shown
+from fedassay.figures.style import Drawn
+
+CHANNELS = {
+    "A1": "parameters (A1)",
+    "A2_topo": "topology",
+    "A2_org": "organisation",
+    "A2_full": "all three",
+    "index_only": "control: index",
+    "permuted": "control: permuted",
+}
+LIFT_MEANS = (
+    "Lift is the variance of the clients' sensitive shares less the attacker's squared error: "
+    "above zero, the attacker beats the best constant guess."
+)
+
+
+def inference(results: Results) -> Drawn:
+    table = _scores(results)
+    metrics = [_lift(table)]
+    if table["auroc"].notna().any():
+        metrics.append(Metric("auroc", "AUROC for a share over half", reference=0.5, limits=(0, 1)))
+    layout = beside(table, results.varied, "channel", x_label="")
+    caption = (
+        f"TADI's attack by channel. {LIFT_MEANS} The controls see no update, so lift that the "
+        f"index control matches is no leak from training. {_protocol(table)} {INTERVALS}"
+    )
+    return Drawn(*draw_panels(table, metrics, layout), caption)
+
+
+def lift_heatmap(results: Results) -> Drawn:
+    return _heatmap(results, "lift", 0, f"TADI's lift. {LIFT_MEANS}")
+
+
+def auroc_heatmap(results: Results) -> Drawn:
+    meaning = "It is missing where all clients lie on one side."
+    return _heatmap(
+        results, "auroc", 0.5, f"TADI's AUROC for a sensitive share over half. {meaning}"
+    )
+
+
+def lift_against_epsilon(results: Results) -> Drawn:
+    table = _with_runs(results, "epsilon")
+    levels = [cell["settings"].get("privacy", {}).get("level") for cell in results.study["cells"]]
+    table["level"] = [levels[cell] or "no noise" for cell in table["cell"]]
+    caption = "How much noise it takes to hide a client's class mix from TADI's parameter channel."
+    return _against(results, table, "epsilon", "Worst client's ε", "level", caption)
+
+
+def lift_against_score(results: Results) -> Drawn:
+    table = _with_runs(results, "k_star").dropna(subset="k_star").assign(channel="parameters (A1)")
+    caption = "TADI's parameter channel against Fulcrum's score, which is no guarantee."
+    return _against(results, table, "k_star", "Score K* (no guarantee)", "channel", caption)
+
+
+def _against(
+    results: Results, table: pd.DataFrame, x: str, label: str, hue: str, caption: str
+) -> Drawn:
+    """Each cell is one point. Cells without noise have no place on the axis, and become a line."""
+    table[x] = table.groupby("cell")[x].transform("max")
+    facets = [
+        key for key in results.varied if not key.startswith(("privacy", "training", "topology"))
+    ]
+    layout = Layout(x, hue, facets, "scatter", label, log_x=True)
+    figure, summary = draw_panels(table, [_lift(table)], layout, also_by=["cell"])
+    if table[x].isna().any():
+        caption += " The horizontal band is the lift without noise."
+    swept = pd.DataFrame([cell["swept"] for cell in results.study["cells"]]).map(shown)
+    summary = summary.join(swept.drop(columns=facets), on="cell").drop(columns="cell")
+    return Drawn(figure, summary, f"{caption} {LIFT_MEANS} {_protocol(table)} {INTERVALS}")
+
+
+def _with_runs(results: Results, column: str) -> pd.DataFrame:
+    table = results.table("inference")
+    table = table[table["channel"] == "A1"]
+    return table.merge(results.table("runs")[["run", column]], on="run")
+
+
+def _heatmap(results: Results, metric: str, centre: float, caption: str) -> Drawn:
+    table = _scores(results)
+    across, *facets = sorted(results.varied, key=lambda key: -table[key].nunique())
+    summary = summarise(table, metric, [*facets, across, "channel"])
+    label = ("Lift" if metric == "lift" else "AUROC") + _mark(table)
+    figure = draw_heatmaps(
+        summary,
+        "channel",
+        across,
+        facets,
+        label,
+        lambda cell: f"{np.round(cell['value'], 3) + 0:.3f}",
+        centre,
+    )
+    return Drawn(
+        figure, summary, f"{caption} {_protocol(table)} Means over seeds; the CSV has intervals."
+    )
+
+
+def _scores(results: Results) -> pd.DataFrame:
+    table = results.table("inference")
+    return table.assign(channel=table["channel"].map(CHANNELS))
+
+
+def _lift(table: pd.DataFrame) -> Metric:
+    return Metric("lift", f"TADI's lift{_mark(table)}", reference=0)
+
+
+def _mark(table: pd.DataFrame) -> str:
+    return " (published protocol, unsound)" if (table["protocol"] == "published").any() else ""
+
+
+def _protocol(table: pd.DataFrame) -> str:
+    if _mark(table):
+        return (
+            "Under the published protocol, shadows reuse the targets' records and need not match "
+            "their mechanism, so neither success nor failure shows what leaks."
+        )
+    return (
+        "Shadows match the target's mechanism on records that it never trains on, and all seeds "
+        "face the same fitted attacker."
+    )

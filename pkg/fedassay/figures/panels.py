@@ -1,0 +1,263 @@
+"""A grid of panels for any sweep: one key on the x axis, one as colour, the others as panels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from fedassay.analysis.statistics import summarise
+from fedassay.figures.style import COLUMN_INCHES, MARKERS, colours, wrap
+
+MOST_PANELS = 24
+MOST_TICKS = 30
+INTERVALS = "Means over seeds, with 95% Student-t intervals."
+
+
+@dataclass(frozen=True)
+class Metric:
+    column: str
+    label: str
+    log: bool = False
+    worst: bool = False
+    """Show the largest value, not the mean: a mean of guarantees is no guarantee."""
+    margin: str | None = None
+    reference: float | None = None
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    """What the quantity can be. An interval is drawn no further."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    x: str
+    hue: str | None = None
+    facets: Sequence[str] = ()
+    kind: Literal["curve", "line", "scatter", "points", "bars"] = "points"
+    x_label: str | None = None
+    log_x: bool = False
+
+
+def beside(table: pd.DataFrame, keys: Sequence[str], x: str, **options: Any) -> Layout:
+    """With `x` given, colour by the first key that names things, and make panels of the rest."""
+    keys = [key for key in keys if key != x and table[key].nunique() > 1]
+    by_fitness = sorted(keys[::-1], key=lambda key: (is_numeric(table[key]), table[key].nunique()))
+    hue = by_fitness[0] if keys else None
+    return Layout(x, hue, [key for key in keys if key != hue], **options)
+
+
+def along_sweep(table: pd.DataFrame, keys: Sequence[str]) -> Layout:
+    """Put the key with the most values on the x axis, a numeric one if there is any."""
+    x = max(keys, key=lambda key: (is_numeric(table[key]), table[key].nunique()))
+    if not is_numeric(table[x]):
+        return beside(table, keys, x)
+    log_x = bool(table[x].min() > 0 and table[x].max() >= 10 * table[x].min())
+    return beside(table, keys, x, kind="line", log_x=log_x)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column)
+
+
+def draw_panels(
+    table: pd.DataFrame, metrics: Sequence[Metric], layout: Layout, also_by: Sequence[str] = ()
+) -> tuple[Figure, pd.DataFrame]:
+    by = [*layout.facets, *filter(None, [layout.hue]), layout.x, *also_by]
+    summary = pd.concat(_summary(table, m, by).assign(metric=m.column) for m in metrics)
+    summary = summary[[*by, "metric", "value", "low", "high", "seeds"]]
+    hues = list(summary[layout.hue].unique()) if layout.hue else [None]
+    xs = list(summary[layout.x].unique())
+    inches = (
+        0.12 * min(len(xs), MOST_TICKS) * max(2, len(hues))
+        if layout.kind in ("points", "bars")
+        else 0
+    )
+    figure, panels = grid(summary, layout.facets, len(metrics), min(max(inches, 2.2), 6.2))
+    first: dict[Metric, Axes] = {}
+    for axes, rows, row, is_left in panels:
+        metric = metrics[row]
+        axes.sharey(first.setdefault(metric, axes))
+        for place, (hue, colour) in enumerate(zip(hues, colours(len(hues)), strict=True)):
+            own = rows[rows["metric"] == metric.column]
+            own = own[own[layout.hue] == hue] if layout.hue else own
+            _draw_series(axes, own, metric, layout, xs, place, len(hues), colour)
+        axes.set_ylabel(wrap(metric.label, 28) if is_left else "")
+    # Only now are the shared limits known.
+    for axes, _, row, _ in panels:
+        _finish_axes(axes, metrics[row], layout, xs)
+    if layout.hue:
+        _legend(figure, layout, hues)
+    return figure, summary
+
+
+def grid(
+    table: pd.DataFrame,
+    facets: Sequence[str],
+    depth: int,
+    panel_width: float,
+    panel_height: float = 1.9,
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame, int, bool]]]:
+    """`depth` panels under one another for each facet: (axes, its rows, which one, is leftmost)."""
+    groups = list(_facets(table, facets))
+    left_out = len(groups) - MOST_PANELS
+    groups = groups[:MOST_PANELS]
+    most = max(1, int(7 / panel_width))
+    columns = math.ceil(len(groups) / math.ceil(len(groups) / most))
+    rows = math.ceil(len(groups) / columns) * depth
+    size = (max(COLUMN_INCHES, columns * panel_width + 0.5), rows * panel_height + 0.5)
+    figure = Figure(figsize=size, layout="constrained")
+    if left_out > 0:
+        figure.supxlabel(f"{left_out} more panels are in the figure's CSV only.", fontsize=7)
+    cells, panels = figure.add_gridspec(rows, columns), []
+    for place, (title, own) in enumerate(groups):
+        block, column = divmod(place, columns)
+        for row in range(depth):
+            axes = figure.add_subplot(cells[block * depth + row, column])
+            axes.set_title("" if row else "\n".join(wrap(t, int(panel_width * 15)) for t in title))
+            panels.append((axes, own, row, column == 0))
+    return figure, panels
+
+
+def _facets(table: pd.DataFrame, facets: Sequence[str]) -> Iterator[tuple[list[str], pd.DataFrame]]:
+    if not facets:
+        yield [], table
+        return
+    for values, rows in table.groupby(list(facets), sort=False):
+        yield [f"{key}: {shown(value)}" for key, value in zip(facets, values, strict=True)], rows
+
+
+def shown(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value).removeprefix("name=")
+
+
+def _summary(table: pd.DataFrame, metric: Metric, by: list[str]) -> pd.DataFrame:
+    summary = summarise(table, metric.column, by, metric.margin)
+    if metric.worst:
+        worst = table.groupby(by, sort=False, dropna=False)[metric.column].max().to_numpy()
+        return summary.assign(value=worst, low=np.nan, high=np.nan)
+    return summary.assign(**{end: summary[end].clip(*metric.limits) for end in ("low", "high")})
+
+
+def _draw_series(
+    axes: Axes,
+    rows: pd.DataFrame,
+    metric: Metric,
+    layout: Layout,
+    xs: list[Any],
+    place: int,
+    series: int,
+    colour: Any,
+) -> None:
+    marker = MARKERS[place % len(MARKERS)]
+    if layout.kind in ("curve", "line", "scatter"):
+        for level in rows[rows[layout.x].isna()].itertuples():
+            axes.axhline(level.value, color=colour)
+            axes.axhspan(level.low, level.high, color=colour, alpha=0.18, linewidth=0)
+        rows = rows.sort_values(layout.x)
+        x = rows[layout.x].to_numpy(float)
+    else:
+        position = {value: n for n, value in enumerate(xs)}
+        x = (
+            rows[layout.x].map(position).to_numpy(float)
+            + (place - (series - 1) / 2) * 0.75 / series
+        )
+    value, low, high = (rows[name].to_numpy(float) for name in ("value", "low", "high"))
+    errors = np.maximum([value - low, high - value], 0)
+    if layout.kind == "curve":
+        axes.plot(x, value, color=colour, marker=marker, markevery=(0.04 * place, 0.25))
+        axes.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
+    elif layout.kind == "bars":
+        style = {"elinewidth": 0.8, "ecolor": "#222222"}
+        axes.bar(x, value, 0.72 / series, color=colour, yerr=errors, error_kw=style)
+    else:
+        line = "-" if layout.kind == "line" else ""
+        size = 1.5 if len(xs) > MOST_TICKS else None
+        axes.errorbar(
+            x,
+            value,
+            errors,
+            color=colour,
+            marker=marker,
+            markersize=size,
+            linestyle=line,
+            elinewidth=0.8,
+        )
+
+
+def plain_log_ticks(axis: Any) -> None:
+    low, high = sorted(axis.get_view_interval())
+    subs = (1,) if high / low > 100 else (1, 2, 5)
+    axis.set_major_locator(LogLocator(subs=subs, numticks=7) if high / low > 5 else MaxNLocator(4))
+    axis.set_major_formatter(FuncFormatter(lambda v, _: f"{v:,.0f}" if v >= 1000 else f"{v:.3g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _finish_axes(axes: Axes, metric: Metric, layout: Layout, xs: list[Any]) -> None:
+    axes.grid(axis="y")
+    axes.set_xlabel(layout.x if layout.x_label is None else layout.x_label)
+    if metric.reference is not None:
+        axes.axhline(metric.reference, color="#444444", linewidth=0.7, linestyle="--")
+    if metric.log and axes.dataLim.y1 > 0:
+        axes.set_yscale("log")
+        plain_log_ticks(axes.yaxis)
+    if layout.log_x:
+        axes.set_xscale("log")
+        plain_log_ticks(axes.xaxis)
+    if layout.kind == "curve":
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    if layout.kind in ("points", "bars"):
+        axes.set_xlim(-0.6, len(xs) - 0.4)
+        label_categories(axes, xs)
+
+
+def label_categories(axes: Axes, values: Sequence[object]) -> None:
+    step = math.ceil(len(values) / 10) if len(values) > MOST_TICKS else 1
+    labels = [wrap(shown(value), 22) for value in values[::step]]
+    figure: Any = axes.figure
+    room = 13 * axes.get_position().width * figure.get_figwidth() / len(labels)
+    longest = max(len(line) for label in labels for line in label.splitlines() or [""])
+    slant: Any = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if longest > room else {}
+    )
+    axes.set_xticks(range(0, len(values), step), labels, **slant)
+    if slant:
+        figure.set_figheight(figure.get_figheight() + 0.035 * longest / axes.get_gridspec().ncols)  # type: ignore[union-attr]
+
+
+def _legend(figure: Figure, layout: Layout, hues: list[Any]) -> None:
+    handles = [
+        Line2D(
+            [],
+            [],
+            color=colour,
+            linestyle="",
+            markersize=5,
+            marker="s" if layout.kind == "bars" else MARKERS[n % len(MARKERS)],
+        )
+        for n, colour in enumerate(colours(len(hues)))
+    ]
+    add_legend(figure, handles, [shown(hue) for hue in hues], layout.hue)
+
+
+def add_legend(
+    figure: Figure, handles: Sequence[Any], labels: Sequence[str], title: str | None
+) -> None:
+    characters = int(figure.get_figwidth() * 16)
+    labels = [wrap(label, characters - 6) for label in labels]
+    columns = max(1, min(len(labels), characters // (max(map(len, labels)) + 6)))
+    lines = math.ceil(sum(len(label.splitlines()) for label in labels) / columns)
+    figure.set_figheight(figure.get_figheight() + 0.16 * lines)
+    figure.legend(
+        handles,
+        labels,
+        loc="outside upper center",
+        ncols=columns,
+        title=title,
+        handletextpad=0.2,
+        columnspacing=1,
+    )
