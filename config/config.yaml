@@ -1,0 +1,13 @@
+# Override any of these with `snakemake TARGET --config key=value`.
+
+# Which shipped studies figures/all builds: demo, small or paper.
+scale: demo
+
+# A study file of your own, built instead of the shipped ones.
+study: null
+
+# A folder of data files already fetched. It is never written to.
+data_dir: null
+
+# Train from round 0, ignoring checkpoints and finished runs.
+fresh: false

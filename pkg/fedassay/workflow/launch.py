@@ -1,0 +1,61 @@
+"""Running Snakemake in the current folder, showing only what the jobs have to say."""
+
+import fcntl
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from fedassay.errors import FedassayError
+from fedassay.progress import INTERVAL_SECONDS
+from fedassay.workflow.paths import ROOT, WORK
+from fedassay.workflow.script import ERROR_PREFIX, PREFIX
+
+
+def launch(targets: Sequence[str], config: dict[str, Any], cores: int | None) -> None:
+    WORK.mkdir(parents=True, exist_ok=True)
+    with (WORK / "lock").open("w") as lock, tempfile.TemporaryDirectory() as scratch:
+        # Unlike Snakemake's own lock, this one ends with the processes, however they end.
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FedassayError(
+                "fedassay is already running in this folder. Wait for it, or use another folder."
+            ) from None
+        config_file = Path(scratch, "config.json")
+        config_file.write_text(json.dumps(config))
+        command = [sys.executable, "-P", "-m", "snakemake", *targets, "--nolock"]
+        command += ["--snakefile", str(ROOT / "Snakefile"), "--configfile", str(config_file)]
+        command += ["--workflow-profile", str(ROOT / "profiles" / "default")]
+        command += ["--cores", str(cores or "all"), *["--forcerun", "train"] * config["fresh"]]
+        with subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            pass_fds=[lock.fileno()],
+        ) as snakemake:
+            errors, tail = _relay(snakemake.stdout or [])
+    if snakemake.returncode:
+        raise FedassayError(errors[0] if errors else f"the workflow failed:\n{''.join(tail)}")
+
+
+def _relay(lines: Iterable[str]) -> tuple[list[str], deque[str]]:
+    errors, tail, shown = [], deque[str](maxlen=60), time.monotonic()
+    for line in lines:
+        tail.append(line)
+        if line.startswith(ERROR_PREFIX):
+            errors.append(line.removeprefix(ERROR_PREFIX).strip())
+        elif line.startswith(PREFIX):
+            print(line.removeprefix(PREFIX), end="", flush=True)
+        elif re.match(r"\d+ of \d+ steps", line) and time.monotonic() - shown > INTERVAL_SECONDS:
+            print(line, end="", flush=True)
+            shown = time.monotonic()
+    return errors, tail

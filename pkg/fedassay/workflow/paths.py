@@ -1,0 +1,19 @@
+"""Where the workflow's own files are, and where it writes within the working folder."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent.parent
+_BUNDLE = _PACKAGE / "bundle"
+
+ROOT = _BUNDLE if (_BUNDLE / "Snakefile").exists() else _PACKAGE.parent.parent
+"""Inside an installed package, or else the checkout."""
+SCRIPTS = ROOT / "workflow" / "scripts"
+
+RESULTS = Path("results")
+FIGURES = Path("figures")
+DOWNLOADS = RESULTS / "_downloads"
+HUB = RESULTS / "_models"
+LOGS = RESULTS / "_logs"
+STORE = RESULTS / "_store"
+WORK = RESULTS / "_work"
+JOBS = WORK / "jobs"

@@ -1,0 +1,4 @@
+# Loaded on every call, and each key here replaces that of another profile: keep resources out.
+cores: all
+scheduler: greedy
+rerun-incomplete: true

@@ -1,0 +1,97 @@
+rule describe:
+    """Record the resolved study, its data and the libraries' versions."""
+    input:
+        unpack(named("results/{study}/study.json")),
+    output:
+        "results/{study}/study.json",
+    log:
+        LOGS / "describe/{study}.log",
+    benchmark:
+        LOGS / "describe/{study}.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    shell:
+        command("describe")
+
+
+rule allocate:
+    """Each client's planned noise and ε, without training."""
+    input:
+        unpack(named("results/{study}/allocation.csv")),
+    output:
+        "results/{study}/allocation.csv",
+    log:
+        LOGS / "allocate/{study}.log",
+    benchmark:
+        LOGS / "allocate/{study}.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=2000,
+        runtime=60,
+    shell:
+        command("allocate")
+
+
+rule aggregate:
+    """Gather one table from the runs' records."""
+    input:
+        unpack(named("results/{study}/{table}.csv")),
+    output:
+        "results/{study}/{table}.csv",
+    log:
+        LOGS / "aggregate/{study}/{table}.log",
+    benchmark:
+        LOGS / "aggregate/{study}/{table}.tsv"
+    wildcard_constraints:
+        table="runs|rounds|clients|decisions|sites",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=3000,
+        runtime=10,
+    shell:
+        command("aggregate")
+
+
+rule derive:
+    """Compute one table from other tables."""
+    input:
+        unpack(named("results/{study}/{table}.csv")),
+    output:
+        "results/{study}/{table}.csv",
+    log:
+        LOGS / "derive/{study}/{table}.log",
+    benchmark:
+        LOGS / "derive/{study}/{table}.tsv"
+    wildcard_constraints:
+        table="inference|equivalence|pareto",
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    shell:
+        command("derive")
+
+
+rule weights:
+    """Gather the runs' final weights."""
+    input:
+        unpack(named("results/{study}/weights")),
+    output:
+        directory("results/{study}/weights"),
+    log:
+        LOGS / "weights/{study}.log",
+    benchmark:
+        LOGS / "weights/{study}.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    shell:
+        command("weights")
