@@ -5,7 +5,7 @@ from typing import Any
 
 from fedassay.data.dataset import open_dataset
 from fedassay.models.embed import embed
-from fedassay.study.sections import Model
+from fedassay.study.sections.model import Model
 from fedassay.workflow.script import run_job
 
 

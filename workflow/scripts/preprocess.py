@@ -5,7 +5,7 @@ from typing import Any
 
 from fedassay.data.preprocess import preprocess
 from fedassay.data.raw import Request
-from fedassay.study.sections import Data
+from fedassay.study.sections.data import Data
 from fedassay.workflow.script import run_job
 
 

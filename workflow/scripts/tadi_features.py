@@ -5,7 +5,7 @@ from typing import Any
 
 from fedassay.data.dataset import open_dataset
 from fedassay.inference.tadi import read_observations, save_stage
-from fedassay.study.sections import Inference
+from fedassay.study.sections.privacy import Inference
 from fedassay.workflow.script import run_job
 
 

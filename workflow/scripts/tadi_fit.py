@@ -5,7 +5,7 @@ from typing import Any
 
 from fedassay.inference.regressors import fit
 from fedassay.inference.tadi import load_stage, save_stage
-from fedassay.study.sections import Inference
+from fedassay.study.sections.privacy import Inference
 from fedassay.workflow.script import run_job
 
 

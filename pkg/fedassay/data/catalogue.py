@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedassay.study.sections import Data
+from fedassay.study.sections.data import Data
 
 
 @dataclass(frozen=True)

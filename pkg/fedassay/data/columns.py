@@ -13,7 +13,7 @@ from fedassay.data.numbers import MISSING, Readings
 from fedassay.data.raw import standardise
 from fedassay.data.sheets import Sheet
 from fedassay.errors import FedassayError
-from fedassay.study.sections import Data
+from fedassay.study.sections.data import Data
 
 MAX_CATEGORIES = 100
 _QUANTITY = r"[^\pL\pN]{0,3}[0-9][0-9.,' ]*[^0-9]{0,8}"

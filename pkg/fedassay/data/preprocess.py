@@ -17,7 +17,7 @@ from fedassay.errors import FedassayError, listed, suggest
 from fedassay.files import atomic
 from fedassay.plugins import is_plugin
 from fedassay.randomness import Streams
-from fedassay.study.sections import BUNDLED, MEDMNIST, Data
+from fedassay.study.sections.data import BUNDLED, MEDMNIST, Data
 
 READERS: dict[str, Callable[[Request], Raw]] = {
     **dict.fromkeys(BUNDLED, standard.read_bundled),

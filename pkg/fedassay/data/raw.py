@@ -8,7 +8,7 @@ import numpy as np
 
 from fedassay.data.dataset import Info
 from fedassay.randomness import Streams
-from fedassay.study.sections import Data
+from fedassay.study.sections.data import Data
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 SPLIT_NAMES = {

@@ -46,8 +46,9 @@ class Layout:
 def beside(table: pd.DataFrame, keys: Sequence[str], x: str, **options: Any) -> Layout:
     """With `x` given, colour by the first key that names things, and make panels of the rest."""
     keys = [key for key in keys if key != x and table[key].nunique() > 1]
-    by_fitness = sorted(keys[::-1], key=lambda key: (is_numeric(table[key]), table[key].nunique()))
-    hue = by_fitness[0] if keys else None
+    hue = min(
+        reversed(keys), key=lambda key: (is_numeric(table[key]), table[key].nunique()), default=None
+    )
     return Layout(x, hue, [key for key in keys if key != hue], **options)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fedassay.data.names import fold
 from fedassay.errors import FedassayError, suggest
 from fedassay.randomness import Streams
-from fedassay.study.sections import Inference
+from fedassay.study.sections.privacy import Inference
 
 CHANNELS = ("A1", "A2_topo", "A2_org", "A2_full")
 CONTROLS = ("index_only", "permuted")

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fedassay.inference.features import CHANNELS, Observations
-from fedassay.study.sections import Inference
+from fedassay.study.sections.privacy import Inference
 
 TREES = (100, 200, 400)
 GRID = {"learning_rate": (0.05, 0.1), "num_leaves": (7, 15, 31), "min_data_in_leaf": (5, 10, 20)}

@@ -8,7 +8,7 @@ from typing import Any
 from fedassay.files import atomic
 from fedassay.inference.features import Observations, sensitive_index
 from fedassay.runs.record import load_record
-from fedassay.study.sections import Inference
+from fedassay.study.sections.privacy import Inference
 
 
 def read_observations(

@@ -11,7 +11,7 @@ from fedassay.errors import FedassayError
 from fedassay.models import networks
 from fedassay.models.pretrained import load_pretrained
 from fedassay.plugins import Plugin, is_plugin
-from fedassay.study.sections import Model
+from fedassay.study.sections.model import Model
 
 
 def build_model(

@@ -14,7 +14,7 @@ from fedassay.files import atomic
 from fedassay.models.pretrained import load_pretrained
 from fedassay.progress import Progress
 from fedassay.randomness import Streams
-from fedassay.study.sections import Model
+from fedassay.study.sections.model import Model
 
 BATCH = 16
 MOST_WITHHELD = 1000

@@ -11,7 +11,7 @@ from fedassay.privacy.accounting import MULTIPLIER_RANGE, Mechanism, calibrate, 
 from fedassay.privacy.regional import LEVELS, Regions, lateral_floor, prior_entropy
 from fedassay.randomness import Streams
 from fedassay.runs.cohort import Cohort
-from fedassay.study.sections import Privacy
+from fedassay.study.sections.privacy import Privacy
 
 Columns = dict[str, np.ndarray]
 

@@ -13,7 +13,7 @@ from fedassay.files import check_format
 from fedassay.plugins import Plugin
 from fedassay.study.keys import Conflict, Count, Natural, Section, Text
 from fedassay.study.messages import dotted_keys, explain
-from fedassay.study.sections import Resources
+from fedassay.study.sections.training import Resources
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
 from fedassay.study.sweep import MAX_RUNS, check_sweep, expand

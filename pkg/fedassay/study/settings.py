@@ -8,22 +8,13 @@ from pydantic import model_validator
 from fedassay.incentives.fact import optimal_contribution
 from fedassay.plugins import is_plugin
 from fedassay.study.keys import Conflict, Section, one_of
-from fedassay.study.sections import (
-    BATCH_NORM_MODELS,
-    WITHOUT_SITES,
-    Attack,
-    Clients,
-    Data,
-    Defence,
-    FreeRiders,
-    Incentives,
-    Inference,
-    Model,
-    Privacy,
-    Server,
-    Topology,
-    Training,
-)
+from fedassay.study.sections.data import WITHOUT_SITES, Data
+from fedassay.study.sections.federation import Clients, Server, Topology
+from fedassay.study.sections.incentives import FreeRiders, Incentives
+from fedassay.study.sections.model import BATCH_NORM_MODELS, Model
+from fedassay.study.sections.poisoning import Attack, Defence
+from fedassay.study.sections.privacy import Inference, Privacy
+from fedassay.study.sections.training import Training
 
 DEFAULT_CLIENTS = 10
 

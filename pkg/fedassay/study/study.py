@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedassay.files import digest
-from fedassay.study.sections import Resources
+from fedassay.study.sections.training import Resources
 from fedassay.study.settings import Settings
 
 

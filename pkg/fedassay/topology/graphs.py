@@ -9,7 +9,7 @@ import numpy as np
 from fedassay.data.names import fold
 from fedassay.errors import FedassayError, suggest
 from fedassay.randomness import Streams
-from fedassay.study.sections import Topology
+from fedassay.study.sections.federation import Topology
 
 
 def build_graph(topology: Topology, names: Sequence[str], seed: int, folder: Path) -> nx.Graph:

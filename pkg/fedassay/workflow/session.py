@@ -11,7 +11,7 @@ from fedassay.errors import FedassayError, suggest
 from fedassay.study.keys import Section, Text, one_of
 from fedassay.study.load import load_study
 from fedassay.study.messages import dotted_keys, explain
-from fedassay.study.sections import Resources
+from fedassay.study.sections.training import Resources
 from fedassay.workflow.jobs import Job, write_jobs
 from fedassay.workflow.paths import FIGURES, ROOT
 from fedassay.workflow.plan import Plan

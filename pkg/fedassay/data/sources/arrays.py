@@ -22,7 +22,7 @@ from fedassay.data.raw import (
 )
 from fedassay.errors import FedassayError, listed
 from fedassay.plugins import Plugin
-from fedassay.study.sections import Data
+from fedassay.study.sections.data import Data
 
 MAX_NPZ_BYTES = 8 * 10**9
 MAX_CLASSES = 1000

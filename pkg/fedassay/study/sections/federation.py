@@ -1,0 +1,87 @@
+"""The `clients`, `server` and `topology` sections: who takes part, and how they are joined."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fedassay.study.keys import Conflict, Count, Natural, Section, Share, Text, When, one_of
+
+MAX_CLIENTS = 100_000
+PARTITIONS = ("iid", "dirichlet", "coupled", "regional", "site")
+RANDOM_GRAPHS = ("erdos_renyi", "barabasi_albert", "regular")
+GRAPHS = ("complete", "ring", "line", "star", "hierarchical", *RANDOM_GRAPHS, "edges")
+
+
+class Clients(Section):
+    """How the records are dealt to clients."""
+
+    count: Annotated[int | None, Field(ge=1, le=MAX_CLIENTS)] = None
+    """By default the data's sites, or else 10."""
+    partition: Annotated[str | None, one_of(*PARTITIONS)] = None
+    """By default `site` where the data have sites, or else `iid`."""
+    alpha: Annotated[float, Field(ge=1e-3, le=1e6), When("partition", "dirichlet", "coupled")] = 0.5
+    """The Dirichlet concentration. Lower is more skewed."""
+    eta: Annotated[Share, When("partition", "coupled")] = 0.5
+    """How strongly client i is tied to class i mod k."""
+    permute_classes: Annotated[bool, When("partition", "coupled")] = False
+    """Tie clients to other classes in each run."""
+    min_size: Annotated[Count, When("partition", "dirichlet")] = 1
+    """The fewest records that a client may have."""
+    size: Annotated[Count | None, When("partition", "iid", "dirichlet", "regional")] = None
+    """Give each client exactly this many records."""
+    size_spread: Annotated[float, Field(ge=0, le=3), When("partition", "regional")] = 0.0
+    """The log-deviation of log-normal sizes around `size`."""
+
+
+class Server(Section):
+    """Records that the server keeps for itself."""
+
+    clean_samples: Natural = 0
+    """How many training records are withheld from the clients."""
+    pretrain_epochs: Natural = 0
+    """Epochs on those records before round 1."""
+
+    @model_validator(mode="after")
+    def _has_data_to_pretrain_on(self) -> Self:
+        if self.pretrain_epochs and not self.clean_samples:
+            raise Conflict("pretrain_epochs", "needs records to train on. Set clean_samples.")
+        return self
+
+
+class Topology(Section):
+    """The graph of clients, and how their models are averaged."""
+
+    name: Annotated[str, one_of(*GRAPHS)] = "complete"
+    """Under a server, the graph affects only Fulcrum's leverage and TADI's features."""
+    mixing: Annotated[str, one_of("server", "regions", "gossip")] = "server"
+    """One server; one for each region, averaged after each round; or Metropolis gossip."""
+    regions: Annotated[list[Count] | None, When("name", "hierarchical", required=True)] = None
+    """The sizes of consecutive regions."""
+    p: Annotated[Share | None, When("name", "erdos_renyi", required=True)] = None
+    """The probability of each edge."""
+    m: Annotated[Count | None, When("name", "barabasi_albert", required=True)] = None
+    """The edges that each new node brings."""
+    k: Annotated[Count | None, When("name", "regular", required=True)] = None
+    """The degree of every node."""
+    seed: Annotated[Natural | None, When("name", *RANDOM_GRAPHS)] = None
+    """Fixes the graph. By default it follows the run's seed, so results average over graphs."""
+    path: Annotated[Text | None, When("name", "edges", required=True)] = None
+    """A table with the columns `from` and `to`, which name clients."""
+
+    @model_validator(mode="after")
+    def _can_mix(self) -> Self:
+        if self.mixing == "regions" and self.name != "hierarchical":
+            raise Conflict("mixing", "regions needs name: hierarchical, with regions: [sizes].")
+        if self.mixing == "gossip" and self.name == "hierarchical" and len(self.regions or []) > 1:
+            raise Conflict(
+                "mixing",
+                "gossip needs a connected graph, and regions have no edges between them. "
+                "Use mixing: regions, or another graph.",
+            )
+        return self
+
+    def region_of(self, count: int) -> np.ndarray:
+        """Each client's region. Outside a hierarchy, each client is its own."""
+        sizes = self.regions if self.name == "hierarchical" else None
+        return np.repeat(np.arange(len(sizes)), sizes) if sizes else np.arange(count)

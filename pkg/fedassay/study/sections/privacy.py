@@ -1,0 +1,98 @@
+"""The `privacy` and `inference` sections: the noise, and the attack that it should stop."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from fedassay.study.keys import Conflict, Natural, Positive, Section, When, one_of
+
+REGIONAL_ALLOCATIONS = ("regional", "inverse_sqrt_size", "inverse_size", "permuted")
+LEVERAGES = ("degree", "scaled_degree", "dataset_size", "group_size")
+
+_Multiplier = Annotated[float, Field(ge=1e-3, le=1e6)]
+
+
+class Privacy(Section):
+    """Differential privacy. Give one of `epsilon`, `noise_multiplier`, `budget` and `bound`."""
+
+    level: Annotated[str, one_of("record", "silo")] = "record"
+    """What is protected: one record (DP-SGD), or all of a client's data."""
+    epsilon: Annotated[float | None, Field(ge=0.01, le=10_000)] = None
+    """Calibrate each client's noise to this ε against the `observer`."""
+    noise_multiplier: _Multiplier | list[_Multiplier] | None = None
+    """The noise's deviation over the clip norm: one for all clients, or one for each."""
+    budget: Annotated[float | None, Field(ge=1e-6, le=1e12)] = None
+    """Fulcrum's U: Σσᵢ², or under `observer: region` Σwᵢ²σᵢ²."""
+    bound: Positive | None = None
+    """The regional allocation's K, in nats."""
+    delta: Annotated[float, Field(ge=1e-12, lt=1)] = 1e-5
+    """The δ at which ε is stated."""
+    clip: Annotated[float, Field(gt=0, le=1e6)] = 1.0
+    """The largest norm of a record's gradient, or of a silo's update."""
+    allocation: Annotated[str, one_of("uniform", "fulcrum", *REGIONAL_ALLOCATIONS)] = "uniform"
+    """How noise is shared out. The last three are controls for `regional`."""
+    leverage: Annotated[str | None, one_of(*LEVERAGES), When("level", "record")] = None
+    """Fulcrum's proxy for how exposed a client is."""
+    observer: Annotated[str, one_of("client", "region")] = "client"
+    """`region` declares secure aggregation, so that only regional sums are seen."""
+    floor: Annotated[float | None, Field(ge=0), When("observer", "region")] = None
+    """ℓ, in nats: what other silos' data tell of one's own. By default from the prior."""
+    kappa: Annotated[float, Field(ge=1, le=1000), When("observer", "region")] = 20.0
+    """How alike the prior takes a region's silos to be."""
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        keys = ("epsilon", "noise_multiplier", "budget", "bound")
+        targets = [key for key in keys if getattr(self, key) is not None]
+        if len(targets) != 1:
+            raise Conflict(
+                targets[-1] if targets else "epsilon",
+                "privacy takes exactly one of epsilon, noise_multiplier, budget and bound. "
+                + ("Keep one of them." if targets else "Add one, such as epsilon: 3."),
+            )
+        if self.allocation == "fulcrum" and not (
+            self.level == "record" and self.budget and self.leverage
+        ):
+            raise Conflict(
+                "allocation",
+                "fulcrum shares out a noise budget and cannot promise an ε. Give it level: record, "
+                "a budget and a leverage; or remove it to calibrate each client to epsilon.",
+            )
+        if self.observer == "region" and self.level != "silo":
+            raise Conflict("observer", "region is accounted only for whole silos. Set level: silo.")
+        if self.observer != "region" and (self.bound or self.allocation in REGIONAL_ALLOCATIONS):
+            raise Conflict(
+                "bound" if self.bound else "allocation",
+                "holds only where regions aggregate securely. Declare that with observer: region "
+                "and level: silo, or remove this key.",
+            )
+        if self.noise_multiplier and self.allocation != "uniform":
+            raise Conflict(
+                "allocation", "has nothing to decide beside noise_multiplier. Remove one."
+            )
+        return self
+
+
+class Inference(Section):
+    """TADI, which guesses each client's share of a sensitive class from its updates."""
+
+    name: Annotated[str, one_of("tadi")] = "tadi"
+    """The attack."""
+    sensitive_class: Natural | str = 0
+    """By name, or else by number from 0."""
+    regressor: Annotated[str, one_of("lightgbm", "ridge", "mlp")] = "lightgbm"
+    """What the attacker fits on its shadow runs."""
+    tune: Annotated[bool, When("regressor", "lightgbm")] = True
+    """Search the published grid by cross-validation on the shadows."""
+    organisation: Annotated[str, one_of("region", "client")] = "region"
+    """The organisation label that the attacker knows."""
+    protocol: Annotated[str, one_of("matched", "published")] = "matched"
+    """`published` reproduces the paper's unsound shadows, and every figure then says so."""
+    shadow_runs: Annotated[int, Field(ge=2, le=1000), When("protocol", "matched")] = 20
+    """Shadow runs for each setting of the sweep."""
+    shadow_seeds: Annotated[
+        list[Natural] | None, Field(min_length=2), When("protocol", "published", required=True)
+    ] = None
+    """The shadows' seeds, none of them a target's."""
+    shadow_sweep: Annotated[dict[str, Any], When("protocol", "published")] = {}
+    """How the shadows differ from the target, written like `sweep`."""

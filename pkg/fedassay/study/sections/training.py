@@ -1,0 +1,63 @@
+"""The `training` and `resources` sections."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from fedassay.study.keys import Conflict, Count, Section, When, one_of
+
+
+class Training(Section):
+    """The rounds, and each client's work in one."""
+
+    rounds: Annotated[int, Field(ge=1, le=1_000_000)] = 30
+    """How often the models are averaged."""
+    local_epochs: Count | None = None
+    """Passes over its shard that a client makes in a round. By default 1."""
+    local_steps: Count | None = None
+    """Steps in a round, the same for all clients. It replaces `local_epochs`."""
+    batch_size: Count = 32
+    """Under record-level privacy, about the expected size of a Poisson batch."""
+    optimizer: Annotated[str, one_of("sgd", "adam")] = "sgd"
+    """The clients' optimiser."""
+    lr: Annotated[float | None, Field(gt=0, le=1e30)] = None
+    """The learning rate: by default 0.1 for SGD and 0.001 for Adam."""
+    momentum: Annotated[float, Field(ge=0, lt=1), When("optimizer", "sgd")] = 0.0
+    """As in `torch.optim.SGD`."""
+    weight_decay: Annotated[float, Field(ge=0, le=1e30)] = 0.0
+    """Added to the gradient, as in `torch.optim`."""
+    optimizer_state: Annotated[str, one_of("reset", "keep")] = "reset"
+    """Whether a client's momentum survives from round to round."""
+    schedule: Annotated[str, one_of("constant", "cosine", "step")] = "constant"
+    """How the learning rate changes over the rounds."""
+    milestones: Annotated[list[Count] | None, When("schedule", "step", required=True)] = None
+    """The rounds after which the rate is multiplied by `gamma`."""
+    gamma: Annotated[float, Field(gt=0, le=1), When("schedule", "step")] = 0.1
+    """The factor at each milestone."""
+    clients_per_round: Count | None = None
+    """Sample this many clients in each round. It claims no privacy amplification."""
+    evaluate_every: Count = 1
+    """Rounds between evaluations. The last round is always evaluated."""
+    executor: Annotated[str, one_of("auto", "loop")] = "auto"
+    """`loop` turns the fast paths off, to check a result against the reference."""
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if self.local_epochs and self.local_steps:
+            raise Conflict("local_steps", "replaces local_epochs. Remove one of the two.")
+        return self
+
+    @property
+    def initial_lr(self) -> float:
+        return self.lr or {"sgd": 0.1, "adam": 1e-3}[self.optimizer]
+
+
+class Resources(Section):
+    """What each training job asks for. Changing these retrains nothing."""
+
+    threads: Count = 1
+    """CPU threads."""
+    mem_mb: Count = 3000
+    """Memory, in megabytes."""
+    runtime: Count = 60
+    """Time, in minutes."""
