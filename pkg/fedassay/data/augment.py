@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
+from fedassay.data.raw import require_images
+
 MAX_ROTATION = math.radians(20)
 MAX_JITTER = 0.1
 SHIFT = 1 / 8
@@ -21,6 +23,7 @@ _TO_YIQ = torch.tensor([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, 
 def augment(
     images: Tensor, rng: np.random.Generator, steps: Collection[str], crop: int | None = None
 ) -> Tensor:
+    require_images(images.shape)
     if not len(images):
         return images
     if "jitter" in steps:
@@ -44,7 +47,10 @@ def augment(
 
 
 def _jitter(images: Tensor, rng: np.random.Generator) -> Tensor:
-    """Brightness and contrast by up to ±10%, and hue by up to a tenth of the circle, in YIQ."""
+    """Brightness and contrast by up to ±10%, and hue by up to a tenth of the circle.
+
+    Departure from torchvision: hue turns in YIQ, not HSV, and pixels are not clipped.
+    """
     draws = torch.from_numpy(rng.uniform(-MAX_JITTER, MAX_JITTER, (3, len(images), 1, 1, 1)))
     brightness, contrast, hue = draws.float()
     images = images * (1 + brightness)

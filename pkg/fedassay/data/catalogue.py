@@ -137,6 +137,13 @@ PUBLISHED = {
         },
     ),
 }
+REPACKED = {
+    "fashion_mnist/train-images-idx3-ubyte.gz": "cf8536b0aa1a6ac5fa3f23001093305c",
+    "fashion_mnist/train-labels-idx1-ubyte.gz": "10bea18fdb374794d4bb42e356e600c9",
+    "fashion_mnist/t10k-images-idx3-ubyte.gz": "f78720b4224f21cce2f2ccf2d7a94c9a",
+    "fashion_mnist/t10k-labels-idx1-ubyte.gz": "0d30e22e447f3c33dab9ed536400ac01",
+}
+"""The MD5s in Debian's dataset-fashion-mnist, which compresses the official files anew."""
 REMOTES = {path: remote for source in PUBLISHED.values() for path, remote in source.files.items()}
 
 

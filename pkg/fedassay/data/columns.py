@@ -1,5 +1,6 @@
 """What each column of a user's table means, and the features that it becomes."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,9 @@ _DATE_OR_TIME = (
     r"|\pL{3,9}\.? [0-9]{1,2},? [0-9]{4}|[0-9]{1,2}:[0-9]{2}).*"
 )
 _IDENTIFIER = r"(?:.*[^a-z])?(?:id|index|row|no|nr|number|mrn)\.?|(?:patient|record|case)(?:id)?|#"
+_PATIENT = r"(?:patient|subject|participant|person)[ _.-]?(?:id|no|nr|number|code)?\.?|mrn"
+_FEWEST_PATIENTS = 10
+_LARGEST_NUMBER = 1e30
 
 Feature = tuple[np.ndarray, dict[str, Any]]
 
@@ -53,7 +57,9 @@ class Column:
 
     @cached_property
     def is_missing(self) -> np.ndarray:
-        markers = MISSING | {marker.strip().lower() for marker in self.data.missing}
+        # Beside '+', a dash is a test's result.
+        markers = MISSING - ({"-", "–"} if (self.texts == "+").any() else set())
+        markers |= {marker.strip().lower() for marker in self.data.missing}
         return self.texts.str.lower().isin(markers).to_numpy(bool)
 
     @cached_property
@@ -77,7 +83,8 @@ class Column:
         present = ~self.is_missing
         numbers, words = present & self.readings.is_number, present & ~self.readings.is_number
         if numbers.any() and words.any():
-            if numbers[self.codes].sum() < words[self.codes].sum():
+            are_words = words & ~self._look_like_quantities
+            if numbers[self.codes].sum() < are_words[self.codes].sum():
                 raise self.error(
                     numbers,
                     "is a number among words. Correct it, or list the column under "
@@ -98,7 +105,10 @@ class Column:
             raise self.error(
                 wrong, f"is not a number where the decimal mark is '{mark}'. Use one mark."
             )
-        return np.where(self.is_missing, np.nan, readings.values[mark])
+        values = np.where(self.is_missing, np.nan, readings.values[mark])
+        if (huge := np.abs(values) > _LARGEST_NUMBER).any():
+            raise self.error(huge, "is too large. Correct it, or list it under data.missing.")
+        return values
 
     def _decimal_mark(self, file_marks: set[str]) -> str:
         readings, delimiter = self.readings, self.sheet.delimiter
@@ -128,11 +138,22 @@ class Column:
         """A row number or a code for each row, from which a model could only learn the order."""
         if self.is_declared_categorical or len(self.texts) < len(self.codes):
             return False
-        if pd.Series([fold(self.header)]).str.fullmatch(_IDENTIFIER).all():
-            return True
+        if re.fullmatch(_IDENTIFIER, fold(self.header)):
+            # A body mass index may differ in every row too.
+            whole = [values % 1 == 0 for values in self.readings.values.values()]
+            return not (self.readings.is_number & ~np.any(whole, axis=0)).any()
         if not self.readings.is_number.any():
             return not self._look_like_quantities.any()
         return bool((np.diff(self.readings.values["."]) == 1).all())
+
+    @property
+    def names_patients_again(self) -> bool:
+        """Whether it seems to name patients, some of whom have several rows."""
+        return (
+            bool(re.fullmatch(_PATIENT, fold(self.header)))
+            and not self.is_declared_categorical
+            and _FEWEST_PATIENTS <= len(self.texts) < len(self.codes)
+        )
 
     @cached_property
     def _look_like_quantities(self) -> np.ndarray:
@@ -152,7 +173,9 @@ class Column:
         scaled, (how,) = standardise(
             np.where(absent, median, values)[:, None], train, [self.header]
         )
-        yield scaled[:, 0], how | {"if_missing": median}
+        # No weight is learnt for a constant, so other values in test rows would only add noise.
+        if np.ptp(scaled[train]):
+            yield scaled[:, 0], how | {"if_missing": median}
         if absent[train].any():
             yield absent, {"column": self.header, "is_missing": True}
 
@@ -174,6 +197,6 @@ class Column:
                 f"the limit is {MAX_CATEGORIES}. If it names patients or sites, set data.patient "
                 "or data.site; otherwise list it under data.ignore."
             )
-        for level in levels:
+        for level in levels if len(levels) > 1 else []:
             how = {"equals": names[level]} if names[level] else {"is_missing": True}
             yield codes == level, {"column": self.header, **how}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedassay.data.catalogue import PUBLISHED, REMOTES
+from fedassay.data.catalogue import PUBLISHED, REMOTES, REPACKED
 from fedassay.errors import FedassayError
 from fedassay.files import atomic, file_digest
 
@@ -40,14 +40,16 @@ def _fetch(name: str, url: str, path: Path) -> None:
             return
         except (OSError, ValueError) as error:
             if pause is None:
-                cause = "its checksum is wrong" if type(error) is ValueError else error
+                cause = "its checksum is wrong" if "known hash" in str(error) else error
                 raise FedassayError(f"Could not fetch {url}: {cause}. {_by_hand(name)}") from None
             time.sleep(pause)
 
 
 def verify(name: str, path: Path) -> None:
     remote = REMOTES.get(name)
-    if remote and remote.md5 and (found := file_digest(path, "md5")) != remote.md5:
+    if not remote or not remote.md5:
+        return
+    if (found := file_digest(path, "md5")) not in (remote.md5, REPACKED.get(name)):
         raise FedassayError(
             f"{path} is truncated or altered: its MD5 is {found}. Delete it to have it fetched "
             f"again. {_by_hand(name)}"

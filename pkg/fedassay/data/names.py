@@ -7,6 +7,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+# Word processors curl quotes and lengthen dashes, and exports leave invisible characters.
+_PLAIN = str.maketrans("‘’ʼ“”‐‑–—−", "'''\"\"-----", "\0\u00ad\u200b\u200e\u200f\u2060\ufeff")
+
 
 def tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
@@ -14,19 +17,21 @@ def tidy(name: str) -> str:
 
 def fold(name: str) -> str:
     """What two spellings of one name have in common."""
-    return tidy(name).casefold()
+    plain = unicodedata.normalize("NFKC", name).translate(_PLAIN)
+    return " ".join(plain.split()).casefold()
 
 
 def encode_names(typed: Iterable[str]) -> tuple[np.ndarray, list[str]]:
     """Number the distinct names in natural order, each under its commonest spelling."""
     typed = list(typed)
+    keys = {name: fold(name) for name, _ in Counter(typed).most_common()}
     spelling: dict[str, str] = {}
-    counts = Counter(typed)
-    for name, _ in counts.most_common():
-        spelling.setdefault(fold(name), tidy(name))
+    for name, key in keys.items():
+        spelling.setdefault(key, name)
     code = {key: n for n, key in enumerate(sorted(spelling, key=natural_order))}
-    codes = {name: code[fold(name)] for name in counts}
-    return np.array([codes[name] for name in typed], np.int64), [spelling[key] for key in code]
+    codes = {name: code[key] for name, key in keys.items()}
+    names = [tidy(spelling[key]) for key in code]
+    return np.array([codes[name] for name in typed], np.int64), names
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

@@ -11,7 +11,16 @@ import numpy as np
 from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
 from fedassay.data.download import verify
 from fedassay.data.names import fold
-from fedassay.data.raw import TEST, TRAIN, VALIDATION, Raw, Request, strata, stratified_choice
+from fedassay.data.raw import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Raw,
+    Request,
+    require_images,
+    strata,
+    stratified_choice,
+)
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
 from fedassay.errors import FedassayError, listed, suggest
 from fedassay.files import atomic
@@ -64,6 +73,8 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
     for name, path in request.files.items():
         verify(name, path)
     raw = (arrays.read_plugin if is_plugin(data.source) else READERS[data.source])(request)
+    if data.augment:
+        require_images(raw.inputs.shape)
     if data.merge_classes:
         _merge_classes(raw, data.merge_classes)
     rows = _sample(raw, data)
@@ -122,6 +133,11 @@ def _sample(raw: Raw, data: Data) -> np.ndarray:
 
 def _check(raw: Raw, rows: np.ndarray) -> None:
     split = raw.split[rows]
+    if (raw.split == VALIDATION).any() and not (raw.split == TEST).any():
+        raise FedassayError(
+            f"data: {raw.info.description} has validation records, which are not used, but no "
+            "test records. Call them test to evaluate on them."
+        )
     for part, name in ((TRAIN, "training"), (TEST, "test")):
         if not (split == part).any():
             raise FedassayError(

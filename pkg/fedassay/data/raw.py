@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fedassay.data.dataset import Info
+from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
 from fedassay.study.sections.data import Data
 
@@ -91,6 +92,13 @@ def standardise(
         for name, m, s in zip(names, mean, std, strict=True)
     ]
     return ((values - mean) / std).astype(np.float32), described
+
+
+def require_images(shape: tuple[int, ...]) -> None:
+    if len(shape) != 4:
+        raise FedassayError(
+            f"data.augment: changes images, and these records are {shape[1]} features. Remove it."
+        )
 
 
 def channels_first(images: np.ndarray) -> np.ndarray:

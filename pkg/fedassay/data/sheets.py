@@ -5,10 +5,13 @@ import csv
 import itertools
 import re
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 
@@ -16,7 +19,7 @@ from fedassay.data.names import fold, tidy
 from fedassay.errors import FedassayError, listed, suggest
 
 MAX_ROWS = 5_000_000
-MAX_CELLS = 200_000_000
+MAX_CELLS = 100_000_000
 MAX_TEXT_BYTES = 10**9
 MAX_EXCEL_BYTES = 10**8
 HEADER_SEARCH_ROWS = 100
@@ -75,6 +78,7 @@ def _read_text(path: Path, wanted: dict[str, str], encoding: str) -> tuple[pd.Da
             guesses = {d: _find_header(_text_rows(path, head, d), wanted) for d in DELIMITERS}
             delimiter = max(guesses, key=lambda d: _likeness(guesses[d], wanted))
             number, header = _require_columns(path, guesses[delimiter], wanted)
+            _check_size(path, _count_lines(path) - number, len(header))
             body = _text_rows(path, itertools.chain(head[number - 1 :], file), delimiter, number)
             return _collect(path, header, itertools.islice(body, 1, None), True), delimiter
     except UnicodeError:
@@ -86,6 +90,12 @@ def _read_text(path: Path, wanted: dict[str, str], encoding: str) -> tuple[pd.Da
         raise FedassayError(
             f"data.encoding: '{encoding}' is not known. Use one such as utf-8, cp1252 or utf-16."
         ) from None
+
+
+def _count_lines(path: Path) -> int:
+    """Far quicker than parsing, so a file past the limit is refused at once."""
+    with path.open("rb") as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
 
 
 def _text_rows(
@@ -120,11 +130,15 @@ def _read_excel(path: Path, wanted: dict[str, str], name: str | None) -> pd.Data
     import openpyxl
 
     try:
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError):
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            return _read_book(path, book, wanted, name)
+    except (zipfile.BadZipFile, zlib.error, KeyError, ParseError):
         raise FedassayError(
             f"{path} is damaged, locked by a password or not a workbook. Save it again as .xlsx."
         ) from None
+
+
+def _read_book(path: Path, book: Any, wanted: dict[str, str], name: str | None) -> pd.DataFrame:
     sheets = {s.title: s for s in book.worksheets if name is None or fold(s.title) == fold(name)}
     if not sheets:
         raise FedassayError(f"data.sheet: {path} has no '{name}'. {suggest(name, book.sheetnames)}")
@@ -134,11 +148,7 @@ def _read_excel(path: Path, wanted: dict[str, str], name: str | None) -> pd.Data
         raise FedassayError(f"data.sheet: {path} has data in {listed(fitting)}. Name one of them.")
     title = max(guesses, key=lambda title: _likeness(guesses[title], wanted))
     number, header = _require_columns(path, guesses[title], wanted)
-    cells = _collect(
-        path, header, itertools.islice(_excel_rows(sheets[title]), number, None), False
-    )
-    book.close()
-    return cells
+    return _collect(path, header, itertools.islice(_excel_rows(sheets[title]), number, None), False)
 
 
 def _excel_rows(sheet: Any) -> Iterator[Row]:
@@ -179,7 +189,8 @@ def _find_header(rows: Iterable[Row], wanted: dict[str, str]) -> Row:
 
 
 def _likeness(row: Row, wanted: dict[str, str]) -> tuple[int, int]:
-    names = {fold(cell) for cell in row[1]} - {""}
+    # The blank above pandas' index counts too, or a record could look more like the header.
+    names = {fold(cell) for place, cell in enumerate(row[1]) if cell.strip() or not place}
     return sum(fold(name) in names for name in wanted), len(names)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fedassay.data.dataset import Info
 from fedassay.data.names import encode_names
@@ -76,9 +77,9 @@ def from_arrays(arrays: Mapping[str, np.ndarray], data: Data, title: str) -> Raw
     info = Info(title, class_names)
     sites = patients = None
     if "sites" in joined:
-        sites, info.site_names = encode_names(joined["sites"].ravel().astype(str).tolist())
+        sites, info.site_names = _names(joined["sites"], "sites", title)
     if "patients" in joined:
-        patients = encode_names(joined["patients"].ravel().astype(str).tolist())[0]
+        patients = _names(joined["patients"], "patients", title)[0]
     if prefixes == [""]:
         split = draw_split(data, labels, sites, patients)
     else:
@@ -118,6 +119,19 @@ def _join(
     return np.concatenate(parts)
 
 
+def _names(values: np.ndarray, name: str, title: str) -> tuple[np.ndarray, list[str]]:
+    if values.size != len(values):
+        raise FedassayError(f"{title}: {name} have shape {values.shape}. Give one for each record.")
+    is_bytes = values.dtype.kind == "S"
+    texts = np.strings.decode(values, errors="replace") if is_bytes else values.astype(str)
+    if (absent := (pd.isna(values) | (np.strings.strip(texts) == "")).ravel()).any():
+        raise FedassayError(
+            f"{title}: {name} has no value for record {absent.argmax()}. Fill it in, or remove "
+            "the record."
+        )
+    return encode_names(texts.ravel().tolist())
+
+
 def _labels(labels: np.ndarray, names: Any, title: str) -> tuple[np.ndarray, list[str]]:
     if labels.size != len(labels):
         raise FedassayError(
@@ -126,7 +140,7 @@ def _labels(labels: np.ndarray, names: Any, title: str) -> tuple[np.ndarray, lis
         )
     labels = labels.ravel()
     if labels.dtype.kind in "USO":
-        codes, found = encode_names(labels.astype(str).tolist())
+        codes, found = _names(labels, "labels", title)
     elif not np.isfinite(labels).all() or (labels != np.floor(labels.astype(float))).any():
         raise FedassayError(
             f"{title}: some labels are not whole numbers. Give classes, not scores."
@@ -161,5 +175,5 @@ def _inputs(inputs: np.ndarray, title: str) -> np.ndarray:
         )
     if inputs.ndim == 2:
         return inputs.astype(np.result_type(inputs, np.float32), copy=False)
-    already_first = inputs.ndim == 4 and inputs.shape[1] < inputs.shape[3]
+    already_first = inputs.ndim == 4 and inputs.shape[3] > max(inputs.shape[1], 3)
     return inputs if already_first else channels_first(inputs)

@@ -33,7 +33,12 @@ def read_flamby(request: Request) -> Raw:
             )
             for centre, part in places
         ]
-    except (OSError, ValueError, KeyError, IndexError) as error:
+    except AttributeError as error:
+        raise FedassayError(
+            f"data.source: FLamby does not work with an installed package ({error}). Install "
+            f"albumentations 1.3.1, or use source: {name}, which does not need FLamby."
+        ) from None
+    except (OSError, ValueError, LookupError, RuntimeError) as error:
         raise FedassayError(
             f"data.path: FLamby cannot load {name} from {request.files['path']} ({error}). "
             "Name the folder that its download script filled."

@@ -9,7 +9,7 @@ from fedassay.data.dataset import Info
 from fedassay.data.images import ImageFiles
 from fedassay.data.names import encode_names, fold
 from fedassay.data.raw import SPLIT_NAMES, Raw, Request, draw_split
-from fedassay.errors import FedassayError
+from fedassay.errors import FedassayError, listed
 from fedassay.files import visible_files
 
 IMAGE_SIZE = 64
@@ -32,7 +32,8 @@ _LAYOUT = "Lay images out as site/class/image or class/image, all alike."
 
 def read_folder(request: Request) -> Raw:
     root = request.files["path"]
-    paths = [path for path in visible_files(root) if path.suffix.lower() not in NOTE_SUFFIXES]
+    files = visible_files(root)
+    paths = [path for path in files if path.suffix.lower() not in NOTE_SUFFIXES]
     if not paths or not root.is_dir():
         raise FedassayError(f"data.path: {root} is no folder of images. {_LAYOUT}")
     places = [_place(path, root) for path in paths]
@@ -48,6 +49,8 @@ def read_folder(request: Request) -> Raw:
     labels, class_names = encode_names(names[-1] for names, _ in places)
     size = request.data.image_size or IMAGE_SIZE
     info, sites = Info(f"{root.resolve().name}, {size}×{size}", class_names), None
+    if others := [path.relative_to(root) for path in files if path.suffix.lower() in NOTE_SUFFIXES]:
+        info.notes.append(f"Files that are no images are left out: {listed(others, 3)}.")
     if len(places[0][0]) == 2:
         sites, info.site_names = encode_names(names[0] for names, _ in places)
     given = np.array([part for _, split in places for part in split])

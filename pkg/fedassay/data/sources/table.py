@@ -43,6 +43,8 @@ def read_table(request: Request) -> Raw:
         sites, info.site_names = roles["site"].names()
     if "patient" in roles:
         patients = roles["patient"].names()[0]
+    else:
+        _refuse_undeclared_patients([c for h, c in columns.items() if h not in unused])
     if "split" in roles:
         split = _given_split(roles["split"], roles.get("patient"), patients)
     else:
@@ -73,6 +75,16 @@ def _labels(column: Column) -> tuple[np.ndarray, list[str]]:
     return labels, names
 
 
+def _refuse_undeclared_patients(columns: list[Column]) -> None:
+    for column in columns:
+        if column.names_patients_again:
+            raise FedassayError(
+                f"{column.sheet.path}: column '{column.header}' seems to name patients with "
+                "several rows, who would be in both training and test. Set data.patient: "
+                f"{column.header}, or list the column under data.ignore."
+            )
+
+
 def _given_split(column: Column, patient: Column | None, patients: np.ndarray | None) -> np.ndarray:
     parts = np.array([SPLIT_NAMES.get(fold(text), -1) for text in column.texts])
     if (parts < 0).any():
@@ -94,7 +106,7 @@ def _features(columns: list[Column], train: np.ndarray, info: Info) -> np.ndarra
         info.notes.append(f"Columns that only identify a row are left out: {listed(identifiers)}.")
     columns = [column for column in columns if not column.is_identifier]
     marks = {mark for column in columns if column.is_numeric for mark in column.readings.marks}
-    features = []
+    features, headers = [], [column.header for column in columns]
     while columns:
         for values, how in columns.pop(0).features(train, marks):
             features.append(values)
@@ -106,4 +118,7 @@ def _features(columns: list[Column], train: np.ndarray, info: Info) -> np.ndarra
                 )
     if not features:
         raise FedassayError(f"data: {info.description} has no column to learn from. Add one.")
+    used = {how["column"] for how in info.features}
+    if constant := [header for header in headers if header not in used]:
+        info.notes.append(f"Columns that never vary in training are left out: {listed(constant)}.")
     return np.stack(features, axis=1, dtype=np.float32)
