@@ -25,7 +25,7 @@ def augment(
 ) -> Tensor:
     require_images(images.shape)
     if not len(images):
-        return images
+        return images[:, :, :crop, :crop]
     if "jitter" in steps:
         images = _jitter(images, rng)
     count, channels, height, width = images.shape

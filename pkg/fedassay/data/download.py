@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -91,3 +92,5 @@ def download_weights(repository: str, destination: Path) -> None:
                     "timm/resnet18.a1_in1k, or name a folder with config.json and "
                     "model.safetensors."
                 ) from None
+        # The client's bookkeeping is no part of the model.
+        shutil.rmtree(scratch / ".cache", ignore_errors=True)
