@@ -21,4 +21,4 @@ rule figures_all:
         "figures/all"
     default_target: True
     input:
-        SESSION.everything,
+        everything,

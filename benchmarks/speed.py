@@ -22,6 +22,7 @@ from fedassay.data.dataset import open_dataset
 from fedassay.data.preprocess import preprocess
 from fedassay.data.raw import Request
 from fedassay.runs.cohort import Cohort
+from fedassay.runs.machine import Machine
 from fedassay.runs.sharding import shard
 from fedassay.runs.train import prepare
 from fedassay.study.phases import run_phases
@@ -55,7 +56,9 @@ def build(folder, privacy):
     )
     preprocess(Request(settings.data, {"path": folder / "records.npz"}, folder), folder / "data")
     phase, dataset = run_phases(settings, 0)["federated"], open_dataset(folder / "data")
-    federation, _ = prepare(Cohort(phase, dataset, shard(phase, dataset), folder), "benchmark")
+    federation, _ = prepare(
+        Cohort(phase, dataset, shard(phase, dataset), folder), "benchmark", Machine()
+    )
     np.savez(
         folder / "workload.npz",
         inputs=dataset.inputs,

@@ -11,3 +11,7 @@ data_dir: null
 
 # Train from round 0, ignoring checkpoints and finished runs.
 fresh: false
+
+# These replace what the studies ask for under `resources`.
+ranks: null
+device: null

@@ -47,7 +47,7 @@ rule aggregate:
     benchmark:
         LOGS / "aggregate/{study}/{table}.tsv"
     wildcard_constraints:
-        table="runs|rounds|clients|decisions|sites",
+        table="runs|rounds|clients|hardware|decisions|sites|ledger|strategies|steps|timing",
     conda:
         ENVIRONMENT
     resources:
@@ -68,7 +68,7 @@ rule derive:
     benchmark:
         LOGS / "derive/{study}/{table}.tsv"
     wildcard_constraints:
-        table="inference|equivalence|pareto",
+        table="inference|summary|severity|equivalence|pareto|verdicts",
     conda:
         ENVIRONMENT
     resources:
@@ -95,3 +95,22 @@ rule weights:
         runtime=10,
     shell:
         command("weights")
+
+
+rule export:
+    """Write the tables as Parquet, LaTeX and Excel."""
+    input:
+        unpack(named("results/{study}/export")),
+    output:
+        directory("results/{study}/export"),
+    log:
+        LOGS / "export/{study}.log",
+    benchmark:
+        LOGS / "export/{study}.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=3000,
+        runtime=10,
+    shell:
+        command("export")

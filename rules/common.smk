@@ -12,7 +12,7 @@ from fedassay.workflow.script import plain_errors
 from fedassay.workflow.session import Session
 
 with plain_errors():
-    SESSION = Session(config, workflow.dag_settings.targets if workflow.dag_settings else [])
+    SESSION = Session(config)
 
 ENVIRONMENT = str(ROOT / "envs" / "fedassay.yaml")
 
@@ -49,12 +49,18 @@ def named(pattern):
     """Inputs of a job whose output has a fixed name."""
 
     def inputs(wildcards):
-        job = SESSION.job(pattern.format(**wildcards))
+        with plain_errors():
+            job = SESSION.job(pattern.format(**wildcards))
         return {"job": str(job.file), "needs": job.document["needs"]}
 
     return inputs
 
 
+def everything(wildcards):
+    with plain_errors():
+        return SESSION.everything()
+
+
 def asked(resource):
     """What the study asks for under `resources`."""
-    return lambda wildcards: SESSION.resources(wildcards.key)[resource]
+    return lambda wildcards: getattr(SESSION.resources(wildcards.key), resource)

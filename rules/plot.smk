@@ -3,7 +3,15 @@ rule plot:
     input:
         unpack(named("figures/{study}/{figure}.pdf")),
     output:
-        multiext("figures/{study}/{figure}", ".pdf", ".png", ".csv", ".txt"),
+        "figures/{study}/{figure}.pdf",
+        report(
+            "figures/{study}/{figure}.png",
+            caption="../workflow/caption.rst",
+            category="{study}",
+            labels={"figure": "{figure}"},
+        ),
+        "figures/{study}/{figure}.csv",
+        "figures/{study}/{figure}.txt",
     log:
         LOGS / "plot/{study}/{figure}.log",
     benchmark:
@@ -34,3 +42,22 @@ rule report:
         runtime=10,
     shell:
         command("report")
+
+
+rule index:
+    """List every study's report, with a scorecard of their claims."""
+    input:
+        unpack(named("figures/index.html")),
+    output:
+        "figures/index.html",
+    log:
+        LOGS / "index.log",
+    benchmark:
+        LOGS / "index.tsv"
+    conda:
+        ENVIRONMENT
+    resources:
+        mem_mb=2000,
+        runtime=10,
+    shell:
+        command("index")

@@ -15,4 +15,4 @@ rule train:
         mem_mb=asked("mem_mb"),
         runtime=asked("runtime"),
     shell:
-        command("train")
+        command("train", "{input.job:q} {output:q} 1 auto")

@@ -46,7 +46,7 @@ def check(arguments: argparse.Namespace) -> None:
             print(f"Sites: {listed(info.site_names, 20)}.")
     trainings = f"{len(plan.phases):,} trainings, with baselines and shadows"
     if None in forecast.datasets.values():
-        rounds = sum(phase.settings.training.rounds for phase in plan.phases.values())
+        rounds = sum(phase.settings.training.length for phase in plan.phases.values())
         print(f"Cost: {trainings}; {rounds:,} rounds. The time is known once the data are fetched.")
     else:
         minutes = forecast.seconds / 60

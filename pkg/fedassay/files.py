@@ -20,7 +20,7 @@ def atomic(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
         scratch = Path(folder) / path.name
         yield scratch
-        for file in scratch.iterdir() if scratch.is_dir() else [scratch]:
+        for file in visible_files(scratch):
             with file.open("rb") as handle:
                 os.fsync(handle.fileno())
         if path.is_dir():

@@ -25,10 +25,20 @@ class Streams:
     seed: int
     secret: bytes = b""
 
-    def generator(self, purpose: str, client: int = -1, round: int = 0) -> np.random.Generator:
+    def bits(self, purpose: str, client: int = -1, round: int = 0) -> np.random.BitGenerator:
         label = f"{self.seed}/{purpose}/{client}/{round}".encode()
-        return np.random.Generator(np.random.SFC64(_HashedSeed(label, self.secret)))  # type: ignore[arg-type]
+        return np.random.SFC64(_HashedSeed(label, self.secret))  # type: ignore[arg-type]
+
+    def generator(self, purpose: str, client: int = -1, round: int = 0) -> np.random.Generator:
+        return np.random.Generator(self.bits(purpose, client, round))
 
     def integer(self, purpose: str, client: int = -1, round: int = 0) -> int:
         """A seed for a library that has a generator of its own."""
         return int(self.generator(purpose, client, round).integers(2**63))
+
+    def words(
+        self, purpose: str, clients: np.ndarray, rounds: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        """The first 64-bit words of many streams, end to end, to be transformed all at once."""
+        wanted = zip(clients.tolist(), rounds.tolist(), counts.tolist(), strict=True)
+        return np.concatenate([self.bits(purpose, c, r).random_raw(n) for c, r, n in wanted])

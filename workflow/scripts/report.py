@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from fedassay.analysis.results import Results
-from fedassay.figures.report import write_report
+from fedassay.report.page import write_report
 from fedassay.workflow.script import run_job
 
 
 def main(job: dict[str, Any], output: Path) -> None:
-    write_report(Results(Path(job["results"])), job["figures"], output)
+    write_report(Results(Path(job["results"])), output)
     for path in job["obsolete"]:
         Path(path).unlink(missing_ok=True)
 

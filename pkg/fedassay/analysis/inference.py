@@ -6,7 +6,6 @@ import pandas as pd
 
 from fedassay.analysis.runs import Run
 from fedassay.data.dataset import open_dataset
-from fedassay.inference.metrics import attack_metrics
 from fedassay.inference.tadi import load_stage, read_observations
 
 _load_attacker = lru_cache(maxsize=1)(load_stage)
@@ -23,13 +22,3 @@ def guess_rows(run: Run) -> pd.DataFrame | None:
         pd.DataFrame({"channel": channel, **known, "guess": guess, "protocol": inference.protocol})
         for channel, guess in _load_attacker(run.attacker).predict(target).items()
     )
-
-
-def inference_table(guesses: pd.DataFrame) -> pd.DataFrame:
-    rows = [
-        {"run": run, "channel": channel}
-        | attack_metrics(clients["share"].to_numpy(), clients["guess"].to_numpy())
-        | {"protocol": clients["protocol"].iloc[0]}
-        for (run, channel), clients in guesses.groupby(["run", "channel"], sort=False)
-    ]
-    return pd.DataFrame(rows)

@@ -10,6 +10,8 @@ from fedassay.analysis.results import RESULTS_FORMAT
 from fedassay.analysis.runs import runs_of
 from fedassay.data.dataset import open_dataset
 from fedassay.files import atomic, write_json
+from fedassay.study.assumptions import broken_assumptions
+from fedassay.study.settings import Settings
 
 PACKAGES = ("fedassay", "torch", "numpy", "opacus", "dp-accounting", "scikit-learn", "lightgbm")
 
@@ -19,14 +21,20 @@ def describe_study(job: dict[str, Any]) -> dict[str, Any]:
     for number, cell in enumerate(job["cells"]):
         dataset = open_dataset(Path(cell["dataset"]))
         data = {
-            name: getattr(dataset.info, name) for name in ("description", "notes", "class_names")
+            name: getattr(dataset.info, name)
+            for name in ("description", "notes", "class_names", "site_names")
         }
         data["sha256"] = dataset.digest
-        cells.append({"swept": cell["swept"], "settings": cell["settings"], "data": data})
+        settings = Settings.model_validate(cell["settings"])
+        count = (
+            settings.known_client_count() or len(dataset.info.site_names) or settings.dealt_count
+        )
+        found = {"data": data, "warnings": broken_assumptions(settings, count)}
+        cells.append({"swept": cell["swept"], "settings": cell["settings"], **found})
         runs += [{"run": run["run"], "seed": run["seed"], "cell": number} for run in cell["runs"]]
     return {
         "format": RESULTS_FORMAT,
-        **{key: job[key] for key in ("name", "title", "scale", "seeds")},
+        **job["about"],
         "cells": cells,
         "runs": runs,
         "versions": {package: version(package) for package in PACKAGES},

@@ -31,14 +31,14 @@ def read_table(path: Path) -> pd.DataFrame:
     """Sites such as `007` and `NA` stay as they were typed."""
     table = pd.read_csv(
         path,
-        dtype={"run": str, "client": str, "identity": str},
+        dtype={"run": str, "client": str, "identity": str, "claim": str, "published": str},
         keep_default_na=False,
         na_values=[""],
         float_precision="round_trip",
         low_memory=False,
     )
-    if "client" in table:
-        table["client"] = table["client"].str.replace(f"^'({_FORMULA.pattern})", r"\1", regex=True)
+    for name in table.select_dtypes("str"):
+        table[name] = table[name].str.replace(f"^'({_FORMULA.pattern})", r"\1", regex=True)
     return table
 
 
@@ -57,6 +57,10 @@ class Results:
         study = read_json(path)
         check_format(path, study["format"], RESULTS_FORMAT)
         return study
+
+    @property
+    def metric(self) -> str:
+        return self.study["metric"]
 
     @cached_property
     def varied(self) -> list[str]:

@@ -9,8 +9,10 @@ from scipy import special
 CONFIDENCE = 0.95
 
 
-def t_quantile(degrees_of_freedom: np.ndarray | pd.Series | float) -> np.ndarray:
-    return special.stdtrit(degrees_of_freedom, (1 + CONFIDENCE) / 2)
+def t_quantile(
+    degrees_of_freedom: np.ndarray | pd.Series | float, confidence: float = CONFIDENCE
+) -> np.ndarray:
+    return special.stdtrit(degrees_of_freedom, (1 + confidence) / 2)
 
 
 def summarise(

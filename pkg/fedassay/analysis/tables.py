@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedassay.analysis.detection import attacking, detection
 from fedassay.analysis.runs import Run
-from fedassay.analysis.settlement import settle
+from fedassay.analysis.settlement import Settlement
+from fedassay.analysis.sites import site_rows
+from fedassay.runs.record import Record
+
+Rows = Callable[[Run], pd.DataFrame | None]
+_COUNTERS = ("round", "epoch")
 
 
-def stack(runs: Iterable[Run], rows_of: Callable[[Run], pd.DataFrame | None]) -> pd.DataFrame:
+def stack(runs: Iterable[Run], rows_of: Rows) -> pd.DataFrame:
     """Each run's rows under one another, with `run` as the first column."""
     parts = {run.name: rows for run in runs if (rows := rows_of(run)) is not None}
     table = pd.concat(parts, names=["run"]).droplevel(1).reset_index()
@@ -26,26 +32,29 @@ def _is_whole(column: pd.Series) -> bool:
 
 
 def run_rows(run: Run) -> pd.DataFrame:
-    record, clients = run.federated, client_rows(run)
+    record, clients = run.federated, run.federated["clients"]
     row: dict[str, Any] = {"seed": run.seed, **run.swept}
-    row |= {name: values[-1] for name, values in record["rounds"].items()}
-    row["client_mean_accuracy"] = clients["accuracy"].mean()
+    row |= {name: values[-1] for name, values in _curves(run).items() if name not in _COUNTERS}
+    row["client_mean_accuracy"] = pd.Series(clients["accuracy"]).mean()
     row |= {name: clients[name].max() for name in clients if name.startswith(("epsilon", "delta"))}
-    for kind in sorted(run.phases.keys() - {"federated"}):
-        row |= {f"{kind}_{name}": v[-1] for name, v in run.phases[kind]["rounds"].items()}
+    row |= detection(run)
     if run.settings.incentives:
-        row["fact_loss"] = clients["fact_loss"].mean()
-        row["surplus"] = (clients["improvement"] - clients["payout"]).sum()
+        row |= Settlement(run).totals()
     row |= {name: value.item() for name, value in record["run"].items()}
     return pd.DataFrame([row]).astype(dict.fromkeys(run.swept, object))
 
 
 def round_rows(run: Run) -> pd.DataFrame:
+    return pd.DataFrame(_curves(run))
+
+
+def _curves(run: Run) -> dict[str, np.ndarray]:
+    """All phases are tested equally often, though their rounds may differ in length."""
     columns = dict(run.federated["rounds"])
     for kind in sorted(run.phases.keys() - {"federated"}):
-        columns |= {f"{kind}_{name}": v for name, v in run.phases[kind]["rounds"].items()}
-    table = pd.DataFrame(columns).rename_axis("round").reset_index()
-    return table.dropna(subset="accuracy")
+        own = run.phases[kind]["rounds"]
+        columns |= {f"{kind}_{name}": own[name] for name in own if name not in _COUNTERS}
+    return columns
 
 
 def client_rows(run: Run) -> pd.DataFrame:
@@ -53,17 +62,82 @@ def client_rows(run: Run) -> pd.DataFrame:
     table = pd.DataFrame(run.federated["clients"])
     for name in ("excluded", "nonfinite", "present"):
         table.insert(4, f"{name}_rounds", decisions[name].sum(0))
-    return table.assign(**settle(run)) if run.settings.incentives else table
+    if run.settings.incentives:
+        ledger = Settlement(run).ledger
+        table = table.join(ledger[["cost", "local_loss", "improvement", "reward"]])
+        table["payout"] = ledger["prize"]
+    return table
 
 
-def decision_rows(run: Run) -> pd.DataFrame:
+def decision_rows(run: Run) -> pd.DataFrame | None:
+    if run.settings.defence.is_fedavg:
+        return None
     decisions, clients = dict(run.federated["decisions"]), run.federated["clients"]
     rounds, members = np.nonzero(decisions.pop("present"))
     return pd.DataFrame(
         {
             "round": rounds + 1,
-            "client": clients["client"][members],
-            "attacker": clients["attacker"][members],
+            **{name: clients[name][members] for name in ("client", "attacker", "free_rider")},
+            "attacking": attacking(run)[rounds, members],
             **{name: values[rounds, members] for name, values in sorted(decisions.items())},
         }
     )
+
+
+def hardware_rows(run: Run) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"phase": kind} | {name: value.item() for name, value in record["machine"].items()}
+        for kind, record in run.phases.items()
+    )
+
+
+def step_rows(run: Run) -> pd.DataFrame:
+    parts = []
+    for phase, record in _both_phases(run).items():
+        steps, log = record["activity"]["steps"], record["activity"]["step_log"]
+        clients, numbers = np.nonzero(np.arange(log.shape[1]) < steps[:, None])
+        loss, accuracy = log[clients, numbers].T
+        places = {
+            "phase": phase,
+            "client": record["clients"]["client"][clients],
+            "step": numbers + 1,
+        }
+        parts.append(pd.DataFrame(places | {"loss": loss, "accuracy": accuracy}))
+    return pd.concat(parts)
+
+
+def timing_rows(run: Run) -> pd.DataFrame:
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "phase": phase,
+                "client": record["clients"]["client"],
+                "steps": record["activity"]["steps"],
+                "compute_seconds": record["activity"]["seconds"][:, 0],
+                "communication_seconds": record["activity"]["seconds"][:, 1] * (phase != "local"),
+            }
+        )
+        for phase, record in _both_phases(run).items()
+    )
+
+
+def _both_phases(run: Run) -> dict[str, Record]:
+    return {"local": run.phases["alone"], "federated": run.federated}
+
+
+def _under_fact(rows_of: Rows) -> Rows:
+    return lambda run: rows_of(run) if run.settings.incentives else None
+
+
+ROWS: dict[str, Rows] = {
+    "runs": run_rows,
+    "rounds": round_rows,
+    "clients": client_rows,
+    "hardware": hardware_rows,
+    "decisions": decision_rows,
+    "sites": site_rows,
+    "ledger": _under_fact(lambda run: Settlement(run).ledger),
+    "strategies": _under_fact(lambda run: Settlement(run).strategies()),
+    "steps": _under_fact(step_rows),
+    "timing": _under_fact(timing_rows),
+}

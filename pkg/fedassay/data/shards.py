@@ -1,5 +1,6 @@
 """Each client's records, as lists of rows of the data set."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +28,8 @@ class Shards:
         return np.array([np.bincount(labels[rows], minlength=classes) for rows in self.train])
 
     def digest(self) -> str:
-        return digest({name: values.tolist() for name, values in self._arrays().items()})
+        arrays = self._arrays().values()
+        return digest([hashlib.sha256(array.tobytes()).hexdigest() for array in arrays])
 
     def save(self, path: Path) -> None:
         with atomic(path) as scratch:

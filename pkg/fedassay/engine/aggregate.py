@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from fedassay.engine.flat import Tensors, seeded
 from fedassay.engine.hooks import Context, Decision, Defence
 from fedassay.engine.state import State
+from fedassay.engine.world import World
 from fedassay.errors import FedassayError
 
 
@@ -24,57 +26,46 @@ class Mixing:
     home: np.ndarray
     matrix: np.ndarray | None = None
 
-    @property
+    @cached_property
     def models(self) -> int:
         return int(self.home.max()) + 1
 
 
-def select(context: Context, rows: Tensor) -> Context:
-    return replace(
-        context,
-        clients=context.clients[rows],
-        sizes=context.sizes[rows],
-        weights=context.weights[rows],
-    )
-
-
 def finite_rows(updates: Tensor, buffers: Tensors) -> Tensor:
-    finite = updates.abs().amax(1).isfinite()
+    finite = (updates.amax(1).isfinite() & updates.amin(1).isfinite()).cpu()
     for values in buffers.values():
-        finite &= values.reshape(len(values), -1).isfinite().all(1)
+        finite &= values[..., None].flatten(1).isfinite().all(1)
     return finite
 
 
 def aggregate(
     state: State,
-    updates: Tensor,
+    updates: Tensor | None,
     buffers: Tensors,
-    context: Context,
-    defence: Defence | None,
+    sizes: np.ndarray,
+    homes: np.ndarray,
     mixing: Mixing,
+    world: World,
 ) -> None:
-    """Move `state`'s models by the finite `updates`, and record who was excluded."""
-    homes = torch.from_numpy(mixing.home)[context.clients]
-    if defence:
-        accepted = _defend(state, updates, context, defence, homes)
-        state.decisions["excluded"][context.round - 1, context.clients] = ~accepted
-    else:
-        accepted = torch.ones(len(updates), dtype=torch.bool)
-    sizes = context.sizes.double() * accepted
-    totals = torch.zeros(mixing.models, dtype=torch.float64).index_add_(0, homes, sizes)
-    shares = (sizes / totals[homes]).nan_to_num_()
+    """Average each rank's rows into their models by `sizes`, with one all-reduce for each tensor.
+    There are no `updates` where a defence has already moved the models."""
+    totals = np.bincount(homes, sizes.astype(float), mixing.models).astype(float)
+    totals = world.sum(torch.from_numpy(totals)).numpy()
+    shares = torch.from_numpy(sizes / np.maximum(totals[homes], 1e-300))
 
     def mean_by_home(values: Tensor) -> Tensor:
+        own = shares.to(values.dtype).to(values.device)
         if mixing.models == 1:
-            return shares.to(values.dtype)[None] @ values
+            return world.sum(own[None] @ values)
         means = values.new_zeros(mixing.models, values.shape[1])
-        return means.index_add_(0, homes, values * shares.to(values.dtype)[:, None])
+        places = torch.from_numpy(homes).to(values.device)
+        return world.sum(means.index_add_(0, places, values * own[:, None]))
 
-    if not defence:
+    if updates is not None:
         state.weights += mean_by_home(updates)
-    for name, values in buffers.items():
-        means = _in_double(mean_by_home, values)
-        state.buffers[name][totals > 0] = means[totals > 0]
+    for name, values in sorted(buffers.items()):
+        heard = torch.from_numpy(totals > 0)
+        state.buffers[name][heard] = _in_double(mean_by_home, values)[heard]
     if mixing.matrix is not None:
         matrix = torch.from_numpy(mixing.matrix)
         state.weights = matrix.float() @ state.weights
@@ -84,41 +75,41 @@ def aggregate(
 
 def _in_double(average: Callable[[Tensor], Tensor], buffer: Tensor) -> Tensor:
     """Average `[rows, ...]` buffers so that constants stay exact and integers stay integers."""
-    means = average(buffer.reshape(len(buffer), -1).double())
+    means = average(buffer[..., None].flatten(1).double())
     means = means if buffer.is_floating_point() else means.round()
     return means.to(buffer.dtype).view(len(means), *buffer.shape[1:])
 
 
-def _defend(
-    state: State, updates: Tensor, context: Context, defence: Defence, homes: Tensor
-) -> Tensor:
-    """Each server, central or regional, runs the defence on its own clients with its own state."""
+def defend(
+    state: State, updates: Tensor, context: Context, defence: Defence, homes: np.ndarray
+) -> np.ndarray:
+    """Each server, central or regional, runs the defence on its own clients with its own state,
+    and moves its model. The result says which rows were accepted."""
     accepted = torch.ones(len(updates), dtype=torch.bool)
-    for home in homes.unique().tolist():
-        rows, prefix = homes == home, f"{home}/"
-        own_state = {
-            key.removeprefix(prefix): state.defence.pop(key)
-            for key in sorted(state.defence)
-            if key.startswith(prefix)
-        }
+    for home in np.unique(homes).tolist():
+        rows, hook = torch.from_numpy(homes == home), f"defence{home}"
         own_updates, own = (
-            (updates, context) if rows.all() else (updates[rows], select(context, rows))
+            (updates, context) if rows.all() else (updates[rows], context.select(rows))
         )
         with seeded(context.streams.integer("defence", home, context.round)):
-            decision = defence(own_updates, replace(own, state=own_state))
+            decision = defence(own_updates, replace(own, state=state.of_hook(hook)))
         _check_decision(decision, own_updates, context.round)
         state.weights[home] += decision.update.detach()
-        state.defence |= {prefix + key: value for key, value in decision.state.items()}
+        state.set_hook(hook, decision.state)
         if decision.accepted is not None:
             accepted[rows] = decision.accepted
         for name, values in decision.log.items():
             if name not in state.decisions:
                 state.decisions[name] = torch.full(state.decisions["present"].shape, torch.nan)
             state.decisions[name][context.round - 1, own.clients] = values.detach().float()
-    return accepted
+    state.decisions["excluded"][context.round - 1, context.clients] = ~accepted
+    return accepted.numpy()
 
 
-_OWN_COLUMNS = {"run", "round", "client", "attacker", "present", "excluded", "nonfinite"}
+_OWN_COLUMNS = {
+    *("run", "round", "client", "attacker", "free_rider"),
+    *("attacking", "present", "excluded", "nonfinite"),
+}
 
 
 def _check_decision(decision: object, updates: Tensor, round: int) -> None:

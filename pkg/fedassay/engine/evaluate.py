@@ -1,35 +1,91 @@
-"""A model's predictions, loss and accuracy on held-out records."""
+"""Models' predictions, loss and accuracy on held-out records."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from fedassay.engine.flat import FlatModel, Tensors
+from fedassay.engine.flat import Tensors
+from fedassay.engine.hooks import Attack
 from fedassay.engine.records import Records
-from fedassay.engine.state import State
+from fedassay.engine.work import Executor
+from fedassay.engine.world import World
 
-CHUNK_FLOATS = 2**19
-METRICS = ("accuracy", "balanced_accuracy", "loss")
-
-
-@torch.no_grad()
-def predict(model: FlatModel, state: State, row: int, records: Records, rows: Tensor) -> Tensor:
-    """The logits of one of `state`'s models."""
-    model.load(state.weights, state.buffers, row)
-    model.module.eval()
-    chunk = max(8, CHUNK_FLOATS // records.inputs[0].numel())
-    return torch.cat([model.module(records.fetch(part)) for part in rows.split(chunk)])
+CHUNK_FLOATS = 2**18
+DEVICE_CHUNK_FLOATS = 2**24
+MOST_LOGITS = 2**22
 
 
-def score(model: FlatModel, state: State, records: Records, rows: Tensor) -> Tensors:
-    """The accuracy, balanced accuracy and mean cross-entropy of each of `state`'s models."""
-    labels = records.labels[rows]
-    counts = labels.bincount().double()
-    balance = 1 / (counts[labels] * counts.count_nonzero())
-    scores = torch.empty(len(METRICS), len(state.weights), dtype=torch.float64)
-    for row in range(len(state.weights)):
-        logits = predict(model, state, row, records, rows)
-        correct = (logits.argmax(1) == labels).double()
-        loss = cross_entropy(logits.double(), labels)
-        scores[:, row] = torch.stack([correct.mean(), correct @ balance, loss])
-    return dict(zip(METRICS, scores, strict=True))
+@dataclass(frozen=True)
+class Evaluator:
+    """Every metric is a weighted sum over the test records, so ranks can share the work."""
+
+    executor: Executor
+    records: Records
+    rows: np.ndarray
+    folds: np.ndarray | None
+    """0 or 1 for each row, where metrics are wanted for each half too."""
+    attack: Attack
+    world: World
+
+    @torch.no_grad()
+    def predict(
+        self,
+        weights: Tensor,
+        buffers: Tensors,
+        rows: Tensor,
+        stamp: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        """`[models, classes, rows]` logits, on the host."""
+        floats = CHUNK_FLOATS if self.records.inputs.is_cpu else DEVICE_CHUNK_FLOATS
+        weights, parts = weights.to(self.records.device), []
+        for part in rows.split(max(8, floats // self.records.inputs.shape[1:].numel())):
+            inputs = self.records.fetch(part)
+            parts.append(self.executor.logits(weights, buffers, stamp(inputs) if stamp else inputs))
+        return torch.cat(parts, 2).cpu()
+
+    def score(self, weights: Tensor, buffers: Tensors) -> Tensors:
+        """Each metric, for each of the models."""
+        own = np.arange(self.world.rank, len(self.rows), self.world.size)
+        sums = np.zeros((len(self._metrics), len(weights)))
+        chunk = max(1, MOST_LOGITS // (len(weights) * self.records.classes))
+        for start in range(0, len(own), chunk):
+            part = own[start : start + chunk]
+            outcomes = self._outcomes(weights, buffers, torch.from_numpy(self.rows[part]))
+            for total, (outcome, shares) in zip(sums, self._metrics.values(), strict=True):
+                total += np.einsum("mr,r->m", outcomes[outcome], shares[part]) / shares.sum()
+        return dict(zip(self._metrics, self.world.sum(torch.from_numpy(sums)), strict=True))
+
+    def _outcomes(self, weights: Tensor, buffers: Tensors, rows: Tensor) -> dict[str, np.ndarray]:
+        logits, labels = self.predict(weights, buffers, rows), self.records.labels[rows]
+        guesses = logits.max(1).indices
+        chosen = logits.log_softmax(1).gather(1, labels.expand(len(weights), 1, -1))[:, 0]
+        outcomes = {"correct": guesses == labels, "loss": -chosen}
+        if self.attack.target is not None:
+            if self.attack.stamp:
+                guesses = self.predict(weights, buffers, rows, self.attack.stamp).max(1).indices
+            outcomes["fooled"] = guesses == self.attack.target
+        return {name: values.double().numpy() for name, values in outcomes.items()}
+
+    @cached_property
+    def _metrics(self) -> dict[str, tuple[str, np.ndarray]]:
+        """Each metric's outcome, and each row's weight in it."""
+        labels, class_weights = self.records.labels.numpy()[self.rows], self.records.class_weights
+        ones = np.ones(len(labels))
+        in_loss = ones if class_weights is None else class_weights.double().numpy()[labels]
+        metrics = {
+            "accuracy": ("correct", ones),
+            "balanced_accuracy": ("correct", 1 / np.bincount(labels)[labels]),
+            "loss": ("loss", in_loss),
+        }
+        if self.attack.target is not None:
+            source = labels if self.attack.source is None else self.attack.source
+            aimed_at = (labels != self.attack.target) & (labels == source)
+            metrics["attack_success"] = ("fooled", ones * aimed_at)
+        for fold in (0, 1) if self.folds is not None else ():
+            metrics[f"fold{fold}_accuracy"] = ("correct", ones * (self.folds == fold))
+            metrics[f"fold{fold}_loss"] = ("loss", in_loss * (self.folds == fold))
+        return {name: metric for name, metric in metrics.items() if metric[1].any()}

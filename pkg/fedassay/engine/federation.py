@@ -3,7 +3,8 @@
 shards → client behaviour → local training → observer → defence → mixing → evaluation
 """
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,18 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedassay.engine.aggregate import Mixing, aggregate, finite_rows, select
-from fedassay.engine.evaluate import METRICS, score
-from fedassay.engine.flat import FlatModel, Tensors, seeded
-from fedassay.engine.hooks import Attack, Context, Defence, Forgery, Observer
-from fedassay.engine.loop import LoopExecutor
+from fedassay.engine.aggregate import Mixing, aggregate, defend, finite_rows
+from fedassay.engine.behaviour import Behaviour
+from fedassay.engine.evaluate import Evaluator
+from fedassay.engine.executors import choose_executor
+from fedassay.engine.flat import CPU, FlatModel, Tensors
+from fedassay.engine.hooks import Attack, CleanSet, Context, Defence, Observer
+from fedassay.engine.local import LocalTraining
 from fedassay.engine.noise import Noise, refuse_batch_statistics
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records
 from fedassay.engine.sampling import Sampling
-from fedassay.engine.stacked import StackedExecutor, dense_layers
 from fedassay.engine.state import State
-from fedassay.engine.work import Executor, Work
+from fedassay.engine.world import World
 from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
 
@@ -33,6 +35,7 @@ class Federation:
 
     model: nn.Module
     records: Records
+    """Training happens on their device."""
     shards: Sequence[np.ndarray]
     sizes: np.ndarray
     """The averaging weights: each client's declared number of records."""
@@ -44,43 +47,71 @@ class Federation:
     streams: Streams
     mixing: Mixing
     noise: Noise | None = None
-    attack: Attack = field(default_factory=Attack)
-    attackers: Sequence[int] = ()
-    observer: Observer | None = None
+    behaviours: Sequence[Behaviour] = ()
+    observers: Mapping[str, Observer] = field(default_factory=dict)
     defence: Defence | None = None
     """None is FedAvg."""
+    clean_rows: np.ndarray | None = None
     clients_per_round: int | None = None
-    evaluate_every: int = 1
+    evaluated: Sequence[int] | None = None
+    """The rounds after which the models are tested; by default all, from 0."""
+    test_folds: np.ndarray | None = None
+    logs_steps: bool = False
     allow_stacked: bool = True
+    initial_weights: Tensor | None = None
+    """`[models, parameters]`, where they are not those of `model`."""
+    world: World = field(default_factory=World)
 
     def __post_init__(self) -> None:
         if self.noise:
             refuse_batch_statistics(self.model)
-        if self.sampling.poisson != (self._record_noise is not None):
-            raise ValueError("Poisson sampling and record-level noise go together")
-        self.flat = FlatModel(self.model)
-        self._rows = torch.from_numpy(np.concatenate(self.shards))
-        self._labels = self.records.labels[self._rows]
+        rounds = range(self.rounds + 1) if self.evaluated is None else self.evaluated
+        self._evaluations = {round: place for place, round in enumerate(rounds)}
 
     @property
     def rounds(self) -> int:
         return len(self.learning_rates)
 
     @cached_property
-    def executor(self) -> Executor:
-        if self.allow_stacked and (layers := dense_layers(self.model, self.records)):
-            return StackedExecutor(layers, self.records)
-        return LoopExecutor(self.model, self.records)
+    def flat(self) -> FlatModel:
+        return FlatModel(self.model)
+
+    @cached_property
+    def local(self) -> LocalTraining:
+        return LocalTraining(
+            choose_executor(self.model, self.records, self.allow_stacked),
+            self.records,
+            self.shards,
+            self.sampling,
+            self.optimiser,
+            self.streams,
+            None if self._noises_updates else self.noise,
+            self.behaviours,
+        )
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        aim = next((b.attack for b in self.behaviours if b.attack.target is not None), Attack())
+        return Evaluator(
+            self.local.executor, self.records, self.test_rows, self.test_folds, aim, self.world
+        )
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        return self.world.owners(self.sampling.steps_after(1))
 
     def initial_state(self) -> State:
         start, models, clients = FlatModel(self.model), self.mixing.models, len(self.shards)
-        state = State(0, start.weights.repeat(models, 1))
+        weights = start.weights if self.initial_weights is None else self.initial_weights
+        state = State(0, weights.expand(models, -1).clone())
         state.buffers = {name: torch.stack([b] * models) for name, b in start.buffers.items()}
         if self.optimiser.keep_state:
-            state.optimiser = self.optimiser.initial_state(clients, len(start.weights))
-        for name in METRICS:
-            state.history[name] = torch.full((self.rounds + 1,), torch.nan, dtype=torch.float64)
-        state.history["steps"] = torch.zeros(clients, dtype=torch.int64)
+            state.optimiser = self.optimiser.initial_state(clients, len(start.weights), CPU)
+        state.activity["steps"] = torch.zeros(clients, dtype=torch.int64)
+        if self.logs_steps:
+            most = self.sampling.steps_after(self.rounds).max()
+            state.activity["step_log"] = torch.zeros(clients, most, 2)
+            state.activity["seconds"] = torch.zeros(clients, 2, dtype=torch.float64)
         for name in ("present", "excluded", "nonfinite"):
             state.decisions[name] = torch.zeros(self.rounds, clients, dtype=torch.bool)
         self._evaluate(state)
@@ -89,45 +120,68 @@ class Federation:
     def run(
         self, state: State | None = None, after_round: Callable[[State], None] | None = None
     ) -> State:
+        """`state` and the result are whole. What `after_round` sees needs `whole` under MPI."""
         state = state or self.initial_state()
+        for rows in (*state.optimiser.values(), *state.activity.values()):
+            rows[self.owners != self.world.rank] = 0
         while state.round < self.rounds:
             self.play_round(state)
             if after_round:
                 after_round(state)
-        return state
+        return self.whole(state)
+
+    def whole(self, state: State) -> State:
+        """The state with every rank's clients, as a checkpoint holds it. All ranks must call."""
+        optimiser, activity = (
+            {name: self.world.sum(rows) for name, rows in sorted(group.items())}
+            for group in (state.optimiser, state.activity)
+        )
+        return replace(state, optimiser=optimiser, activity=activity)
 
     def play_round(self, state: State) -> None:
-        round = state.round + 1
-        clients = self._participants(round)
-        context = self._context(state, clients, round)
-        updates, buffers = self._train(state, clients, context)
-        finite = finite_rows(updates, buffers)
-        if self.noise and self.noise.level == "silo":
-            # Staying silent would reveal something of the data; noise alone does not.
-            updates[~finite] = 0
-            updates = self.noise.privatise_updates(updates, clients, round)
-        self._forge(state, updates, context)
-        usable = finite_rows(updates, buffers)
-        if not (finite & usable).any():
-            raise FedassayError(
-                f"in round {round} every client's update was NaN or infinite: training has "
-                "diverged. Lower training.lr, or scale the inputs."
-            )
-        state.decisions["present"][round - 1, context.clients] = True
-        state.decisions["nonfinite"][round - 1, context.clients] = ~(finite & usable)
+        round, world = state.round + 1, self.world
+        present = self._participants(round)
+        own = present[self.owners[present] == world.rank]
+        updates, buffers, failed = self._send(state, own, round)
+        sent = time.perf_counter()
+        counts = np.bincount(self.owners[present], minlength=world.size).tolist()
+        usable = torch.ones_like(failed) if self._noises_updates else ~failed
+        failed, clients, context = world.gather(failed, counts), own, None
+        if self.defence or self.observers or any(b.attack.forge for b in self.behaviours):
+            # Hooks need single updates. Every rank gathers them, and reaches the same decisions.
+            buffers = {name: world.gather(values, counts) for name, values in buffers.items()}
+            updates, clients, world = world.gather(updates, counts), present, World()
+            context = self._context(state, clients, round)
+            for behaviour in self.behaviours:
+                behaviour.forge(state, updates, context)
+            usable = finite_rows(updates, buffers)
+            failed = failed | ~usable
+        if failed.all():
+            refuse_divergence(round)
+        state.decisions["present"].numpy()[round - 1, present] = True
+        state.decisions["nonfinite"].numpy()[round - 1, present] = failed.numpy()
         if not usable.all():
-            updates, context = updates[usable], select(context, usable)
+            updates, clients = updates[usable], clients[usable.numpy()]
             buffers = {name: values[usable] for name, values in buffers.items()}
-        if self.observer:
-            state.observer = self.observer(updates, replace(context, state=state.observer))
-        aggregate(state, updates, buffers, context, self.defence, self.mixing)
+            context = context and context.select(usable)
+        for name, observe in self.observers.items():
+            assert context
+            state.set_hook(name, observe(updates, replace(context, state=state.of_hook(name))))
+        homes, sizes = self.mixing.home[clients], self.sizes[clients]
+        if self.defence:
+            assert context
+            sizes = sizes * defend(state, updates, context, self.defence, homes)
+        aggregate(
+            state, None if self.defence else updates, buffers, sizes, homes, self.mixing, world
+        )
+        if self.logs_steps:
+            state.activity["seconds"].numpy()[own, 1] += time.perf_counter() - sent
         state.round = round
-        if round % self.evaluate_every == 0 or round == self.rounds:
-            self._evaluate(state)
+        self._evaluate(state)
 
     @property
-    def _record_noise(self) -> Noise | None:
-        return self.noise if self.noise and self.noise.level == "record" else None
+    def _noises_updates(self) -> bool:
+        return self.noise is not None and self.noise.level == "silo"
 
     def _participants(self, round: int) -> np.ndarray:
         if self.clients_per_round is None:
@@ -135,88 +189,81 @@ class Federation:
         rng = self.streams.generator("participants", round=round)
         return np.sort(rng.choice(len(self.shards), self.clients_per_round, replace=False))
 
+    def _send(self, state: State, own: np.ndarray, round: int) -> tuple[Tensor, Tensors, Tensor]:
+        """The updates and buffers that leave these clients, and whose training failed."""
+        lr = self.learning_rates[round - 1]
+        updates, buffers = self.local.train(state, own, self.mixing.home[own], round, lr)
+        # No noise covers a buffer, so under privacy none leaves its client.
+        buffers = {} if self.noise else buffers
+        failed = ~finite_rows(updates, buffers)
+        if self.noise and self._noises_updates and len(own):
+            # Staying silent would reveal something of the data; noise alone does not.
+            updates[failed] = 0
+            updates = self.noise.privatise_updates(updates, own, round)
+        return updates, buffers, failed
+
+    @cached_property
+    def _declared(self) -> Sampling:
+        return replace(self.sampling, sizes=self.sizes)
+
     def _context(self, state: State, clients: np.ndarray, round: int) -> Context:
         if self.mixing.models == 1:
             weights = state.weights.clone().expand(len(clients), -1)
         else:
             weights = state.weights[self.mixing.home[clients]]
-        ids, sizes = torch.from_numpy(clients), torch.from_numpy(self.sizes[clients])
-        return Context(round, ids, sizes, len(self.shards), weights, self.flat, self.streams, {})
-
-    def _train(self, state: State, clients: np.ndarray, context: Context) -> tuple[Tensor, Tensors]:
-        """The clients' updates, and the buffers that they share."""
-        round, ids, noise = context.round, context.clients, self._record_noise
-        streams = noise.streams if noise else self.streams
-        batches = self.sampling.draw(streams, clients, round)
-        positions = torch.from_numpy(batches.positions)
-        if self.optimiser.keep_state:
-            optimiser_state = {name: value[ids] for name, value in state.optimiser.items()}
-        else:
-            optimiser_state = self.optimiser.initial_state(*context.weights.shape)
-        work = Work(
+        steps = self._declared.steps_after(round) - self._declared.steps_after(round - 1)
+        noise = self.noise.multipliers * self.noise.clip if self.noise else np.zeros(len(steps))
+        if self.sampling.poisson:
+            lr = self.learning_rates[round - 1]
+            noise = self.optimiser.drift(noise / self._declared.expected_batch, steps, lr)
+        return Context(
             round=round,
-            clients=clients,
-            weights=context.weights.clone(memory_format=torch.contiguous_format),
-            buffers={name: b[self.mixing.home[clients]] for name, b in state.buffers.items()},
-            optimiser=self.optimiser,
-            optimiser_state=optimiser_state,
-            lr=self.learning_rates[round - 1],
-            batches=batches,
-            rows=self._rows.index_select(0, positions),
-            labels=self._poisoned_labels(clients, round).index_select(0, positions),
-            streams=streams,
-            noise=noise,
-            expected_batch=torch.from_numpy(self.sampling.expected_batch[clients]).float()[:, None],
+            clients=torch.from_numpy(clients),
+            sizes=torch.from_numpy(self.sizes[clients]),
+            steps=torch.from_numpy(steps[clients]),
+            noise=torch.from_numpy(noise[clients]).float(),
+            population=len(self.shards),
+            weights=weights,
+            model=self.flat,
+            streams=self.streams,
+            clean=self._clean_set(state, round),
         )
-        self.executor.train(work)
-        state.history["steps"][ids] += torch.from_numpy(batches.steps)
-        for name, kept in state.optimiser.items():
-            kept[ids] = optimiser_state[name]
-        # No noise covers a buffer, so under privacy none leaves its client.
-        return work.weights.sub_(context.weights), {} if self.noise else work.buffers
 
-    def _poisoned_labels(self, clients: np.ndarray, round: int) -> Tensor:
-        if not self.attack.relabel:
-            return self._labels
-        labels = self._labels.clone()
-        for client in np.intersect1d(clients, self.attackers).astype(int).tolist():
-            own = labels.narrow(0, int(self.sampling.offsets[client]), len(self.shards[client]))
-            rng = self.streams.generator("relabel", client, round)
-            poisoned = self.attack.relabel(own.clone(), self.records.classes, rng)
-            if getattr(poisoned, "shape", None) != own.shape or not (
-                0 <= poisoned.min() <= poisoned.max() < self.records.classes
-            ):
-                raise FedassayError(
-                    f"attack: relabel must return {len(own)} labels from 0 to "
-                    f"{self.records.classes - 1}, one for each that it was given."
-                )
-            own.copy_(torch.as_tensor(poisoned))
-        return labels
+    def _clean_set(self, state: State, round: int) -> CleanSet | None:
+        if self.clean_rows is None or not len(self.clean_rows):
+            return None
+        rows, first = torch.from_numpy(self.clean_rows), np.zeros(1, np.int64)
+        buffers = {name: values[:1].clone() for name, values in state.buffers.items()}
+        start = State(state.round, state.weights[:1].clone(), buffers)
+        start.activity["steps"] = torch.zeros(1, dtype=torch.int64)
 
-    def _forge(self, state: State, updates: Tensor, context: Context) -> None:
-        if not self.attack.forge:
-            return
-        attacking = torch.from_numpy(np.isin(context.clients.numpy(), self.attackers))
-        if not attacking.any():
-            return
-        with seeded(self.streams.integer("forge", round=context.round)):
-            forgery = self.attack.forge(updates, attacking, replace(context, state=state.attack))
-        shape = [int(attacking.sum()), updates.shape[1]]
-        if not (
-            isinstance(forgery, Forgery)
-            and list(forgery.updates.shape) == shape
-            and all(isinstance(value, Tensor) for value in forgery.state.values())
-        ):
-            raise FedassayError(
-                f"attack: in round {context.round} forge must return a Forgery with updates of "
-                f"shape {shape}, and only tensors in its state."
+        def logits(weights: Tensor) -> Tensor:
+            shared = {name: b.expand(len(weights), *b.shape[1:]) for name, b in buffers.items()}
+            return self.evaluator.predict(weights, shared, rows).mT
+
+        def update() -> Tensor:
+            sampling = replace(self.sampling, sizes=np.array([len(rows)]), poisson=False)
+            streams = Streams(self.streams.integer("server"))
+            server = LocalTraining(
+                self.local.executor, self.records, [rows.numpy()], sampling, self.optimiser, streams
             )
-        updates[attacking] = forgery.updates.detach().to(updates.dtype)
-        state.attack = forgery.state
+            return server.train(start, first, first, round, self.learning_rates[round - 1])[0][
+                0
+            ].cpu()
+
+        return CleanSet(self.records.labels[rows], logits, update)
 
     def _evaluate(self, state: State) -> None:
-        scores = score(self.flat, state, self.records, torch.from_numpy(self.test_rows))
-        # A mean of equal numbers can differ from them in the last bit.
-        home = self.mixing.home if self.mixing.models > 1 else [0]
-        for name, values in scores.items():
-            state.history[name][state.round] = values[home].mean()
+        if state.round not in self._evaluations:
+            return
+        for name, values in self.evaluator.score(state.weights, state.buffers).items():
+            if name not in state.history:
+                state.history[name] = values.new_full((len(self._evaluations), len(values)), np.nan)
+            state.history[name][self._evaluations[state.round]] = values
+
+
+def refuse_divergence(round: int) -> None:
+    raise FedassayError(
+        f"in round {round} every client's update was NaN or infinite: training has diverged. "
+        "Lower training.lr, or scale the inputs."
+    )

@@ -8,21 +8,25 @@ import torch
 from torch import Tensor, nn
 
 Tensors = dict[str, Tensor]
+CPU = torch.device("cpu")
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """Seed what modules draw from (initial weights, dropout), and restore the caller's state."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        if device == CPU:
+            torch.default_generator.manual_seed(seed)
+        else:
+            torch.manual_seed(seed)
         yield
 
 
 class FlatModel:
     """A private copy of a module. Its parameters are views of `weights`; buffers stay apart."""
 
-    def __init__(self, module: nn.Module) -> None:
-        self.module = copy.deepcopy(module)
+    def __init__(self, module: nn.Module, device: torch.device = CPU) -> None:
+        self.module = copy.deepcopy(module).to(device)
         self.parameters = {n: p for n, p in self.module.named_parameters() if p.requires_grad}
         self.shapes = {name: parameter.shape for name, parameter in self.parameters.items()}
         self.weights = torch.cat([p.detach().flatten() for p in self.parameters.values()])

@@ -5,7 +5,7 @@ first round, and returns the next one. A checkpoint holds that state.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,17 @@ from torch import Tensor
 
 from fedassay.engine.flat import FlatModel, Tensors
 from fedassay.randomness import Streams
+
+
+@dataclass(frozen=True)
+class CleanSet:
+    """The server's own records, `server.clean_samples`."""
+
+    labels: Tensor
+    logits: Callable[[Tensor], Tensor]
+    """`[models, parameters]` weights → `[models, records, classes]`."""
+    update: Callable[[], Tensor]
+    """The update that the server would send, were it a client with these records."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,10 @@ class Context:
     clients: Tensor
     sizes: Tensor
     """Each row's declared number of training records."""
+    steps: Tensor
+    """How many local steps that size calls for in this round."""
+    noise: Tensor
+    """The deviation of the DP noise in each coordinate of each row, as declared; 0 without."""
     population: int
     """How many clients the federation has, present or not."""
     weights: Tensor
@@ -31,7 +46,14 @@ class Context:
     model: FlatModel
     """`model.split(updates)` gives views by parameter name."""
     streams: Streams
-    state: Tensors
+    clean: CleanSet | None = None
+    state: Tensors = field(default_factory=dict)
+
+    def select(self, rows: Tensor) -> "Context":
+        shared = self.weights.stride(0) == 0
+        weights = self.weights[: int(rows.sum())] if shared else self.weights[rows]
+        by_row = {n: getattr(self, n)[rows] for n in ("clients", "sizes", "steps", "noise")}
+        return replace(self, weights=weights, **by_row)
 
 
 @dataclass(frozen=True)
@@ -58,12 +80,19 @@ class Forgery:
 
 @dataclass(frozen=True)
 class Attack:
-    """The two things that attackers can do; either may be left out."""
+    """What attackers do. Each part may be left out."""
 
     relabel: Callable[[Tensor, int, np.random.Generator], Tensor] | None = None
     """(an attacker's clean labels, number of classes, generator) → this round's labels."""
     forge: Callable[[Tensor, Tensor, Context], Forgery] | None = None
     """(everyone's updates, which rows are attackers', context) → what the attackers send."""
+    stamp: Callable[[Tensor], Tensor] | None = None
+    """A batch of inputs → the same with a trigger. It marks the records that `relabel` changed."""
+    target: int | None = None
+    """The class that the attackers want predicted. `attack_success` is the share of other
+    classes' test records, stamped if there is a trigger, that receive it."""
+    source: int | None = None
+    """The only class whose test records count towards that."""
 
 
 Defence = Callable[[Tensor, Context], Decision]

@@ -1,87 +1,114 @@
 """The reference executor: any `nn.Module`, one client after another."""
 
+import time
 import warnings
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from fedassay.engine.flat import FlatModel, seeded
-from fedassay.engine.noise import Noise, standard_normal
+from fedassay.engine.flat import FlatModel, Tensors, seeded
+from fedassay.engine.noise import Noise
 from fedassay.engine.records import Records
-from fedassay.engine.work import Work
+from fedassay.engine.work import Drawn, Work, batch_metrics
 from fedassay.errors import FedassayError
 
 PER_SAMPLE_FLOATS = 2**24
 """Per-sample gradients are formed in chunks of about this size."""
+DEVICE_PER_SAMPLE_FLOATS = 2**28
 
 
 class LoopExecutor:
     def __init__(self, model: nn.Module, records: Records) -> None:
-        self.model = FlatModel(model)
-        self.model.module.train()
+        self.model = FlatModel(model, records.device)
         self.records = records
+        weights = records.class_weights
+        self.class_weights = None if weights is None else weights.to(records.device)
         self.gradient = torch.zeros_like(self.model.weights)
-        for name, view in self.model.split(self.gradient).items():
-            self.model.parameters[name].grad = view
+        self.gradients = self.model.split(self.gradient)
         self.batch_norms = [
             layer
             for layer in self.model.module.modules()
             if isinstance(layer, nn.modules.batchnorm._BatchNorm)
         ]
 
-    def train(self, work: Work) -> None:
-        for row, client in enumerate(work.clients.tolist()):
-            self.model.load(work.weights, work.buffers, row)
-            with seeded(work.streams.integer("dropout", client, work.round)):
-                self._train_client(work, row, client)
-            self.model.save(work.weights, work.buffers, row)
+    def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
+        self.model.module.eval()
+        logits = []
+        for row in range(len(weights)):
+            self.model.load(weights, buffers, row)
+            logits.append(self.model.module(inputs).T)
+        return torch.stack(logits)
 
-    def _train_client(self, work: Work, row: int, client: int) -> None:
-        own = slice(row, row + 1)
+    def train(self, work: Work) -> None:
+        self.model.module.train()
+        drawn = work.held.take(work.batches.positions, self.records.device)
+        for row, client in enumerate(work.clients.tolist()):
+            started = time.perf_counter()
+            self.model.load(work.weights, work.buffers, row)
+            with seeded(work.streams.integer("dropout", client, work.round), self.records.device):
+                self._train_client(work, drawn, row)
+            self.model.save(work.weights, work.buffers, row)
+            work.seconds[row] = time.perf_counter() - started
+
+    def _train_client(self, work: Work, drawn: Drawn, row: int) -> None:
+        own, steps = slice(row, row + 1), work.batches.steps
         state = work.optimiser_rows(own)
-        augment_with = work.streams.generator("augment", client, work.round)
+        augment_with = work.streams.generator("augment", work.clients[row], work.round)
         if work.noise:
-            generators = work.noise.generators(work.clients[own], work.round)
-            deviation = work.noise.deviations(work.clients[own])
+            noise = work.noise.draws(work.clients[own], work.round, steps[own], len(self.gradient))
         first, bounds = work.batches.first[row], work.batches.bounds
-        for batch in range(first, first + work.batches.steps[row]):
-            drawn = slice(bounds[batch], bounds[batch + 1])
-            inputs, labels = self.records.fetch(work.rows[drawn], augment_with), work.labels[drawn]
+        for number in range(first, first + steps[row]):
+            batch = drawn.span(bounds[number], bounds[number + 1])
+            inputs, labels = batch.inputs(self.records, augment_with), batch.labels
             if work.noise:
-                noise = standard_normal(generators, len(self.gradient)) * deviation
-                total = self.clipped_sum(inputs, labels, work.noise) + noise
+                total, logits = self.clipped_sum(inputs, labels, work.noise)
+                total = total + next(noise).to(total.device, non_blocking=True)
                 gradient = total / work.expected_batch[own]
             else:
-                gradient = self._mean_gradient(inputs, labels)[None]
+                gradient, logits = self._mean_gradient(inputs, labels)
+            if work.step_log is not None:
+                mask = torch.ones_like(labels)[None]
+                shares = mask if self.class_weights is None else self.class_weights[labels][None]
+                work.step_log[number] = batch_metrics(logits.T[None], labels[None], mask, shares)[0]
             work.optimiser.step(self.model.weights[None], gradient, state, work.lr)
 
-    def _mean_gradient(self, inputs: Tensor, labels: Tensor) -> Tensor:
+    def _mean_gradient(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         for layer in self.batch_norms:
             # A lone record has no batch statistics, so it meets the running ones.
             layer.training = len(labels) > 1
+        for name, view in self.gradients.items():
+            self.model.parameters[name].grad = view
         self.gradient.zero_()
-        cross_entropy(self.model.module(inputs), labels).backward()
-        return self.gradient
+        logits = self.model.module(inputs)
+        cross_entropy(logits, labels, self.class_weights).backward()
+        return self.gradient[None], logits.detach()
 
-    def clipped_sum(self, inputs: Tensor, labels: Tensor, noise: Noise) -> Tensor:
-        """Σ_records g · min(1, clip / ‖g‖), from Opacus's per-sample gradients g."""
+    def clipped_sum(self, inputs: Tensor, labels: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
+        """Σ_records g · min(1, clip / ‖g‖), from Opacus's per-sample gradients g; and logits."""
         total = torch.zeros_like(self.gradient)
         sums = self.model.split(total)
-        chunk = max(1, PER_SAMPLE_FLOATS // len(total))
+        logits = total.new_empty(len(labels), self.records.classes)
+        floats = PER_SAMPLE_FLOATS if total.is_cpu else DEVICE_PER_SAMPLE_FLOATS
+        chunk = max(1, floats // len(total))
+        self._per_sample_module.enable_hooks()
         for start in range(0, len(labels), chunk):
             part = slice(start, start + chunk)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Full backward hook is firing")
-                logits = self._per_sample_module(inputs[part])
-                cross_entropy(logits, labels[part], reduction="sum").backward()
+                outputs = self._per_sample_module(inputs[part])
+                cross_entropy(outputs, labels[part], reduction="sum").backward()
+            logits[part] = outputs.detach()
             gradients = self._take_per_sample_gradients()
             norms = torch.stack([g.norm(dim=1) for g in gradients.values()]).norm(dim=0)
             factors = noise.clip_factors(norms)
             for name, per_sample in gradients.items():
                 sums[name].view(-1).addmv_(per_sample.T, factors)
-        return total
+        # The server trains this module too, without noise.
+        self._per_sample_module.disable_hooks()
+        return total, logits
 
     def _take_per_sample_gradients(self) -> dict[str, Tensor]:
         gradients = {}
@@ -93,7 +120,7 @@ class LoopExecutor:
         return gradients
 
     @cached_property
-    def _per_sample_module(self) -> nn.Module:
+    def _per_sample_module(self) -> Any:
         from opacus import GradSampleModule
         from opacus.validators import ModuleValidator
 

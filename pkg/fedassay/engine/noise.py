@@ -1,6 +1,6 @@
 """Clipping and Gaussian noise, for single records (DP-SGD) and for whole updates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
+
+DRAWN_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -21,27 +23,50 @@ class Noise:
     streams: Streams
     """For the noise and, at record level, the batches: both must be unknown to an observer."""
 
-    def generators(self, clients: np.ndarray, round: int) -> list[np.random.Generator]:
-        return [self.streams.generator("noise", client, round) for client in clients.tolist()]
-
-    def deviations(self, clients: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.multipliers[clients] * self.clip).float()[:, None]
+    def draws(
+        self, clients: np.ndarray, round: int, steps: np.ndarray, size: int
+    ) -> Iterator[Tensor]:
+        """Each step's `[clients still training, size]` noise. `steps` must not rise."""
+        sources = [self.streams.bits("noise", client, round) for client in clients.tolist()]
+        deviations = (self.multipliers[clients] * self.clip).astype(np.float32)
+        pairs = -(-size // 2)
+        span = max(1, DRAWN_AT_ONCE // (len(clients) * size))
+        for start in range(0, steps[0], span):
+            taken = np.minimum(steps[steps > start] - start, span)
+            wanted = zip(sources, (taken * pairs).tolist(), strict=False)
+            words = np.concatenate([source.random_raw(count) for source, count in wanted])
+            scales = np.repeat(deviations[: len(taken)], taken)
+            noise = gaussian(words.reshape(-1, pairs), scales)[:, :size]
+            first = np.cumsum(taken) - taken
+            for step in range(taken[0]):
+                yield torch.from_numpy(noise if span == 1 else noise[first[taken > step] + step])
 
     def clip_factors(self, norms: Tensor) -> Tensor:
         return (self.clip / (norms + 1e-6)).clamp_(max=1)
 
     def privatise_updates(self, updates: Tensor, clients: np.ndarray, round: int) -> Tensor:
         clipped = updates * self.clip_factors(updates.norm(dim=1, keepdim=True))
-        draws = standard_normal(self.generators(clients, round), updates.shape[1])
-        return clipped.addcmul_(draws, self.deviations(clients))
+        (noise,) = self.draws(clients, round, np.ones_like(clients), updates.shape[1])
+        return clipped.add_(noise.to(clipped.device))
 
 
-def standard_normal(generators: Sequence[np.random.Generator], size: int) -> Tensor:
-    """The next `size` draws of each generator, a row each."""
-    draws = np.empty((len(generators), size), np.float32)
-    for generator, row in zip(generators, draws, strict=True):
-        generator.standard_normal(out=row, dtype=np.float32)
-    return torch.from_numpy(draws)
+def gaussian(words: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Two normal draws from each 64-bit word, by Box and Muller: three times as fast as NumPy's
+    own. The tails end at 6.66 deviations."""
+    rows, pairs = words.shape
+    halves = words.view(np.int32).reshape(rows, 2, pairs)
+    radius, angle = halves[:, 0].astype(np.float32), halves[:, 1].astype(np.float32)
+    np.abs(radius, out=radius)
+    radius += 0.5
+    radius *= 2.0**-31
+    np.log(radius, out=radius)
+    radius *= -2 * deviations[:, None] ** 2
+    np.sqrt(radius, out=radius)
+    angle *= np.pi * 2.0**-31
+    draws = np.empty((rows, 2, pairs), np.float32)
+    np.multiply(radius, np.cos(angle), out=draws[:, 0])
+    np.multiply(radius, np.sin(angle), out=draws[:, 1])
+    return draws.reshape(rows, -1)
 
 
 def refuse_batch_statistics(model: nn.Module) -> None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,14 +28,12 @@ class Optimiser:
     weight_decay: float = 0.0
     keep_state: bool = False
 
-    def initial_state(self, clients: int, parameters: int) -> Tensors:
+    def initial_state(self, clients: int, parameters: int, device: torch.device) -> Tensors:
         if self.name == "adam":
-            return {
-                "mean": torch.zeros(clients, parameters),
-                "square": torch.zeros(clients, parameters),
-                "steps": torch.zeros(clients, 1, dtype=torch.float64),
-            }
-        return {"velocity": torch.zeros(clients, parameters)} if self.momentum else {}
+            widths = {"mean": parameters, "square": parameters, "steps": 1}
+        else:
+            widths = {"velocity": parameters} if self.momentum else {}
+        return {name: torch.zeros(clients, width, device=device) for name, width in widths.items()}
 
     def step(self, weights: Tensor, gradient: Tensor, state: Tensors, lr: float) -> None:
         """Update `weights` and `state` in place."""
@@ -45,13 +44,24 @@ class Optimiser:
             steps = state["steps"].add_(1)
             state["mean"].lerp_(gradient, 1 - beta1)
             state["square"].mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
-            scale = state["square"].sqrt().div_((1 - beta2**steps).sqrt().float())
-            scale.add_(ADAM_EPSILON).mul_((1 - beta1**steps).float())
+            first, second = (-torch.expm1(steps * math.log(beta)) for beta in ADAM_BETAS)
+            scale = state["square"].sqrt().mul_(first / second.sqrt()).add_(first * ADAM_EPSILON)
             weights.addcdiv_(state["mean"], scale, value=-lr)
         else:
             if self.momentum:
                 gradient = state["velocity"].mul_(self.momentum).add_(gradient)
             weights.add_(gradient, alpha=-lr)
+
+    def drift(self, noise: np.ndarray, steps: np.ndarray, lr: float) -> np.ndarray:
+        """The deviation of a weight after `steps` steps on gradient noise of deviation `noise`.
+
+        Exact for SGD from a fresh state, were the gradients fixed. Adam is taken to scale the
+        noise to 1, which holds where it outweighs the gradient.
+        """
+        if self.name == "adam":
+            return lr * np.sqrt(steps)
+        reach = np.cumsum(self.momentum ** np.arange(steps.max()))
+        return lr * noise * np.sqrt(np.cumsum(reach**2)[steps - 1])
 
 
 def learning_rates(

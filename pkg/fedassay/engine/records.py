@@ -1,9 +1,10 @@
 """A data set's inputs and labels, as the engine reads them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 
@@ -19,14 +20,26 @@ class Records:
     crop: int | None = None
     """The side of the central square that the model sees of an image that is not augmented."""
     augment: Callable[[Tensor, np.random.Generator], Tensor] | None = None
+    class_weights: Tensor | None = None
+    """Each class's weight in the training and test losses."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.inputs.device
+
+    def to(self, device: torch.device) -> "Records":
+        """Labels stay on the host, where attackers change them and metrics are computed."""
+        names = ("inputs", "mean", "std")
+        moved = {n: value.to(device) for n in names if (value := getattr(self, n)) is not None}
+        return replace(self, **moved)
 
     def fetch(self, rows: Tensor, augment_with: np.random.Generator | None = None) -> Tensor:
-        batch = self.inputs.index_select(0, rows).float()
+        batch = self.inputs.index_select(0, rows.to(self.device)).float()
         if self.augment and augment_with:
             batch = self.augment(batch, augment_with)
         elif self.crop:
             top, left = ((side - self.crop) // 2 for side in batch.shape[2:])
             batch = batch[:, :, top : top + self.crop, left : left + self.crop]
         if self.mean is not None and self.std is not None:
-            batch = (batch - self.mean).div_(self.std)
+            batch = batch.sub_(self.mean).div_(self.std)
         return batch

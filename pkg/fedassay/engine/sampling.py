@@ -38,16 +38,20 @@ class Sampling:
     local_epochs: int = 1
     local_steps: int | None = None
     poisson: bool = False
+    ends: np.ndarray | None = None
+    """Where rounds differ in length, the step with which each one ends for every client."""
 
     @cached_property
     def steps_per_epoch(self) -> np.ndarray:
         return -(-self.sizes // self.batch_size)
 
-    @cached_property
-    def steps_per_round(self) -> np.ndarray:
+    def steps_after(self, rounds: int) -> np.ndarray:
+        """How many steps each client has taken after attending this many rounds."""
+        if self.ends is not None:
+            return np.full(len(self.sizes), self.ends[rounds - 1] if rounds else 0)
         if self.local_steps is not None:
-            return np.full(len(self.sizes), self.local_steps)
-        return self.local_epochs * self.steps_per_epoch
+            return np.full(len(self.sizes), rounds * self.local_steps)
+        return rounds * self.local_epochs * self.steps_per_epoch
 
     @cached_property
     def rate(self) -> np.ndarray:
@@ -63,50 +67,61 @@ class Sampling:
         return np.cumsum(self.sizes) - self.sizes
 
     def draw(self, streams: Streams, clients: np.ndarray, round: int) -> Batches:
-        draw = self._draw_poisson if self.poisson else self._draw_shuffled
-        positions, lengths = draw(streams, clients, round)
-        return Batches(positions, np.append(0, np.cumsum(lengths)), self.steps_per_round[clients])
+        start = self.steps_after(round - 1)[clients]
+        steps = self.steps_after(round)[clients] - start
+        if self.poisson:
+            positions, lengths = self._draw_poisson(streams, clients, steps, round)
+        else:
+            positions, lengths = self._draw_shuffled(streams, clients, steps, start)
+        return Batches(positions, np.append(0, np.cumsum(lengths)), steps)
 
     def _draw_shuffled(
-        self, streams: Streams, clients: np.ndarray, round: int
+        self, streams: Streams, clients: np.ndarray, steps: np.ndarray, start: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        pieces, lengths, batch = [], [], self.batch_size
-        columns = (self.sizes, self.offsets, self.steps_per_epoch, self.steps_per_round)
-        rows = zip(clients.tolist(), *(c[clients].tolist() for c in columns), strict=True)
-        for client, size, offset, per_epoch, steps in rows:
-            step, last = (round - 1) * steps, round * steps
-            while step < last:
-                epoch, skipped = divmod(step, per_epoch)
-                taken = min(per_epoch - skipped, last - step)
-                order = np.arange(offset, offset + size)
-                streams.generator("shuffle", client, epoch).shuffle(order)
-                piece = order[skipped * batch : (skipped + taken) * batch]
-                pieces.append(piece)
-                lengths += [batch] * (taken - 1) + [len(piece) - (taken - 1) * batch]
-                step += taken
-        return np.concatenate(pieces), np.array(lengths)
+        """An epoch's order is that of a random word for each record. One sort serves them all."""
+        sizes, per_epoch = self.sizes[clients], self.steps_per_epoch[clients]
+        first, last = start // per_epoch, (start + steps - 1) // per_epoch
+        owner = np.repeat(np.arange(len(clients)), last - first + 1)
+        epochs, counts = ranges(first, last - first + 1), sizes[owner]
+        words = streams.words("shuffle", clients[owner], epochs, counts)
+        bits = len(owner).bit_length()
+        groups = np.arange(len(owner), dtype=np.uint64) << (64 - bits)
+        order = np.argsort(np.repeat(groups, counts) | (words >> bits))
+        places = np.cumsum(counts) - counts
+        order += np.repeat(self.offsets[clients][owner] - places, counts)
+        skipped = ranges(start, steps) % np.repeat(per_epoch, steps) * self.batch_size
+        lengths = np.minimum(self.batch_size, np.repeat(sizes, steps) - skipped)
+        begins = places[epochs == first[owner]] + start % per_epoch * self.batch_size
+        return order[ranges(begins, np.add.reduceat(lengths, np.cumsum(steps) - steps))], lengths
 
     def _draw_poisson(
-        self, streams: Streams, clients: np.ndarray, round: int
+        self, streams: Streams, clients: np.ndarray, steps: np.ndarray, round: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        sizes, steps = self.sizes[clients], self.steps_per_round[clients]
-        rows = zip(
-            clients.tolist(), (sizes * steps).tolist(), self.rate[clients].tolist(), strict=True
-        )
-        hits = [
-            _successes(streams.generator("poisson", client, round), trials, rate)
-            for client, trials, rate in rows
-        ]
-        owner = np.repeat(np.arange(len(clients)), [len(h) for h in hits])
-        step, record = np.divmod(np.concatenate(hits), sizes[owner])
+        """Each step tries each record. Drawing the gaps between successes, which are geometric,
+        costs O(successes) and not O(trials)."""
+        sizes, rate = self.sizes[clients], self.rate[clients]
+        trials = sizes * steps
+        counts = (trials * rate + 4 * np.sqrt(trials * rate) + 4).astype(np.int64)
+        with np.errstate(divide="ignore"):
+            scale = 1 / np.log1p(-rate)
+        while True:
+            words = streams.words("poisson", clients, np.full(len(clients), round), counts)
+            uniform = ((words >> 11).view(np.int64) + 1) * 2.0**-53
+            hits = np.cumsum((np.log(uniform) * np.repeat(scale, counts)).astype(np.int64) + 1)
+            ends = hits[np.cumsum(counts) - 1]
+            starts = np.append(0, ends[:-1])
+            if (ends - starts >= trials).all():
+                break
+            counts = 2 * counts
+        hits -= np.repeat(starts + 1, counts)
+        inside = hits < np.repeat(trials, counts)
+        owner = np.repeat(np.arange(len(clients)), counts)[inside]
+        step, record = np.divmod(hits[inside], sizes[owner])
         batch = (np.cumsum(steps) - steps)[owner] + step
         return self.offsets[clients][owner] + record, np.bincount(batch, minlength=steps.sum())
 
 
-def _successes(rng: np.random.Generator, trials: int, rate: float) -> np.ndarray:
-    """Where Bernoulli trials succeed. Drawing the gaps costs O(successes), not O(trials)."""
-    count = int(trials * rate + 3 * (trials * rate) ** 0.5) + 1
-    hits = rng.geometric(rate, count).cumsum()
-    while hits[-1] < trials:
-        hits = np.append(hits, hits[-1] + rng.geometric(rate, count).cumsum())
-    return hits[: hits.searchsorted(trials, "right")] - 1
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each pair, end to end."""
+    ends = np.cumsum(lengths)
+    return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1])

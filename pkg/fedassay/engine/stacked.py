@@ -1,150 +1,38 @@
-"""The fast executor: many clients' linear models or MLPs in single batched tensor calls.
+"""The fast executor: a block of clients takes each step in single batched tensor calls.
 
-Activations are `[clients, features, batch]`, which keeps the softmax and the per-sample norms
-vectorised however few classes there are. Clients are sorted by step count, so those still
-training are always a prefix.
+Clients are sorted by step count, so those still training are always a prefix of their block.
+Batches are padded to one width, and a mask removes the padding again.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from fedassay.engine.noise import Noise, standard_normal
+from fedassay.engine.flat import Tensors
+from fedassay.engine.noise import Noise
 from fedassay.engine.records import Records
-from fedassay.engine.work import Work
+from fedassay.engine.sampling import ranges
+from fedassay.engine.work import Drawn, Work, batch_metrics
 
-BLOCK_FLOATS = 2**20
-"""Clients train in blocks of about this many weights and activations, which stay in cache."""
+CACHE_FLOATS = 2**20
+"""On a CPU, a block has about this many weights and activations, so that it stays in cache."""
+BYTES_PER_FLOAT_ON_DEVICE = 64
+"""Gradients, optimiser state and workspaces come on top of each weight and activation."""
 
-
-@dataclass(frozen=True)
-class Activation:
-    apply_in_place: Callable[[Tensor], Tensor]
-    backward: Callable[[Tensor, Tensor], Tensor]
-    """(gradient at the output, output) → gradient at the input."""
-
-
-ACTIVATIONS: dict[type, Activation] = {
-    nn.ReLU: Activation(torch.relu_, lambda g, out: torch.ops.aten.threshold_backward(g, out, 0)),
-    nn.Tanh: Activation(torch.tanh_, torch.ops.aten.tanh_backward),
-    nn.Sigmoid: Activation(torch.sigmoid_, torch.ops.aten.sigmoid_backward),
-}
+Dropout = Callable[[torch.Size, float], Tensor]
+"""(one record's shape, share kept) → the `[clients, batch, ...]` mask of ones and zeros."""
 
 
-@dataclass
-class Dense:
-    """A linear layer's place in the weight vector, and the activation after it."""
+class Network(Protocol):
+    floats_per_record: int
+    draws_randomly: bool
 
-    start: int
-    outputs: int
-    inputs: int
-    has_bias: bool
-    activation: Activation | None = None
-
-    @property
-    def end(self) -> int:
-        return self.start + self.outputs * (self.inputs + self.has_bias)
-
-    def matrix(self, weights: Tensor) -> Tensor:
-        size = self.outputs * self.inputs
-        return weights.narrow(1, self.start, size).view(-1, self.outputs, self.inputs)
-
-    def forward(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        outputs = torch.bmm(self.matrix(weights), inputs)
-        if self.has_bias:
-            outputs += weights[:, self.end - self.outputs : self.end, None]
-        return self.activation.apply_in_place(outputs) if self.activation else outputs
-
-
-def dense_layers(model: nn.Module, records: Records) -> list[Dense] | None:
-    """The model as a chain of linear layers, or None if it is anything else."""
-    modules = [module for _, module in model.named_modules(remove_duplicate=False)]
-    if records.augment or any(_is_altered(module) for module in modules):
-        return None
-    layers: list[Dense] = []
-    is_flat = records.inputs.dim() == 2
-    for module in _leaves(model):
-        if type(module) is nn.Flatten and (module.start_dim, module.end_dim) == (1, -1):
-            is_flat = True
-        elif type(module) is nn.Linear and is_flat:
-            start = layers[-1].end if layers else 0
-            outputs, inputs = module.weight.shape
-            layers.append(Dense(start, outputs, inputs, module.bias is not None))
-        elif type(module) in ACTIVATIONS and layers and not layers[-1].activation:
-            layers[-1].activation = ACTIVATIONS[type(module)]
-        else:
-            return None
-    # Frozen or shared parameters leave the weight vector shorter than the chain.
-    trainable = sum(p.numel() for p in model.parameters() if p.requires_grad)
-    return layers if layers and layers[-1].end == trainable else None
-
-
-def _leaves(module: nn.Module) -> Iterator[nn.Module]:
-    if type(module) is nn.Sequential:
-        for child in module:
-            yield from _leaves(child)
-    else:
-        yield module
-
-
-def _is_altered(module: nn.Module) -> bool:
-    hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
-    return any(hooks) or "forward" in vars(module)
-
-
-class StackedExecutor:
-    def __init__(self, layers: list[Dense], records: Records) -> None:
-        self.layers = layers
-        self.records = records
-
-    def train(self, work: Work) -> None:
-        widths = sum(layer.inputs + layer.outputs for layer in self.layers)
-        floats = self.layers[-1].end + widths * int(np.diff(work.batches.bounds).max())
-        block = max(1, BLOCK_FLOATS // floats)
-        order = np.argsort(-work.batches.steps, kind="stable")
-        for start in range(0, len(order), block):
-            self._train_block(work, order[start : start + block])
-
-    def _train_block(self, work: Work, block: np.ndarray) -> None:
-        rows = torch.from_numpy(block)
-        weights, state = work.weights[rows], work.optimiser_rows(rows)
-        steps, first = work.batches.steps[block], work.batches.first[block]
-        if work.noise:
-            generators = work.noise.generators(work.clients[block], work.round)
-            deviations = work.noise.deviations(work.clients[block])
-            expected_batch = work.expected_batch[rows]
-        for step in range(steps[0]):
-            active = int(np.count_nonzero(steps > step))
-            current = weights[:active]
-            inputs, labels, mask = self._padded_batch(work, first[:active] + step)
-            if work.noise:
-                gradient = self.gradient_sum(current, inputs, labels, mask, work.noise)
-                draws = standard_normal(generators[:active], weights.shape[1])
-                gradient.addcmul_(draws, deviations[:active]).div_(expected_batch[:active])
-            else:
-                gradient = self.gradient_sum(current, inputs, labels, mask / mask.sum(1, True))
-            work.optimiser.step(
-                current, gradient, {name: value[:active] for name, value in state.items()}, work.lr
-            )
-        work.weights[rows] = weights
-        for name, value in state.items():
-            work.optimiser_state[name][rows] = value
-
-    def _padded_batch(self, work: Work, batches: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        starts, ends = work.batches.bounds[batches], work.batches.bounds[batches + 1]
-        slots = starts[:, None] + np.arange((ends - starts).max())
-        mask = slots < ends[:, None]
-        # Padding repeats the round's first record, and the mask removes it again.
-        drawn = torch.from_numpy((slots * mask).ravel())
-        inputs = self.records.fetch(work.rows.index_select(0, drawn))
-        return (
-            inputs.reshape(*mask.shape, self.layers[0].inputs),
-            work.labels.index_select(0, drawn).view(mask.shape),
-            torch.from_numpy(mask.astype(np.float32)),
-        )
+    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """`[models, classes, records]`: every model on the same inputs."""
 
     def gradient_sum(
         self,
@@ -153,39 +41,130 @@ class StackedExecutor:
         labels: Tensor,
         scale: Tensor,
         clip_as: Noise | None = None,
+        dropout: Dropout | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Each client's Σ_records scale · g for cross-entropy gradients g, clipped if asked; and
+        the logits. Inputs are `[clients, batch, ...]`."""
+
+
+class StackedExecutor:
+    def __init__(self, network: Network, records: Records) -> None:
+        self.network = network
+        self.records = records
+        self.block_floats = _block_floats(records.device)
+
+    def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
+        block = max(1, self.block_floats // (self.network.floats_per_record * len(inputs)))
+        parts = weights.to(inputs.device).split(block)
+        return torch.cat([self.network.logits(part, inputs) for part in parts])
+
+    def train(self, work: Work) -> None:
+        widest = int(np.diff(work.batches.bounds).max())
+        floats = work.weights.shape[1] + self.network.floats_per_record * widest
+        size = max(1, self.block_floats // floats)
+        order = np.argsort(-work.batches.steps, kind="stable")
+        for start in range(0, len(order), size):
+            block, started = order[start : start + size], time.perf_counter()
+            self._train_block(work, block)
+            steps = work.batches.steps[block]
+            work.seconds[block] = (time.perf_counter() - started) * steps / steps.sum()
+
+    def _train_block(self, work: Work, block: np.ndarray) -> None:
+        device, steps, clients = self.records.device, work.batches.steps[block], work.clients[block]
+        rows = torch.from_numpy(block).to(device)
+        weights, state = work.weights.index_select(0, rows), work.optimiser_rows(rows)
+        # The block's batches, step by step and then client by client.
+        active = np.searchsorted(-steps, -np.arange(steps[0]))
+        batches = work.batches.first[block][ranges(np.zeros_like(active), active)]
+        batches += np.repeat(np.arange(steps[0]), active)
+        lengths = work.batches.bounds[batches + 1] - work.batches.bounds[batches]
+        drawn, mask, shares = self._pad(work, batches, lengths)
+        width = mask.shape[1]
+        if work.noise:
+            noise = work.noise.draws(clients, work.round, steps, weights.shape[1])
+            expected_batch = work.expected_batch[rows]
+        augment_with = [
+            work.streams.generator("augment", client, work.round)
+            for client in (clients.tolist() if self.records.augment else [])
+        ]
+        drop_with = [
+            torch.Generator(device).manual_seed(work.streams.integer("dropout", client, work.round))
+            for client in (clients.tolist() if self.network.draws_randomly else [])
+        ]
+        logs, start = [], 0
+        for count in active.tolist():
+            own, start = slice(start, start + count), start + count
+            current, batch = weights[:count], drawn.span(own.start * width, own.stop * width)
+            labels = batch.labels.view(count, width)
+            # A lone client needs no padding.
+            used = slice(max(1, int(lengths[own].max())))
+            gradient, logits = self.network.gradient_sum(
+                current,
+                self._inputs(batch, lengths[own], width, augment_with)[:, used],
+                labels[:, used],
+                shares[own, used],
+                work.noise,
+                _dropout(drop_with, lengths[own], used.stop) if drop_with else None,
+            )
+            if work.noise:
+                gradient += next(noise).to(device, non_blocking=True)
+                gradient /= expected_batch[:count]
+            if work.step_log is not None:
+                logs.append(
+                    batch_metrics(logits, labels[:, used], mask[own, used], shares[own, used])
+                )
+            own_state = {name: value[:count] for name, value in state.items()}
+            work.optimiser.step(current, gradient, own_state, work.lr)
+        work.weights.index_copy_(0, rows, weights)
+        for name, value in state.items():
+            work.optimiser_state[name].index_copy_(0, rows, value)
+        if work.step_log is not None:
+            work.step_log[torch.from_numpy(batches).to(device)] = torch.cat(logs)
+
+    def _pad(
+        self, work: Work, batches: np.ndarray, lengths: np.ndarray
+    ) -> tuple[Drawn, Tensor, Tensor]:
+        """The records, the mask, and each record's share of its batch's gradient."""
+        places = np.arange(max(1, lengths.max()))
+        mask = places < lengths[:, None]
+        # Padding repeats the first record of the first shard.
+        positions = np.zeros(mask.shape, np.int64)
+        positions[mask] = work.batches.positions[ranges(work.batches.bounds[batches], lengths)]
+        shares = mask.astype(np.float32)
+        if self.records.class_weights is not None:
+            shares *= self.records.class_weights.numpy()[work.held.labels.numpy()[positions]]
+        if not work.noise:
+            shares /= shares.sum(1, keepdims=True)
+        device = self.records.device
+        drawn = work.held.take(positions.ravel(), device)
+        return drawn, torch.from_numpy(mask).to(device), torch.from_numpy(shares).to(device)
+
+    def _inputs(
+        self, batch: Drawn, lengths: np.ndarray, width: int, augment_with: list[np.random.Generator]
     ) -> Tensor:
-        """Each client's Σ_records scale · g, for cross-entropy gradients g, clipped if asked.
+        inputs = batch.inputs(self.records).unflatten(0, (-1, width))
+        for row, (rng, length) in enumerate(zip(augment_with, lengths.tolist(), strict=False)):
+            own = batch.span(row * width, row * width + length)
+            if length:
+                inputs[row, :length] = own.inputs(self.records, rng)
+        return inputs
 
-        A linear layer's per-sample gradient is the outer product d aᵀ of its output gradient and
-        its input, so ‖g‖² = Σ_layers ‖d‖² (‖a‖² + 1), the 1 being the bias's (Goodfellow, 2015).
-        No per-sample gradient is ever formed.
-        """
-        activations = [inputs.mT]
-        for layer in self.layers:
-            activations.append(layer.forward(weights, activations[-1]))
-        delta = activations[-1].softmax(1).scatter_(1, labels[:, None], -1.0, reduce="add")
-        deltas = self._backpropagate(weights, activations, delta.mul_(scale[:, None]))
-        chain = list(zip(self.layers, activations, deltas, strict=False))
-        if clip_as:
-            squares = [(d * d).sum(1) * ((a * a).sum(1) + layer.has_bias) for layer, a, d in chain]
-            factors = clip_as.clip_factors(torch.stack(squares).sum(0).sqrt_())[:, None]
-            for delta in deltas:
-                delta *= factors
-        pieces = []
-        for layer, layer_input, delta in chain:
-            pieces.append(torch.bmm(delta, layer_input.mT).flatten(1))
-            if layer.has_bias:
-                pieces.append(delta.sum(2))
-        return torch.cat(pieces, 1)
 
-    def _backpropagate(
-        self, weights: Tensor, activations: list[Tensor], delta: Tensor
-    ) -> list[Tensor]:
-        deltas = []
-        for layer, output in zip(reversed(self.layers), reversed(activations), strict=False):
-            if layer.activation:
-                delta = layer.activation.backward(delta, output)
-            deltas.append(delta)
-            if layer is not self.layers[0]:
-                delta = torch.bmm(layer.matrix(weights).mT, delta)
-        return deltas[::-1]
+def _dropout(generators: list[torch.Generator], lengths: np.ndarray, width: int) -> Dropout:
+    """Each client draws what `nn.Dropout` would draw for it on a CPU, and nothing for padding."""
+
+    def mask(shape: torch.Size, kept: float) -> Tensor:
+        masks = torch.zeros(len(lengths), width, *shape, device=generators[0].device)
+        for own, generator, length in zip(masks, generators, lengths.tolist(), strict=False):
+            own[:length].bernoulli_(kept, generator=generator)
+        return masks
+
+    return mask
+
+
+def _block_floats(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] // BYTES_PER_FLOAT_ON_DEVICE
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() // BYTES_PER_FLOAT_ON_DEVICE
+    return CACHE_FLOATS

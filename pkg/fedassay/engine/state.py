@@ -27,13 +27,23 @@ class State:
     """`[models, parameters]`: one model under a server, more for regions or gossip."""
     buffers: Tensors = field(default_factory=dict)
     optimiser: Tensors = field(default_factory=dict)
-    attack: Tensors = field(default_factory=dict)
-    observer: Tensors = field(default_factory=dict)
-    defence: Tensors = field(default_factory=dict)
+    """A row for each client. Under MPI, only the rows of a rank's own clients are filled."""
+    activity: Tensors = field(default_factory=dict)
+    """Likewise: `steps` really taken, and where they are logged, `step_log` and `seconds`."""
+    hooks: Tensors = field(default_factory=dict)
+    """The state of each attack, observer and defence, under its name."""
     history: Tensors = field(default_factory=dict)
-    """Test metrics by round, from round 0; `steps` really taken by each client."""
+    """`[evaluations, models]`: test metrics, from round 0."""
     decisions: Tensors = field(default_factory=dict)
     """`[rounds, clients]`: `present`, `excluded`, `nonfinite`, and what the defence logs."""
+
+    def of_hook(self, name: str) -> Tensors:
+        own = sorted(key for key in self.hooks if key.startswith(f"{name}/"))
+        return {key.removeprefix(f"{name}/"): self.hooks[key] for key in own}
+
+    def set_hook(self, name: str, tensors: Tensors) -> None:
+        self.hooks = {k: v for k, v in self.hooks.items() if not k.startswith(f"{name}/")}
+        self.hooks |= {f"{name}/{key}": value for key, value in tensors.items()}
 
 
 _GROUPS = [f.name for f in fields(State) if f.name not in ("round", "weights")]
@@ -45,7 +55,7 @@ def save_checkpoint(state: State, path: Path) -> None:
         tensors |= {f"{group}/{name}": value for name, value in getattr(state, group).items()}
     # safetensors refuses views and shared memory, which a user's state may hold.
     tensors = {
-        name: value.detach().clone(memory_format=torch.contiguous_format)
+        name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, value in tensors.items()
     }
     with atomic(path) as scratch:

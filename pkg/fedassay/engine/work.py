@@ -1,16 +1,46 @@
-"""One round's local training, as both executors receive it."""
+"""One round's local training, as every executor receives it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fedassay.engine.flat import Tensors
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
+from fedassay.engine.records import Records
 from fedassay.engine.sampling import Batches
 from fedassay.randomness import Streams
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Records in the order of training, as the attackers have left them."""
+
+    rows: Tensor
+    labels: Tensor
+    is_stamped: Tensor | None = None
+    stamp: Callable[[Tensor], Tensor] | None = None
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Drawn":
+        is_stamped = None if self.is_stamped is None else change(self.is_stamped)
+        return Drawn(change(self.rows), change(self.labels), is_stamped, self.stamp)
+
+    def take(self, places: np.ndarray, device: torch.device) -> "Drawn":
+        return self.map(lambda values: torch.from_numpy(values.numpy()[places]).to(device))
+
+    def span(self, start: int, end: int) -> "Drawn":
+        return self.map(lambda values: values[start:end])
+
+    def inputs(self, records: Records, augment_with: np.random.Generator | None = None) -> Tensor:
+        inputs = records.fetch(self.rows, augment_with)
+        if self.stamp is None or self.is_stamped is None:
+            return inputs
+        marked = self.is_stamped.view(-1, *[1] * (inputs.dim() - 1))
+        return torch.where(marked, self.stamp(inputs.clone()), inputs)
 
 
 @dataclass(frozen=True)
@@ -25,14 +55,16 @@ class Work:
     optimiser_state: Tensors
     lr: float
     batches: Batches
-    rows: Tensor
-    """The data set's row for each of `batches.positions`."""
-    labels: Tensor
-    """The label for each of `batches.positions`, after any poisoning."""
+    held: Drawn
+    """All shards end to end, on the host. `batches.positions` point into them."""
     streams: Streams
     noise: Noise | None
     """Set for DP-SGD: each step uses (Σ clipped gradients + noise) / `expected_batch`."""
     expected_batch: Tensor
+    seconds: np.ndarray
+    """Receives each client's time."""
+    step_log: Tensor | None = None
+    """`[batches, 2]`: receives each batch's loss and accuracy, from before its step."""
 
     def optimiser_rows(self, rows: slice | Tensor) -> Tensors:
         return {name: value[rows] for name, value in self.optimiser_state.items()}
@@ -40,3 +72,16 @@ class Work:
 
 class Executor(Protocol):
     def train(self, work: Work) -> None: ...
+
+    def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
+        """`[models, classes, records]`, from `[models, parameters]` weights, without dropout."""
+
+
+def batch_metrics(logits: Tensor, labels: Tensor, mask: Tensor, shares: Tensor) -> Tensor:
+    """`[clients, 2]` from `[clients, classes, batch]`: the loss, which weights records by `shares`,
+    and the accuracy over `mask`. An empty batch has neither."""
+    losses = -logits.log_softmax(1).gather(1, labels[:, None])[:, 0]
+    correct = logits.max(1).indices == labels
+    return torch.stack(
+        [(losses * shares).sum(1) / shares.sum(1), (correct * mask).sum(1) / mask.sum(1)], 1
+    )

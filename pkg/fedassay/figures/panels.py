@@ -19,6 +19,8 @@ MOST_PANELS = 24
 MOST_TICKS = 30
 INTERVALS = "Means over seeds, with 95% Student-t intervals."
 
+Kind = Literal["curve", "line", "scatter", "points", "bars"]
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -38,7 +40,7 @@ class Layout:
     x: str
     hue: str | None = None
     facets: Sequence[str] = ()
-    kind: Literal["curve", "line", "scatter", "points", "bars"] = "points"
+    kind: Kind = "points"
     x_label: str | None = None
     log_x: bool = False
 
@@ -54,11 +56,25 @@ def beside(table: pd.DataFrame, keys: Sequence[str], x: str, **options: Any) -> 
 
 def along_sweep(table: pd.DataFrame, keys: Sequence[str]) -> Layout:
     """Put the key with the most values on the x axis, a numeric one if there is any."""
-    x = max(keys, key=lambda key: (is_numeric(table[key]), table[key].nunique()))
-    if not is_numeric(table[x]):
+    keys = [key for key in keys if table[key].nunique() > 1] or keys or ["cell"]
+    x = max(keys, key=lambda key: (_is_scale(table[key]), table[key].nunique()))
+    if not _is_scale(table[x]):
         return beside(table, keys, x)
     log_x = bool(table[x].min() > 0 and table[x].max() >= 10 * table[x].min())
     return beside(table, keys, x, kind="line", log_x=log_x)
+
+
+def over_sweep(table: pd.DataFrame, keys: Sequence[str], hue: str, kind: Kind) -> Layout:
+    """With `hue` given, put the key with the most values on the x axis."""
+    keys = [key for key in keys if table[key].nunique() > 1]
+    if not keys:
+        return Layout(hue, kind=kind, x_label="")
+    x = max(keys, key=lambda key: table[key].nunique())
+    return Layout(x, hue, [key for key in keys if key != x], kind)
+
+
+def _is_scale(column: pd.Series) -> bool:
+    return is_numeric(column) and column.nunique() > 2
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -68,6 +84,7 @@ def is_numeric(column: pd.Series) -> bool:
 def draw_panels(
     table: pd.DataFrame, metrics: Sequence[Metric], layout: Layout, also_by: Sequence[str] = ()
 ) -> tuple[Figure, pd.DataFrame]:
+    metrics = [m for m in metrics if table[m.column].notna().any()] or metrics[:1]
     by = [*layout.facets, *filter(None, [layout.hue]), layout.x, *also_by]
     summary = pd.concat(_summary(table, m, by).assign(metric=m.column) for m in metrics)
     summary = summary[[*by, "metric", "value", "low", "high", "seeds"]]
@@ -133,7 +150,9 @@ def _facets(table: pd.DataFrame, facets: Sequence[str]) -> Iterator[tuple[list[s
 
 
 def shown(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value).removeprefix("name=")
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value).removeprefix("name=").replace("epsilon=", "ε=")
 
 
 def _summary(table: pd.DataFrame, metric: Metric, by: list[str]) -> pd.DataFrame:

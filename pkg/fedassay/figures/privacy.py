@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import pandas as pd
+
 from fedassay.analysis.comparisons import ALLOCATION, against_uniform
 from fedassay.analysis.results import Results
 from fedassay.figures.heatmap import draw_heatmaps
@@ -14,6 +16,7 @@ from fedassay.figures.panels import (
     beside,
     draw_panels,
     is_numeric,
+    over_sweep,
 )
 from fedassay.figures.style import Drawn
 
@@ -95,3 +98,21 @@ def allocation_effect(results: Results) -> Drawn:
         f"seed. {INTERVALS}"
     )
     return Drawn(*draw_panels(table, [metric], along_sweep(table, keys)), caption)
+
+
+def audit(results: Results) -> Drawn:
+    runs = results.table("runs").dropna(subset="audit_epsilon")
+    bounds = {"upper, by the accountant": "audited_claim", "lower, by the audit": "audit_epsilon"}
+    table = pd.concat(
+        runs.assign(bound=name, claim=runs[column]) for name, column in bounds.items()
+    )
+    caption = (
+        "Two bounds on the least private client's ε. The lower one holds with "
+        f"{runs['audit_confidence'].iloc[0]:.1%} confidence in each run. Above the upper one, it "
+        f"would show a fault in the training code; below, it proves no privacy. {INTERVALS}"
+    )
+    metric, layout = (
+        Metric("claim", "ε", limits=(0, math.inf)),
+        over_sweep(table, results.varied, "bound", "bars"),
+    )
+    return Drawn(*draw_panels(table, [metric], layout), caption)

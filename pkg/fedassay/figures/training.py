@@ -1,8 +1,10 @@
 """How the federation learns, whom its defence excludes, and which sites gain."""
 
 import numpy as np
+import pandas as pd
 
 from fedassay.analysis.results import Results
+from fedassay.analysis.summary import less_reference
 from fedassay.figures.panels import INTERVALS, Layout, Metric, along_sweep, beside, draw_panels
 from fedassay.figures.style import Drawn
 
@@ -17,43 +19,57 @@ SITE_INTERVALS = (
 )
 
 
+def headline(results: Results) -> Metric:
+    return Metric(results.metric, f"Test {SITE_METRICS[results.metric]}", limits=SHARE)
+
+
+def round_axis(rounds: pd.DataFrame) -> str:
+    return "epoch" if "epoch" in rounds and rounds["epoch"].notna().all() else "round"
+
+
 def accuracy(results: Results) -> Drawn:
-    return _curves(results, ACCURACY, "Accuracy")
+    return _curves(results, headline(results))
 
 
 def loss(results: Results) -> Drawn:
-    return _curves(results, LOSS, "Cross-entropy")
+    return _curves(results, LOSS)
 
 
-def _curves(results: Results, metric: Metric, name: str) -> Drawn:
+def _curves(results: Results, metric: Metric) -> Drawn:
     table = results.table("rounds")
-    layout = beside(table, results.varied, "round", kind="curve", x_label="Round")
-    caption = f"{name} on the pooled test set after each round. {INTERVALS}"
+    x = round_axis(table)
+    layout = beside(table, results.varied, x, kind="curve", x_label=x.capitalize())
+    caption = f"{metric.label} on the pooled test set after each {x}. {INTERVALS}"
     return Drawn(*draw_panels(table, [metric], layout), caption)
 
 
 def final_accuracy(results: Results) -> Drawn:
-    table = results.table("runs")
-    caption = f"Accuracy on the pooled test set after the last round. {INTERVALS}"
-    return Drawn(*draw_panels(table, [ACCURACY], along_sweep(table, results.varied)), caption)
+    table, metric = results.table("runs"), headline(results)
+    caption = f"{metric.label} on the pooled test set after the last round. {INTERVALS}"
+    return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)
 
 
-def exclusions(results: Results) -> Drawn:
-    table = results.table("decisions")
-    excluded = (table["excluded"] | table["nonfinite"]).astype(float)
-    table["attackers"] = excluded.where(table["attacker"])
-    table["honest"] = excluded.where(~table["attacker"])
-    metrics = [
-        Metric(column, f"Share of {who} excluded", limits=SHARE)
-        for column, who in (("attackers", "attackers"), ("honest", "honest clients"))
-        if table[column].notna().any()
+def protection_cost(results: Results) -> Drawn:
+    runs, metric = results.table("runs"), headline(results)
+    protections = [k for k in results.varied if k.startswith(("privacy", "defence", "incentives"))]
+    is_bare = [
+        all(
+            cell["settings"].get(section) in (None, {"name": "mean", "steps": []})
+            for section in {key.partition(".")[0] for key in protections}
+        )
+        for cell in results.study["cells"]
     ]
-    layout = beside(table, results.varied, "round", kind="curve", x_label="Round")
+    bare = runs[[is_bare[cell] for cell in runs["cell"]]]
+    others = [key for key in results.varied if key not in protections]
+    table = less_reference(runs, bare, metric.column, others)
+    table["difference"] *= 100
     caption = (
-        "Who is left out of each round's average. A perfect defence excludes every attacker and "
-        f"no honest client. {INTERVALS}"
+        f"{metric.label}, less that of the same federation and seed without the swept "
+        "protections. Below zero a protection costs accuracy; above, it saves more from the attack "
+        f"than it costs. {INTERVALS}"
     )
-    return Drawn(*draw_panels(table, metrics, layout), caption)
+    change = Metric("difference", "Points over no protection", reference=0)
+    return Drawn(*draw_panels(table, [change], along_sweep(table, results.varied)), caption)
 
 
 def sites(results: Results) -> Drawn:

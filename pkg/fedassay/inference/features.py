@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from fedassay.data.names import fold
-from fedassay.errors import FedassayError, suggest
+from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
 from fedassay.study.sections.privacy import Inference
 
@@ -75,15 +74,3 @@ class Observations:
             "A2_full": [self.parameters, *structure],
         }
         return np.hstack(parts[channel], dtype=float)
-
-
-def sensitive_index(sensitive: int | str, class_names: Sequence[str]) -> int:
-    """A class by name or, failing that, by number from 0."""
-    names = [fold(name) for name in class_names]
-    if fold(str(sensitive)) in names:
-        return names.index(fold(str(sensitive)))
-    if isinstance(sensitive, int) and sensitive < len(names):
-        return sensitive
-    raise FedassayError(
-        f"inference.sensitive_class: '{sensitive}' is no class. {suggest(sensitive, class_names)}"
-    )

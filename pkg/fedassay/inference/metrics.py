@@ -1,7 +1,6 @@
 """How well an attacker's guesses p̂ match the clients' shares p, within one run."""
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 
 def attack_metrics(share: np.ndarray, guess: np.ndarray) -> dict[str, float]:
@@ -16,10 +15,19 @@ def attack_metrics(share: np.ndarray, guess: np.ndarray) -> dict[str, float]:
     return {
         "lift": float(share.var()) - loss,
         "calibration_loss": loss,
-        "auroc": float(roc_auc_score(majority, guess)) if 0 < majority.mean() < 1 else np.nan,
+        "auroc": auroc(guess[majority], guess[~majority]),
         "top_k": float(_in_top(share, k) @ _in_top(guess, k)) / k,
         "variance": float(share.var()),
     }
+
+
+def auroc(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """The chance that a positive scores above a negative, a tie counting half."""
+    if not (len(positives) and len(negatives)):
+        return np.nan
+    ordered = np.sort(negatives)
+    ranks = ordered.searchsorted(positives, "left") + ordered.searchsorted(positives, "right")
+    return float(ranks.mean() / (2 * len(negatives)))
 
 
 def _in_top(values: np.ndarray, k: int) -> np.ndarray:

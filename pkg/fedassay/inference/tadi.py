@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fedassay.files import atomic
-from fedassay.inference.features import Observations, sensitive_index
+from fedassay.inference.features import Observations
 from fedassay.runs.record import load_record
+from fedassay.study.classes import class_index
 from fedassay.study.sections.privacy import Inference
 
 
@@ -15,7 +16,7 @@ def read_observations(
     runs: Sequence[tuple[Path, int]], inference: Inference, class_names: Sequence[str]
 ) -> Observations:
     """`runs` gives each run's record and seed."""
-    sensitive = sensitive_index(inference.sensitive_class, class_names)
+    sensitive = class_index("inference.sensitive_class", inference.sensitive_class, class_names)
     return Observations.join(
         [
             Observations.of_run(load_record(path)["observed"], sensitive, inference, number, seed)

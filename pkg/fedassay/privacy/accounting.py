@@ -1,6 +1,7 @@
 """(ε, δ) of the Poisson-subsampled Gaussian mechanism, and the noise that meets a target ε."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
 
@@ -15,7 +16,7 @@ MULTIPLIER_RANGE = (1e-3, 1e6)
 COARSEST_GRID = 500.0
 """dp-accounting takes exp() of the grid's spacing."""
 MOST_GRID_POINTS = 100_000
-GRID_POINTS_PER_SHARE = 150
+GRID_POINTS_PER_SHARE = 400
 """How many grid points span ε/√steps. The excess over the true ε is then a few parts in 1,000."""
 
 
@@ -55,9 +56,10 @@ def epsilon(multiplier: float, mechanism: Mechanism) -> float:
         step = privacy_loss_distribution.from_gaussian_mechanism(
             sigma, sampling_prob=mechanism.rate, value_discretization_interval=spacing
         )
-        bound = estimate = min(
-            bound, float(step.self_compose(steps).get_epsilon_for_delta(mechanism.delta))
-        )
+        # Near ε = 720, exp() overflows inside dp-accounting, which then answers infinity.
+        with np.errstate(over="ignore"):
+            found = step.self_compose(steps).get_epsilon_for_delta(mechanism.delta)
+        bound = estimate = min(bound, float(found))
 
 
 def _rough_epsilon(sigma: float, mechanism: Mechanism) -> float:
@@ -67,23 +69,31 @@ def _rough_epsilon(sigma: float, mechanism: Mechanism) -> float:
     return mu**2 / 2 + 4 * mu
 
 
+@cache
 def epsilon_rdp(multiplier: float, mechanism: Mechanism) -> float:
-    """The looser Rényi bound at Opacus's default orders, which papers quote."""
+    """The looser Rényi bound at the best of Opacus's default orders, which papers quote."""
+    from opacus.accountants import RDPAccountant
+
+    orders = RDPAccountant.DEFAULT_ALPHAS
+
+    def at(place: int) -> float:
+        order = orders[place]
+        per_step = _renyi_divergence(multiplier / mechanism.sensitivity, mechanism.rate, order)
+        # Balle et al. (2020), Theorem 21.
+        slack = math.log1p(-1 / order) - math.log(mechanism.delta * order) / (order - 1)
+        return mechanism.steps * per_step + slack
+
     if mechanism.steps == 0:
         return 0.0
-    orders, per_step = _renyi_divergences(multiplier / mechanism.sensitivity, mechanism.rate)
-    # Balle et al. (2020), Theorem 21.
-    slack = np.log1p(-1 / orders) - np.log(mechanism.delta * orders) / (orders - 1)
-    return max(0.0, float(np.nanmin(mechanism.steps * per_step + slack)))
+    # The bound falls and then rises, so bisection needs a tenth of the orders.
+    return max(0.0, at(bisect_left(range(len(orders) - 1), True, key=lambda n: at(n + 1) >= at(n))))
 
 
 @cache
-def _renyi_divergences(sigma: float, rate: float) -> tuple[np.ndarray, np.ndarray]:
-    from opacus.accountants import RDPAccountant
+def _renyi_divergence(sigma: float, rate: float, order: float) -> float:
     from opacus.accountants.analysis.rdp import compute_rdp
 
-    orders = RDPAccountant.DEFAULT_ALPHAS
-    return np.array(orders), compute_rdp(q=rate, noise_multiplier=sigma, steps=1, orders=orders)
+    return float(compute_rdp(q=rate, noise_multiplier=sigma, steps=1, orders=[order])[0])
 
 
 @cache

@@ -2,64 +2,66 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 
-from fedassay.attacks.labels import label_flip
 from fedassay.data.augment import augment
 from fedassay.data.dataset import Dataset
-from fedassay.defences.oracle import oracle
-from fedassay.defences.pid import pid
+from fedassay.data.raw import stratified_choice
 from fedassay.engine.aggregate import Mixing
 from fedassay.engine.federation import Federation
-from fedassay.engine.hooks import Attack, Defence
+from fedassay.engine.hooks import Observer
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.records import Records
 from fedassay.engine.sampling import Sampling
-from fedassay.errors import FedassayError
+from fedassay.incentives.evidence import watch
 from fedassay.inference.observer import observe
 from fedassay.models.build import build_model
-from fedassay.plugins import Plugin, is_plugin
 from fedassay.randomness import Streams
+from fedassay.runs import threats
 from fedassay.runs.cohort import Cohort
+from fedassay.runs.machine import Machine
 from fedassay.topology.graphs import metropolis_weights
 
 
-def assemble(cohort: Cohort, noise: Noise | None = None, weights: Path | None = None) -> Federation:
-    """`weights` is the folder of a pretrained model, where the study's model starts from one."""
+def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federation:
     settings, phase, shards = cohort.settings, cohort.phase, cohort.shards
-    training, streams = settings.training, Streams(phase.seed)
+    training, streams, schedule = settings.training, Streams(phase.seed), cohort.schedule
     records = as_records(cohort.dataset, settings.data.augment)
-    model = build_model(settings.model, records, streams.integer("model"), cohort.folder, weights)
-    is_sgd = training.optimizer == "sgd"
+    seed = streams.integer("model")
+    model = build_model(settings.model, records, seed, cohort.folder, cohort.pretrained)
+    if training.class_weights == "complement":
+        counts = records.labels[cohort.dataset.train_rows].bincount(minlength=records.classes)
+        records = replace(records, class_weights=1 - counts / counts.sum())
+    rates = learning_rates(
+        training.initial_lr,
+        training.length,
+        training.schedule,
+        training.milestones or (),
+        training.gamma,
+    )
     plain = Federation(
         model=model,
-        records=records,
+        records=records.to(machine.device),
         shards=shards.train,
         sizes=shards.declared,
         test_rows=cohort.dataset.test_rows,
         sampling=replace(cohort.sampling, poisson=False),
         optimiser=Optimiser(
             training.optimizer,
-            training.momentum if is_sgd else 0.0,
+            training.momentum if training.optimizer == "sgd" else 0.0,
             training.weight_decay,
             keep_state=training.optimizer_state == "keep",
         ),
-        learning_rates=learning_rates(
-            training.initial_lr,
-            training.rounds,
-            training.schedule,
-            training.milestones or (),
-            training.gamma,
-        ),
+        learning_rates=[rates[period] for period in schedule.periods],
         streams=streams,
         mixing=_mixing(cohort),
-        evaluate_every=training.rounds if phase.kind == "shadow" else training.evaluate_every,
+        evaluated=[] if phase.kind == "shadow" else schedule.evaluated,
         allow_stacked=training.executor == "auto",
+        world=machine.world,
     )
     if settings.server.pretrain_epochs:
         _pretrain(model, plain, shards.clean, settings.server.pretrain_epochs)
@@ -67,16 +69,36 @@ def assemble(cohort: Cohort, noise: Noise | None = None, weights: Path | None = 
         # With local_steps, as many steps as all clients take together.
         steps = training.local_steps and training.local_steps * cohort.count
         return _central(plain, np.concatenate(shards.train), plain.sampling.local_epochs, steps)
+    is_settled = bool(settings.incentives) and phase.kind != "shadow"
     return replace(
         plain,
         sampling=cohort.sampling,
         noise=noise,
-        attack=_attack(cohort),
-        attackers=cohort.attackers.tolist(),
-        observer=partial(observe, classes=records.classes) if phase.observed else None,
-        defence=_defence(cohort),
+        behaviours=threats.behaviours(cohort),
+        observers=_observers(cohort),
+        defence=threats.defence(cohort),
+        clean_rows=shards.clean,
         clients_per_round=training.clients_per_round,
+        test_folds=_test_folds(cohort.dataset) if is_settled else None,
+        logs_steps=is_settled,
     )
+
+
+def _observers(cohort: Cohort) -> dict[str, Observer]:
+    observers: dict[str, Observer] = {}
+    if cohort.phase.observed:
+        observers["tadi"] = partial(observe, classes=cohort.dataset.classes)
+    if cohort.settings.watches_riders:
+        observers["work"] = watch
+    return observers
+
+
+def _test_folds(dataset: Dataset) -> np.ndarray:
+    """Two halves with the same class mix, between which no patient is divided."""
+    labels, patients = dataset.labels[dataset.test_rows], dataset.patients[dataset.test_rows]
+    _, first, patient_of_row = np.unique(patients, return_index=True, return_inverse=True)
+    chosen = stratified_choice(labels[first], len(first) / 2, Streams(0).generator("folds"))
+    return chosen[patient_of_row].astype(np.int64)
 
 
 def as_records(dataset: Dataset, augmentations: list[str]) -> Records:
@@ -105,7 +127,8 @@ def _central(like: Federation, rows: np.ndarray, epochs: int, steps: int | None)
 
 
 def _pretrain(model: nn.Module, like: Federation, rows: np.ndarray, epochs: int) -> None:
-    server = replace(_central(like, rows, epochs, None), learning_rates=like.learning_rates[:1])
+    server = _central(like, rows, epochs, None)
+    server = replace(server, learning_rates=like.learning_rates[:1], evaluated=[])
     state = server.run()
     server.flat.load(state.weights, state.buffers, 0)
     model.load_state_dict(server.flat.module.state_dict())
@@ -121,30 +144,3 @@ def _mixing(cohort: Cohort) -> Mixing:
         totals = np.bincount(cohort.regions, cohort.shards.declared)
         return Mixing(cohort.regions, np.tile(totals / totals.sum(), (len(totals), 1)))
     return Mixing(np.zeros(cohort.count, np.int64))
-
-
-def _attack(cohort: Cohort) -> Attack:
-    attack = cohort.settings.attack
-    if attack is None:
-        return Attack()
-    if not is_plugin(attack.name):
-        return label_flip(attack.fraction)
-    built = Plugin.find(attack.name, cohort.folder).load(attack.options)()
-    if not isinstance(built, Attack):
-        raise FedassayError(
-            f"attack.name: {attack.name} returned a {type(built).__name__}. Return an Attack from "
-            "fedassay.engine.hooks."
-        )
-    return built
-
-
-def _defence(cohort: Cohort) -> Defence | None:
-    defence = cohort.settings.defence
-    match defence.name:
-        case "mean":
-            return None
-        case "oracle":
-            return partial(oracle, attackers=cohort.attackers.tolist())
-        case "pid":
-            return partial(pid, **{k: v for k, v in defence.resolved().items() if k != "name"})
-    return Plugin.find(defence.name, cohort.folder).load(defence.options, "updates", "context")

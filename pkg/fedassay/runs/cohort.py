@@ -10,6 +10,7 @@ import numpy as np
 from fedassay.data.dataset import Dataset
 from fedassay.data.shards import Shards
 from fedassay.engine.sampling import Sampling
+from fedassay.runs.schedule import Schedule
 from fedassay.runs.sharding import attackers, free_riders
 from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
@@ -23,6 +24,8 @@ class Cohort:
     shards: Shards
     folder: Path
     """Where the study's relative paths start."""
+    pretrained: Path | None = None
+    """The folder of the weights from which the model starts."""
 
     @property
     def settings(self) -> Settings:
@@ -58,6 +61,11 @@ class Cohort:
         return degrees(self.graph)
 
     @cached_property
+    def schedule(self) -> Schedule:
+        training = self.settings.training
+        return Schedule.of(training, -(-int(self.shards.sizes.max()) // training.batch_size))
+
+    @cached_property
     def sampling(self) -> Sampling:
         training, privacy = self.settings.training, self.settings.privacy
         return Sampling(
@@ -66,4 +74,5 @@ class Cohort:
             training.local_epochs or 1,
             training.local_steps,
             poisson=privacy is not None and privacy.level == "record",
+            ends=self.schedule.ends,
         )

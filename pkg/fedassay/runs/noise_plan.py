@@ -24,8 +24,10 @@ class NoisePlan:
     @cached_property
     def planned_steps(self) -> np.ndarray:
         """Noisy releases by a client that takes part in every round."""
-        per_round = self.cohort.sampling.steps_per_round if self.privacy.level == "record" else 1
-        return np.full(self.cohort.count, self.cohort.settings.training.rounds) * per_round
+        rounds = self.cohort.schedule.rounds
+        if self.privacy.level == "record":
+            return self.cohort.sampling.steps_after(rounds)
+        return np.full(self.cohort.count, rounds)
 
     @cached_property
     def multipliers(self) -> np.ndarray:
@@ -130,14 +132,14 @@ class NoisePlan:
     def _fulcrum(self) -> fulcrum.Allocation | None:
         if self._leverage is None or not self.privacy.budget:
             return None
-        training = self.cohort.settings.training
-        a = fulcrum.mechanism_term(training.rounds, self.privacy.clip, training.batch_size)
+        rounds, batch_size = self.cohort.schedule.rounds, self.cohort.sampling.batch_size
+        a = fulcrum.mechanism_term(rounds, self.privacy.clip, batch_size)
         return fulcrum.allocate(self._leverage, a, self.privacy.budget)
 
     @cached_property
     def _regions(self) -> Regions:
         cohort = self.cohort
-        return Regions(cohort.shards.declared, cohort.regions, cohort.settings.training.rounds)
+        return Regions(cohort.shards.declared, cohort.regions, cohort.schedule.rounds)
 
     @cached_property
     def _floors(self) -> np.ndarray:

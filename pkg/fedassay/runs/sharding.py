@@ -9,11 +9,11 @@ from fedassay.data.dataset import Dataset
 from fedassay.data.raw import stratified_choice
 from fedassay.data.shards import Shards
 from fedassay.errors import FedassayError, listed
-from fedassay.incentives.fact import optimal_contribution
+from fedassay.incentives.agents import Agents, shrink
 from fedassay.randomness import Streams
 from fedassay.study.keys import Conflict
 from fedassay.study.phases import Phase
-from fedassay.study.settings import DEFAULT_CLIENTS, Settings
+from fedassay.study.settings import Settings
 
 SHADOW_ALPHAS = (0.1, 0.3, 1.0, 3.0)
 SMALLEST_SILO = 16
@@ -24,7 +24,7 @@ def shard(phase: Phase, dataset: Dataset) -> Shards:
     if settings.data.augment and dataset.inputs.ndim != 4:
         raise FedassayError("data.augment: applies to images, and these are features. Remove it.")
     by_site = _is_by_site(settings, dataset)
-    count = len(dataset.info.site_names) if by_site else settings.clients.count or DEFAULT_CLIENTS
+    count = len(dataset.info.site_names) if by_site else settings.dealt_count
     try:
         settings.check_client_count(count)
     except Conflict as conflict:
@@ -32,16 +32,14 @@ def shard(phase: Phase, dataset: Dataset) -> Shards:
     clean, pool = _withhold(settings, dataset, count, streams.generator("clean"))
     rng = streams.generator("partition")
     if by_site:
-        names, (train, test) = dataset.info.site_names, _by_site(settings, dataset, pool, rng)
+        names, (train, test) = dataset.info.site_names, _by_site(phase, dataset, pool, rng)
     else:
         names = [str(client) for client in range(count)]
         train, test = _by_partition(phase, dataset, pool, count, rng)
     declared = np.array([len(rows) for rows in train])
-    for rider in free_riders(settings, count):
-        assert settings.free_riders
-        train[rider] = train[rider][
-            : max(1, int(settings.free_riders.share * declared[rider] + 1e-9))
-        ]
+    if (riders := settings.free_riders) and riders.name == "less_data":
+        for rider in free_riders(settings, count):
+            train[rider] = train[rider][: max(1, int(riders.share * declared[rider] + 1e-9))]
     shards = Shards(names, train, test, declared, clean)
     return _shadow(shards, dataset, by_site, streams) if phase.kind == "shadow" else shards
 
@@ -86,7 +84,7 @@ def _withhold(
 
 
 def _by_site(
-    settings: Settings, dataset: Dataset, pool: np.ndarray, rng: np.random.Generator
+    phase: Phase, dataset: Dataset, pool: np.ndarray, rng: np.random.Generator
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     names = dataset.info.site_names
 
@@ -101,9 +99,10 @@ def _by_site(
             f"data.site: no training record is left at {listed(empty)}. Correct the name if it is "
             "misspelt, or add or remove its rows."
         )
-    if settings.incentives:
-        wanted = optimal_contribution(settings.incentives.cost, settings.incentives.k)
-        train = [rows[:wanted] for rows in train]
+    if fact := phase.settings.incentives:
+        # A site cannot lend records to another, so each is capped by what it holds.
+        demand = Agents.of(fact, names, phase.seed).demand
+        train = [rows[:wanted] for rows, wanted in zip(train, demand, strict=True)]
     return train, group(dataset.test_rows)
 
 
@@ -123,7 +122,7 @@ def _class_counts(
                 "records. Use fewer clients, or more data."
             )
         return counts
-    sizes = _sizes(phase.settings, len(labels), count, rng)
+    sizes = _sizes(phase, len(labels), count, rng)
     if clients.partition == "regional":
         return partition.regional(totals, sizes, phase.settings.topology.region_of(count), rng)
     if clients.partition != "dirichlet":
@@ -133,11 +132,11 @@ def _class_counts(
     return partition.dirichlet(totals, count, clients.alpha, clients.min_size, rng)
 
 
-def _sizes(settings: Settings, available: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    clients = settings.clients
-    if settings.incentives:
-        wanted = optimal_contribution(settings.incentives.cost, settings.incentives.k)
-        return np.full(count, min(wanted, available // count))
+def _sizes(phase: Phase, available: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    clients = phase.settings.clients
+    if fact := phase.settings.incentives:
+        names = [str(client) for client in range(count)]
+        return shrink(Agents.of(fact, names, phase.seed).demand, available)
     if not clients.size:
         return available // count + (np.arange(count) < available % count)
     sizes = np.full(count, clients.size)

@@ -13,6 +13,7 @@ PLUGIN = "file.py:function"
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Natural = Annotated[int, Field(ge=0, le=2**32 - 1)]
 Positive = Annotated[float, Field(gt=0)]
+ClassName = Natural | str
 Options = dict[str, Any]
 Share = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, Field(min_length=1, strict=False, coerce_numbers_to_str=True)]

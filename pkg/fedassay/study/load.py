@@ -11,7 +11,8 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from fedassay.errors import FedassayError
 from fedassay.files import check_format
 from fedassay.plugins import Plugin
-from fedassay.study.keys import Conflict, Count, Natural, Section, Text
+from fedassay.study.claims import Claim
+from fedassay.study.keys import Conflict, Count, Natural, Section, Text, one_of
 from fedassay.study.messages import dotted_keys, explain
 from fedassay.study.sections.training import Resources
 from fedassay.study.settings import Settings
@@ -27,11 +28,23 @@ class Header(Section):
     """The keys of a study that no sweep can vary."""
 
     version: Count = STUDY_FORMAT
-    name: Text
+    """The version of the study format."""
+    name: Text | None = None
+    """Names the folders of results and figures. By default the file's stem."""
     title: Text | None = None
+    """The report's heading."""
     sweep: dict[str, Any] = {}
+    """Dotted keys or whole sections, each with a list of values. All combinations run."""
     seeds: Annotated[list[Natural], Field(min_length=1)] = [0, 1, 2, 3, 4]
+    """Every setting runs on each of these, so comparisons are paired."""
+    metric: Annotated[str, one_of("accuracy", "balanced_accuracy")] = "accuracy"
+    """What the figures show as accuracy."""
+    figures: list[str] = []
+    """Draw only these. By default, all that apply."""
+    claims: list[Claim] = []
+    """Claims to judge."""
     resources: Resources = Resources()
+    """What each training job asks for."""
 
     @field_validator("name")
     @classmethod
@@ -70,10 +83,21 @@ def load_study(file: Path | str) -> Study:
         _check_idle_keys(cells)
         _check_shadows(cells, header.seeds)
         _check_files(cells, file.parent)
+        for claim in header.claims:
+            claim.check([cell.swept for cell in cells])
     except Conflict as conflict:
         raise FedassayError(f"{file}: {conflict.key}: {conflict}") from None
+    name = header.name or file.stem
     return Study(
-        header.name, header.title or header.name, file, cells, header.seeds, header.resources
+        name=name,
+        title=header.title or name,
+        file=file,
+        cells=cells,
+        seeds=header.seeds,
+        resources=header.resources,
+        metric=header.metric,
+        figures=header.figures,
+        claims=header.claims,
     )
 
 

@@ -51,7 +51,7 @@ def explain(error: ValidationError, valid_keys: Sequence[str]) -> tuple[str, str
     finding = min(
         error.errors(), key=lambda e: (e["type"] != "extra_forbidden", e["type"] in _WANTED)
     )
-    parts = [str(part) for part in finding["loc"]]
+    parts = [str(part) for n, part in enumerate(finding["loc"]) if n == 0 or isinstance(part, str)]
     if finding["type"] == "extra_forbidden":
         return ".".join(parts), unknown_key(".".join(parts), valid_keys)
     cause = finding.get("ctx", {}).get("error")

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from fedassay.files import digest
+from fedassay.study.sections.training import Training
 from fedassay.study.settings import Settings
 from fedassay.study.sweep import expand
 
@@ -45,11 +46,22 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     }
     # Baselines never leave their owner, so they train on clean labels and without noise.
     own = {key: resolved[key] for key in (*_SHARDS, "model") if key in resolved}
-    own["training"] = resolved["training"] | {"optimizer_state": "keep"}
-    own["training"].pop("clients_per_round", None)
+    if settings.free_riders and (
+        settings.free_riders.name != "less_data" or not settings.free_riders.clients
+    ):
+        del own["free_riders"]
     for kind in sorted({*settings.baselines, *(["alone"] if settings.incentives else [])}):
-        phases[kind] = Phase(kind, own, seed, keeps_predictions=compared)
+        local = settings.incentives and kind == "alone" and settings.incentives.local_training
+        own["training"] = _unbroken(local or settings.training)
+        phases[kind] = Phase(kind, dict(own), seed, keeps_predictions=compared)
     return phases
+
+
+def _unbroken(training: Training) -> dict[str, Any]:
+    """Training that no averaging interrupts, and in which everyone runs epochs of their own."""
+    resolved = training.resolved() | {"optimizer_state": "keep", "rounds": training.length}
+    dropped = ("clients_per_round", "epochs", *["local_steps"] * bool(training.epochs))
+    return {key: value for key, value in resolved.items() if key not in dropped}
 
 
 def shadow_phases(settings: Settings) -> list[Phase]:

@@ -5,14 +5,13 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from fedassay.incentives.fact import optimal_contribution
 from fedassay.plugins import is_plugin
 from fedassay.study.keys import Conflict, Section, one_of
 from fedassay.study.sections.data import WITHOUT_SITES, Data
 from fedassay.study.sections.federation import Clients, Server, Topology
 from fedassay.study.sections.incentives import FreeRiders, Incentives
 from fedassay.study.sections.model import BATCH_NORM_MODELS, Model
-from fedassay.study.sections.poisoning import Attack, Defence
+from fedassay.study.sections.poisoning import DATA_ATTACKS, NEED_CLEAN_SET, Attack, Defence
 from fedassay.study.sections.privacy import Inference, Privacy
 from fedassay.study.sections.training import Training
 
@@ -54,11 +53,31 @@ class Settings(Section):
         partition = self.clients.partition
         if partition == "site" or (partition is None and not self._lacks_sites):
             return self.clients.count
-        return self.clients.count or DEFAULT_CLIENTS
+        return self.dealt_count
+
+    @property
+    def tolerated(self) -> int:
+        """f, for a defence that must be told how many attackers to expect."""
+        if self.defence.tolerate is not None:
+            return self.defence.tolerate
+        return self.attack.clients if self.attack else 0
 
     def check_client_count(self, count: int) -> None:
         for conflict in self._count_conflicts(count):
             raise conflict
+
+    @property
+    def watches_riders(self) -> bool:
+        """Whether a server looks for clients who send no real update."""
+        riders, has_server = self.free_riders, self.topology.mixing != "gossip"
+        return bool(riders and riders.clients and riders.name != "less_data" and has_server)
+
+    @property
+    def dealt_count(self) -> int:
+        """The number of clients where the records are dealt, not held by sites."""
+        costs = self.incentives and self.incentives.cost
+        listed = len(costs) if isinstance(costs, list | dict) else None
+        return self.clients.count or listed or DEFAULT_CLIENTS
 
     @property
     def _lacks_sites(self) -> bool:
@@ -72,7 +91,7 @@ class Settings(Section):
                 "these data have no sites. Use iid or dirichlet, or name a table's column in "
                 "data.site.",
             )
-        if self.topology.mixing == "gossip" and self.defence.name != "mean":
+        if self.topology.mixing == "gossip" and not self.defence.is_fedavg:
             yield Conflict(
                 "defence.name",
                 "a defence runs on a server, and gossip has none. Remove the defence, or use "
@@ -102,11 +121,31 @@ class Settings(Section):
                 "FACT sets each shard's size. Remove clients.size, and use clients.partition: iid, "
                 "dirichlet or site.",
             )
-        if self.incentives and optimal_contribution(self.incentives.cost, self.incentives.k) < 1:
+        if self.privacy and self.training.class_weights != "equal":
             yield Conflict(
-                "incentives.cost",
-                "at this cost an agent contributes m* = √(k / 2·cost) = 0 records. "
-                f"Lower it to {self.incentives.k / 2:g} or less.",
+                "training.class_weights",
+                "come from the clients' labels, and no noise covers them. Remove them or privacy.",
+            )
+        if not self.server.clean_samples and self.defence.name in NEED_CLEAN_SET:
+            yield Conflict(
+                "defence.name",
+                f"{self.defence.name} tests updates on the server's own records. Give it some, "
+                "such as server: {clean_samples: 140}.",
+            )
+        if not self.server.clean_samples and self.attack and self.attack.name == "evade":
+            yield Conflict(
+                "attack.name", "evade hides from the server's records. Set server.clean_samples."
+            )
+        local = self.incentives and self.incentives.local_training
+        if local and (local.length, local.evaluate_every, local.class_weights) != (
+            self.training.length,
+            self.training.evaluate_every,
+            self.training.class_weights,
+        ):
+            yield Conflict(
+                "incentives.local_training",
+                "is compared with training. Give both the same length, evaluate_every and "
+                "class_weights.",
             )
 
     def _graph_conflicts(self) -> Iterator[Conflict]:
@@ -130,12 +169,12 @@ class Settings(Section):
     def _secure_aggregation_conflicts(self) -> Iterator[Conflict]:
         """A region's sum hides a silo only while all its members' noise is in it."""
         breaking = {
-            "defence": self.defence.name != "mean",
+            "defence": not self.defence.is_fedavg,
             "topology.mixing": self.topology.mixing == "gossip",
             "training.clients_per_round": self.training.clients_per_round,
             "free_riders": self.free_riders and self.free_riders.clients,
             "inference": self.inference,
-            "attack": self.attack and self.attack.name != "label_flip",
+            "attack": self.attack and self.attack.name not in DATA_ATTACKS,
         }
         for key, is_used in breaking.items():
             if is_used:
@@ -176,6 +215,20 @@ class Settings(Section):
             yield Conflict(
                 "privacy.noise_multiplier",
                 f"lists {len(multipliers)} values for {count} clients. Give one each, or a number.",
+            )
+        costs = self.incentives and self.incentives.cost
+        if isinstance(costs, list) and len(costs) != count:
+            yield Conflict(
+                "incentives.cost",
+                f"lists {len(costs)} costs for {count} clients. Give one each, or a number.",
+            )
+        present = self.training.clients_per_round or count
+        most = (present - 1) // 2 if self.defence.name == "trimmed_mean" else present - 3
+        if self.defence.counts_attackers and self.tolerated > max(0, most):
+            yield Conflict(
+                "defence.tolerate",
+                f"among {present} clients a round, {self.defence.name} is not defined for "
+                f"{self.tolerated} attackers. Set it to {max(0, most)} or fewer.",
             )
         for key in ("incentives", "inference"):
             if getattr(self, key) and count < 3:

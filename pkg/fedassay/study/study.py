@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedassay.files import digest
+from fedassay.study.claims import Claim
 from fedassay.study.sections.training import Resources
 from fedassay.study.settings import Settings
 
@@ -30,6 +31,9 @@ class Study:
     cells: list[Cell]
     seeds: list[int]
     resources: Resources
+    metric: str
+    figures: list[str]
+    claims: list[Claim]
 
     @property
     def folder(self) -> Path:

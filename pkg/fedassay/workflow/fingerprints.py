@@ -24,6 +24,10 @@ def fingerprint(path: Path) -> str:
     return digest([[str(file.relative_to(path)) for file in files], marks])
 
 
+def templates_digest() -> str:
+    return fingerprint(Path(__file__).parent.parent / "report" / "templates")
+
+
 @cache
 def plugin_digest(name: str, folder: Path) -> str:
     return Plugin.find(name, folder).digest()

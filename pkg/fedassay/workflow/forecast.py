@@ -13,13 +13,15 @@ from fedassay.data.dataset import Dataset
 from fedassay.data.download import download
 from fedassay.data.preprocess import preview
 from fedassay.data.raw import Request
+from fedassay.engine.executors import choose_executor
 from fedassay.engine.records import Records
-from fedassay.engine.stacked import dense_layers
+from fedassay.engine.stacked import StackedExecutor
 from fedassay.files import digest
-from fedassay.inference.features import sensitive_index
 from fedassay.models.build import build_model
+from fedassay.runs import threats
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.sharding import shard
+from fedassay.study.classes import class_index
 from fedassay.study.settings import Settings
 from fedassay.workflow.paths import DOWNLOADS
 from fedassay.workflow.plan import Plan
@@ -45,7 +47,8 @@ class Forecast:
     def add_all(self) -> None:
         for cell in self.plan.study.cells:
             if (dataset := self._dataset(cell.settings)) and cell.settings.inference:
-                sensitive_index(cell.settings.inference.sensitive_class, dataset.info.class_names)
+                named = cell.settings.inference.sensitive_class
+                class_index("inference.sensitive_class", named, dataset.info.class_names)
         for phase in self.plan.phases.values():
             if dataset := self._dataset(phase.settings):
                 self._add(Cohort(phase, dataset, shard(phase, dataset), self.plan.study.folder))
@@ -55,15 +58,16 @@ class Forecast:
         training, sampling = cohort.settings.training, cohort.sampling
         flops, is_stacked = self._model(cohort)
         present = (training.clients_per_round or cohort.count) / cohort.count
-        steps = present * sampling.steps_per_round
+        steps = present * sampling.steps_after(cohort.schedule.rounds)
+        threats.behaviours(cohort)
         is_together = is_stacked and cohort.phase.kind != "pooled"
         overhead = SECONDS_PER_STEP[is_stacked] * (steps.max() if is_together else steps.sum())
         models = cohort.count if cohort.phase.kind == "alone" else 1
-        tested = models * cohort.dataset.is_test.sum() / training.evaluate_every
+        tested = models * cohort.dataset.is_test.sum() * len(cohort.schedule.evaluated)
         # The backward pass costs twice the forward one, and DP-SGD about as much again.
         passes = steps @ sampling.expected_batch * (5 if sampling.poisson else 3) + tested
-        self.steps += int(training.rounds * steps.sum())
-        self.seconds += training.rounds * (overhead + passes * flops / FLOPS_PER_SECOND)
+        self.steps += int(steps.sum())
+        self.seconds += overhead + passes * flops / FLOPS_PER_SECOND
 
     def _model(self, cohort: Cohort) -> tuple[int, bool]:
         settings, dataset = cohort.settings, cohort.dataset
@@ -74,7 +78,7 @@ class Forecast:
             model = build_model(settings.model, records, 0, cohort.folder).eval()
             with FlopCounterMode(display=False) as counter:
                 model(records.fetch(torch.arange(2)))
-            is_stacked = bool(dense_layers(model, records)) and not settings.data.augment
+            is_stacked = isinstance(choose_executor(model, records), StackedExecutor)
             self._models[key] = counter.get_total_flops() // 2, is_stacked
         return self._models[key]
 

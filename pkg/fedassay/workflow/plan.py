@@ -4,28 +4,33 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from fedassay.data.catalogue import REMOTES, locate
-from fedassay.errors import FedassayError
-from fedassay.files import digest, file_digest
+from fedassay.errors import FedassayError, suggest
+from fedassay.files import digest
+from fedassay.imports import script_digest
 from fedassay.plugins import is_plugin
 from fedassay.study.phases import Phase, run_phases, shadow_phases
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
-from fedassay.workflow.fingerprints import fingerprint, plugin_digest, training_files
+from fedassay.workflow.fingerprints import (
+    fingerprint,
+    plugin_digest,
+    templates_digest,
+    training_files,
+)
 from fedassay.workflow.jobs import Job
 from fedassay.workflow.outputs import Output, outputs
-from fedassay.workflow.paths import DOWNLOADS, FIGURES, HUB, RESULTS
+from fedassay.workflow.paths import DOWNLOADS, FIGURES, HUB, MARKERS, RESULTS, SCRIPTS
 
-SMALL_RUNS_PER_JOB = 64
+SMALL_RUNS_PER_JOB = 128
 """Importing torch takes seconds, and a small model trains in less."""
 FIGURE_SUFFIXES = (".pdf", ".png", ".csv", ".txt")
-_TEMPLATE = Path(__file__).parent.parent / "figures" / "report.html"
 _version = cache(version)
 
 
@@ -40,7 +45,7 @@ class Plan:
     @cached_property
     def targets(self) -> dict[Path, Job]:
         """The jobs whose outputs users know by name."""
-        name, (tables, figures) = self.study.name, outputs(self.study)
+        name, (tables, figures) = self.study.name, self._outputs
         made = {"study": self.description}
         for table, output in tables.items():
             if output.applies:
@@ -56,27 +61,43 @@ class Plan:
             for figure, output in figures.items()
             if output.applies
         ]
-        settings = {
-            "results": str(RESULTS / name),
-            "figures": [plot.label for plot in plots],
-            "template": file_digest(_TEMPLATE),
-            "obsolete": list(self._obsolete(tables, figures)),
-        }
+        settings = {"results": str(RESULTS / name)}
+        export = Job(
+            "export", "export", settings, [*made.values()], target=RESULTS / name / "export"
+        )
         weights = self._over_runs("weights", "weights", RESULTS / name / "weights")
-        upstream = [made["study"], made["runs"], *plots]
-        report = Job("report", "report", settings, upstream, target=FIGURES / name / "report.html")
-        return {job.output: job for job in (*made.values(), weights, *plots, report)}
+        page = {"templates": templates_digest(), "obsolete": list(self._obsolete(tables, figures))}
+        target = FIGURES / name / "report.html"
+        report = Job("report", "report", settings | page, [*made.values(), *plots], target=target)
+        return {job.output: job for job in (*made.values(), export, weights, *plots, report)}
+
+    @cached_property
+    def _outputs(self) -> tuple[dict[str, Output], dict[str, Output]]:
+        tables, figures = outputs(self.study)
+        for name in self.study.figures:
+            if name not in figures or not figures[name].applies:
+                drawn = outputs(replace(self.study, figures=[]))[1]
+                remedy = suggest(name, (figure for figure in drawn if drawn[figure].applies))
+                raise FedassayError(f"{self.study.file}: figures: there is no '{name}'. {remedy}")
+        return tables, figures
 
     @cached_property
     def description(self) -> Job:
         study = self.study
-        settings = {
+        tables, figures = ([n for n, o in kind.items() if o.applies] for kind in self._outputs)
+        about = {
             "name": study.name,
             "title": study.title,
             "scale": self.scale,
             "seeds": study.seeds,
+            "metric": study.metric,
+            "claims": [claim.resolved() for claim in study.claims],
+            "tables": tables,
+            "figures": figures,
+            "training_code": script_digest(SCRIPTS / "train.py")[:12],
         }
-        return self._over_cells("describe", "study", settings, RESULTS / study.name / "study.json")
+        target = RESULTS / study.name / "study.json"
+        return self._over_cells("describe", "study", {"about": about}, target)
 
     def files(self, settings: Settings) -> dict[str, Path]:
         return locate(settings.data, self._folder, self.data_dir, DOWNLOADS)
@@ -104,6 +125,12 @@ class Plan:
             p for cell in cells if cell.settings.inference for p in shadow_phases(cell.settings)
         ]
         return {phase.key: phase for phase in phases}
+
+    def marker(self, phase: Phase) -> Path:
+        """It outlives the job, which changes whenever a run is added beside this one."""
+        files = training_files(phase.settings, self._folder)
+        uses = [self.dataset(phase.settings).key, files, script_digest(SCRIPTS / "train.py")]
+        return MARKERS / digest([phase.key, uses])[:24]
 
     @cached_property
     def _folder(self) -> Path:
@@ -172,7 +199,8 @@ class Plan:
             pretrained = phase.settings.model.pretrained
             weights, fetched = self._pretrained(pretrained) if pretrained else (None, [])
             files = training_files(phase.settings, self._folder)
-            trainings.append(entry | {"weights": weights, "files": files})
+            uses = {"weights": weights, "files": files}
+            trainings.append(entry | uses | {"marker": str(self.marker(phase))})
             downloads += fetched
         settings = {
             "study": self._file,

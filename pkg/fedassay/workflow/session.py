@@ -1,22 +1,23 @@
 """One call of Snakemake: its configuration, and the plans of the studies that it asks for."""
 
-import re
-from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
 from fedassay.errors import FedassayError, suggest
-from fedassay.study.keys import Section, Text, one_of
+from fedassay.study.keys import Count, Section, Text, one_of
 from fedassay.study.load import load_study
 from fedassay.study.messages import dotted_keys, explain
-from fedassay.study.sections.training import Resources
+from fedassay.study.sections.training import DEVICES, Resources
+from fedassay.study.study import Study
+from fedassay.workflow.fingerprints import templates_digest
 from fedassay.workflow.jobs import Job, write_jobs
-from fedassay.workflow.paths import FIGURES, ROOT
+from fedassay.workflow.paths import FIGURES, RESULTS, ROOT
 from fedassay.workflow.plan import Plan
 
-_NAMED = re.compile(r"(figures|results)/[^_/][^/]*/[^/]+")
+INDEX = FIGURES / "index.html"
 
 
 class Config(Section):
@@ -24,6 +25,8 @@ class Config(Section):
     study: Text | None = None
     data_dir: Text | None = None
     fresh: Annotated[bool, Field(strict=False)] = False
+    ranks: Annotated[Count | None, Field(strict=False)] = None
+    device: Annotated[str | None, one_of(*DEVICES)] = None
 
 
 def _read_config(config: dict[str, Any]) -> Config:
@@ -41,48 +44,64 @@ def find_data_dir(name: str | None) -> Path | None:
 
 
 class Session:
-    """`figures/all` is the user's study, or else the shipped ones of the chosen scale. A shipped
-    study of another scale is planned only when a target names it."""
+    """`figures/all` is the user's study, or else the shipped ones of the chosen scale. A study is
+    planned only when a target needs it, so one of another scale can be named too."""
 
-    def __init__(self, config: dict[str, Any], requested: Collection[str]) -> None:
+    def __init__(self, config: dict[str, Any]) -> None:
         self.config = _read_config(config)
-        named = [path for path in map(Path, requested) if _NAMED.fullmatch(path.as_posix())]
+        self._studies: dict[str, Study] = {}
+        self._jobs: dict[str, dict[Path, Job]] = {}
         if self.config.study:
-            main = [Path(self.config.study)]
-        elif named and len(named) == len(requested):
-            main = []
+            study = load_study(self.config.study)
+            self._studies[study.name], self._files = study, {study.name: study.file}
+            self._main = [study.name]
         else:
-            main = sorted((ROOT / "config" / self.config.scale).glob("*.yaml"))
-        shipped = [] if self.config.study else ROOT.glob("config/*/*.yaml")
-        others = [file for file in shipped if file.stem in {path.parts[1] for path in named}]
-        self.plans = {file: self._plan(file) for file in dict.fromkeys([*main, *others])}
-        self.jobs = {
-            path: job for plan in self.plans.values() for path, job in plan.targets.items()
-        }
-        self.everything = [str(path) for file in main for path in self.plans[file].targets]
-        for path in named:
-            self.job(path)
-        write_jobs(self.jobs.values())
+            self._files = {file.stem: file for file in sorted(ROOT.glob("config/*/*.yaml"))}
+            self._main = [n for n, f in self._files.items() if f.parent.name == self.config.scale]
 
-    def _plan(self, file: Path) -> Plan:
-        scale = None if self.config.study else file.parent.name
-        return Plan(load_study(file), find_data_dir(self.config.data_dir), scale, self.config.fresh)
+    def everything(self) -> list[str]:
+        return [str(path) for name in self._main for path in self._targets(name)] + [str(INDEX)]
 
-    def resources(self, key: str) -> dict[str, int]:
+    def resources(self, key: str) -> Resources:
         """What the study of a training job asks for. It is no part of the job, so asking for more
         memory retrains nothing."""
         name = key.rsplit(".", 2)[0]
-        asked = [plan.study.resources for plan in self.plans.values() if plan.study.name == name]
-        return (asked[0] if asked else Resources()).resolved()
+        asked = self._study(name).resources if name in self._files else Resources()
+        overrides = {n: value for n in ("ranks", "device") if (value := getattr(self.config, n))}
+        return asked.model_copy(update=overrides)
 
     def job(self, target: Path | str) -> Job:
-        """The job that writes a table, a report, or any of a figure's files."""
+        """The job that writes a table, a page or a figure's PDF."""
         target = Path(target)
-        is_figure = target.parts[0] == FIGURES.name and target.suffix != ".html"
-        job = self.jobs.get(target.with_suffix(".pdf") if is_figure else target)
-        if job is None:
-            remedy = (
-                suggest(target, map(str, self.jobs)) if self.jobs else "Check the study's name."
+        if target == INDEX:
+            return self._index
+        name = target.parts[1]
+        if name not in self._files:
+            raise FedassayError(
+                f"{target}: there is no study '{name}'. {suggest(name, self._files)}"
             )
-            raise FedassayError(f"No study makes {target}. {remedy}")
-        return job
+        jobs = self._targets(name)
+        if target not in jobs:
+            raise FedassayError(f"No study makes {target}. {suggest(target, map(str, jobs))}")
+        return jobs[target]
+
+    def _study(self, name: str) -> Study:
+        if name not in self._studies:
+            self._studies[name] = load_study(self._files[name])
+        return self._studies[name]
+
+    def _targets(self, name: str) -> dict[Path, Job]:
+        if name not in self._jobs:
+            study, data_dir = self._study(name), find_data_dir(self.config.data_dir)
+            scale = None if self.config.study else study.folder.name
+            self._jobs[name] = Plan(study, data_dir, scale, self.config.fresh).targets
+            write_jobs(self._jobs[name].values())
+        return self._jobs[name]
+
+    @cached_property
+    def _index(self) -> Job:
+        reports = [self.job(FIGURES / name / "report.html") for name in self._main]
+        settings = {"results": str(RESULTS), "first": self._main, "templates": templates_digest()}
+        index = Job("index", "index", settings, reports, target=INDEX)
+        write_jobs([index])
+        return index

@@ -2,6 +2,8 @@
 
 import logging
 import time
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,41 +13,72 @@ from fedassay.errors import FedassayError
 from fedassay.files import atomic
 from fedassay.progress import Progress
 from fedassay.runs.cohort import Cohort
-from fedassay.runs.store import Entry
+from fedassay.runs.groups import groups
+from fedassay.runs.store import Entry, Group
 from fedassay.study.phases import Phase
 from fedassay.workflow.fingerprints import fingerprint, training_files
+from fedassay.workflow.markers import FINISHED, mark, running
 from fedassay.workflow.paths import STORE
+from fedassay.workflow.ranks import Ranks
 
 log = logging.getLogger(__name__)
+_open_dataset = cache(open_dataset)
 
 
-def train_group(job: dict[str, Any], output: Path) -> None:
-    folder, started, trained = Path(job["study"]).parent, time.monotonic(), 0
-    label = output.name.rpartition(".")[0]
-    progress, entries = Progress(label, len(job["phases"]), "run"), {}
-    for wanted in job["phases"]:
-        phase = Phase(**wanted["phase"])
-        if training_files(phase.settings, folder) != wanted["files"]:
-            raise FedassayError("a file that the study names changed while it ran. Start it again.")
-        shards = Shards.load(Path(job["shards"], f"{phase.key}.npz"))
-        cohort = Cohort(phase, open_dataset(Path(wanted["dataset"])), shards, folder)
-        weights = Path(wanted["weights"]["folder"]) if wanted["weights"] else None
-        uses = [job["code"], job["versions"], wanted["files"], weights and fingerprint(weights)]
-        entry = entries[phase.key] = Entry.of(STORE, phase, cohort.dataset, shards, uses)
-        if job["fresh"]:
-            entry.forget()
-        if not entry.record.exists():
+@dataclass(frozen=True)
+class _Wanted:
+    cohort: Cohort
+    entry: Entry
+    marker: Path
+
+
+def train_job(job: dict[str, Any], output: Path, ranks: Ranks, device: str) -> None:
+    label, started, trained, done = output.name.rpartition(".")[0], time.monotonic(), 0, 0
+    wanted = [_resolve(job, phase) for phase in job["phases"]]
+    progress = Progress(label, len(wanted), "run")
+    for places in groups([one.cohort for one in wanted]):
+        members = [wanted[place] for place in places]
+        name = f"{label} run {done + 1}" + (f" to {done + len(places)}" if places[1:] else "")
+        trained += _train_missing(members, name, job["fresh"], ranks, device)
+        done += len(places)
+        progress.update(done)
+    if ranks.is_first:
+        with atomic(output) as scratch:
+            scratch.mkdir()
+            for one in wanted:
+                one.entry.copy_to(scratch, one.cohort.phase.key)
+    seconds = time.monotonic() - started
+    log.info("%s: trained %d, reused %d, in %.0f s", label, trained, done - trained, seconds)
+
+
+def _resolve(job: dict[str, Any], wanted: dict[str, Any]) -> _Wanted:
+    folder, phase = Path(job["study"]).parent, Phase(**wanted["phase"])
+    if training_files(phase.settings, folder) != wanted["files"]:
+        raise FedassayError("a file that the study names changed while it ran. Start it again.")
+    shards = Shards.load(Path(job["shards"], f"{phase.key}.npz"))
+    weights = Path(wanted["weights"]["folder"]) if wanted["weights"] else None
+    cohort = Cohort(phase, _open_dataset(Path(wanted["dataset"])), shards, folder, weights)
+    uses = [job["code"], job["versions"], wanted["files"], weights and fingerprint(weights)]
+    entry = Entry.of(STORE, phase, cohort.dataset, shards, uses)
+    return _Wanted(cohort, entry, Path(wanted["marker"]))
+
+
+def _train_missing(
+    members: list[_Wanted], name: str, fresh: bool, ranks: Ranks, device: str
+) -> int:
+    group = Group([one.entry for one in members])
+    identities = ranks.agree(group.begin(fresh) if ranks.is_first else None)
+    if missing := [one for one in members if one.entry.identity in identities]:
+        with running([one.marker for one in missing if ranks.is_first]):
             # Only now is torch worth importing.
+            from fedassay.engine.world import World
+            from fedassay.runs.machine import Machine, choose_device
             from fedassay.runs.train import train
 
-            train(cohort, entry, f"{label} {phase.kind} run {len(entries)}", weights)
-            trained += 1
-        progress.update(len(entries))
-    with atomic(output) as scratch:
-        scratch.mkdir()
-        for key, entry in entries.items():
-            entry.copy_to(scratch, key)
-    seconds = time.monotonic() - started
-    log.info(
-        "%s: trained %d, reused %d, in %.0f s", label, trained, len(entries) - trained, seconds
-    )
+            machine = Machine(World(ranks.communicator), choose_device(device, ranks.on_node))
+            train([(one.cohort, one.entry) for one in missing], group.checkpoint, name, machine)
+    if ranks.is_first:
+        group.end()
+        for one in members:
+            mark(one.marker, FINISHED)
+    return len(missing)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from fedassay.study.keys import Conflict, Natural, Positive, Section, When, one_of
+from fedassay.study.keys import ClassName, Conflict, Natural, Positive, Section, When, one_of
 
 REGIONAL_ALLOCATIONS = ("regional", "inverse_sqrt_size", "inverse_size", "permuted")
 LEVERAGES = ("degree", "scaled_degree", "dataset_size", "group_size")
@@ -39,6 +39,8 @@ class Privacy(Section):
     """ℓ, in nats: what other silos' data tell of one's own. By default from the prior."""
     kappa: Annotated[float, Field(ge=1, le=1000), When("observer", "region")] = 20.0
     """How alike the prior takes a region's silos to be."""
+    audit: Annotated[int, Field(ge=0, le=100_000)] = 0
+    """Trials of a canary audit, which gives a lower bound on ε. 2000 is a good start."""
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
@@ -78,7 +80,7 @@ class Inference(Section):
 
     name: Annotated[str, one_of("tadi")] = "tadi"
     """The attack."""
-    sensitive_class: Natural | str = 0
+    sensitive_class: ClassName = 0
     """By name, or else by number from 0."""
     regressor: Annotated[str, one_of("lightgbm", "ridge", "mlp")] = "lightgbm"
     """What the attacker fits on its shadow runs."""

@@ -4,14 +4,19 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fedassay.study.keys import Conflict, Count, Section, When, one_of
+from fedassay.study.keys import Conflict, Count, Natural, Section, When, one_of
+
+DEVICES = ("auto", "cuda", "mps", "cpu")
 
 
 class Training(Section):
     """The rounds, and each client's work in one."""
 
-    rounds: Annotated[int, Field(ge=1, le=1_000_000)] = 30
-    """How often the models are averaged."""
+    rounds: Annotated[int | None, Field(ge=1, le=1_000_000)] = None
+    """How often the models are averaged. By default 30."""
+    epochs: Annotated[int | None, Field(ge=1, le=100_000)] = None
+    """Replaces `rounds`, as in FACT: train for this many epochs of the largest client, and average
+    after every `local_steps` steps and each epoch. Schedule and evaluation then count epochs."""
     local_epochs: Count | None = None
     """Passes over its shard that a client makes in a round. By default 1."""
     local_steps: Count | None = None
@@ -34,6 +39,8 @@ class Training(Section):
     """The rounds after which the rate is multiplied by `gamma`."""
     gamma: Annotated[float, Field(gt=0, le=1), When("schedule", "step")] = 0.1
     """The factor at each milestone."""
+    class_weights: Annotated[str, one_of("equal", "complement")] = "equal"
+    """`complement` weights each class by 1 − its training frequency, in the test loss too."""
     clients_per_round: Count | None = None
     """Sample this many clients in each round. It claims no privacy amplification."""
     evaluate_every: Count = 1
@@ -45,7 +52,16 @@ class Training(Section):
     def _has_one_length(self) -> Self:
         if self.local_epochs and self.local_steps:
             raise Conflict("local_steps", "replaces local_epochs. Remove one of the two.")
+        if self.epochs and (self.rounds or not self.local_steps):
+            raise Conflict(
+                "epochs", "replaces rounds, and needs local_steps. Give those two alone."
+            )
         return self
+
+    @property
+    def length(self) -> int:
+        """In rounds, or in epochs."""
+        return self.epochs or self.rounds or 30
 
     @property
     def initial_lr(self) -> float:
@@ -55,8 +71,14 @@ class Training(Section):
 class Resources(Section):
     """What each training job asks for. Changing these retrains nothing."""
 
+    ranks: Count = 1
+    """MPI ranks, over which the clients are spread."""
     threads: Count = 1
-    """CPU threads."""
+    """CPU threads of each rank."""
+    device: Annotated[str, one_of(*DEVICES)] = "auto"
+    """`auto` takes CUDA, then MPS, then the CPU."""
+    gpus: Natural = 0
+    """GPUs to ask a cluster for."""
     mem_mb: Count = 3000
     """Memory, in megabytes."""
     runtime: Count = 60

@@ -1,0 +1,29 @@
+title: Fulcrum's Setting C, as published
+data: {source: cifar10}
+model: {name: cnn_cifar}
+clients: {count: 50, partition: coupled, alpha: 0.5, eta: 0.5}
+training: {batch_size: 64, lr: 0.01, evaluate_every: 25}
+privacy: {level: record, leverage: scaled_degree, clip: 1}
+topology: {name: hierarchical, regions: [20, 15, 10, 3, 2]}
+sweep:
+  training.rounds: [25, 50, 100]
+  privacy.budget: [0.05, 0.1, 0.2, 0.4, 0.8, 1.6]
+  privacy.allocation: [uniform, fulcrum]
+seeds: [0, 1, 2]
+resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 240}
+claims:
+  - says: Fulcrum's allocation has a lower score K* than uniform noise
+    metric: k_star
+    where: {privacy.allocation: fulcrum}
+    better_than: {privacy.allocation: uniform}
+    published: lower in every cell, by up to 0.422
+  - says: It costs at most half a point of accuracy
+    metric: client_mean_accuracy
+    where: {privacy.allocation: fulcrum}
+    equivalent_to: {privacy.allocation: uniform}
+    margin: 0.005
+    published: equivalent, p < 0.01
+  - says: It gives the worst-placed site a better ε
+    metric: epsilon
+    where: {privacy.allocation: fulcrum}
+    better_than: {privacy.allocation: uniform}

@@ -1,0 +1,34 @@
+"""How well a run's server told attackers and free riders from honest clients."""
+
+import numpy as np
+
+from fedassay.analysis.runs import Run
+from fedassay.inference.metrics import auroc
+
+
+def attacking(run: Run) -> np.ndarray:
+    """`[rounds, clients]`: who attacks when."""
+    attack, rounds = run.settings.attack, len(run.federated["decisions"]["present"])
+    is_active = [bool(attack and attack.is_active(round + 1)) for round in range(rounds)]
+    return np.outer(is_active, run.federated["clients"]["attacker"])
+
+
+def detection(run: Run) -> dict[str, float]:
+    """Over all rounds and clients present. A free rider counts neither for nor against."""
+    decisions, clients, found = run.federated["decisions"], run.federated["clients"], {}
+    riders, honest = clients["free_rider"], ~(clients["free_rider"] | clients["attacker"])
+    if not run.settings.defence.is_fedavg:
+        present, hostile = decisions["present"], attacking(run)
+        left_out = decisions["excluded"] | decisions["nonfinite"]
+        found = {
+            "precision": _share(hostile, left_out & (hostile | honest)),
+            "recall": _share(left_out, present & hostile),
+            "honest_excluded": _share(left_out, present & honest),
+        }
+    if (evidence := clients.get("work_evidence")) is not None:
+        found["rider_auroc"] = auroc(evidence[honest], evidence[riders])
+    return found
+
+
+def _share(hits: np.ndarray, among: np.ndarray) -> float:
+    return float(hits[among].mean()) if among.any() else np.nan

@@ -1,0 +1,48 @@
+"""A study's tables as Parquet, and the short ones also as LaTeX and Excel."""
+
+from pathlib import Path
+
+import pandas as pd
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+from fedassay.analysis.results import Results, read_table
+from fedassay.files import atomic
+
+MOST_PRINTED_ROWS = 1000
+
+
+def export(results: Results, destination: Path) -> None:
+    with atomic(destination) as scratch:
+        scratch.mkdir()
+        for name in results.study["tables"]:
+            table = read_table(results.folder / f"{name}.csv")
+            table.to_parquet(scratch / f"{name}.parquet", index=False)
+            if len(table) <= MOST_PRINTED_ROWS:
+                (scratch / f"{name}.tex").write_text(as_latex(table), encoding="utf-8")
+                _write_workbook(table, name, scratch / f"{name}.xlsx")
+
+
+def as_latex(table: pd.DataFrame) -> str:
+    """A booktabs `tabular`. Braces around text keep a leading `[` or `*` from being read as part of
+    the line break before it."""
+    style = table.style.hide().format_index(escape="latex", axis="columns")
+    style.format(_cell, na_rep="--", escape="latex")
+    return style.to_latex(hrules=True)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        signs = {ord("<"): r"\textless{}", ord(">"): r"\textgreater{}", ord("|"): r"\textbar{}"}
+        return f"{{{' '.join(value.split()).translate(signs)}}}"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _write_workbook(table: pd.DataFrame, name: str, path: Path) -> None:
+    with pd.ExcelWriter(path, engine="openpyxl") as writer:
+        printable = table.replace(ILLEGAL_CHARACTERS_RE, " ", regex=True)
+        printable.to_excel(writer, sheet_name=name, index=False, freeze_panes=(1, 0))
+        for row in writer.sheets[name].iter_rows():
+            for cell in row:
+                # openpyxl takes text that starts with '=' for a formula, and '#N/A' for an error.
+                if cell.data_type in "fe":
+                    cell.data_type = "s"

@@ -1,0 +1,5 @@
+from fedassay.engine.hooks import Attack
+
+
+def evade() -> Attack:
+    raise NotImplementedError

@@ -1,0 +1,66 @@
+"""Norms and distances of updates: in double precision, since an attacker may send 1e38, and a few
+columns at a time, since the updates may fill most of the memory."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+CHUNK_FLOATS = 2**20
+WEISZFELD_STEPS = 100
+WEISZFELD_SMOOTHING = 1e-6
+
+
+def column_chunks(updates: Tensor) -> Iterator[slice]:
+    width = max(1, CHUNK_FLOATS // len(updates))
+    return (slice(start, start + width) for start in range(0, updates.shape[1], width))
+
+
+def gram(updates: Tensor) -> Tensor:
+    """Every inner product uᵢ·uⱼ."""
+    products = torch.zeros(len(updates), len(updates), dtype=torch.float64)
+    for columns in column_chunks(updates):
+        part = updates[:, columns].double()
+        products.addmm_(part, part.T)
+    return products
+
+
+def squared_distances(products: Tensor) -> Tensor:
+    squares = products.diagonal()
+    return (squares[:, None] + squares - 2 * products).clamp_(min=0)
+
+
+def distances_to(updates: Tensor, point: Tensor | None = None) -> Tensor:
+    """‖uᵢ − point‖, or without a point ‖uᵢ‖."""
+    squares = torch.zeros(len(updates), dtype=torch.float64)
+    for columns in column_chunks(updates):
+        part = updates[:, columns].to(torch.float64, copy=True)
+        squares += (part if point is None else part.sub_(point[columns])).square_().sum(1)
+    return squares.sqrt()
+
+
+def combine(coefficients: Tensor, updates: Tensor) -> Tensor:
+    """`coefficients @ updates`, where a tiny coefficient may meet a huge update."""
+    result = updates.new_empty(*coefficients.shape[:-1], updates.shape[1])
+    for columns in column_chunks(updates):
+        result[..., columns] = coefficients.double() @ updates[:, columns].double()
+    return result
+
+
+def shrink_factors(norms: Tensor, bound: Tensor | float) -> Tensor:
+    """min(1, bound / norm), and 1 for a norm of zero."""
+    return torch.where(norms > bound, bound / norms, 1.0)
+
+
+def geometric_median(updates: Tensor) -> Tensor:
+    """The point with the least summed distance to the updates, by smoothed Weiszfeld steps from
+    zero. It is a mixture of the updates, so the steps need only their inner products."""
+    products = gram(updates).numpy()
+    squares = products.diagonal()
+    least = WEISZFELD_SMOOTHING * float(torch.tensor(squares).median()) ** 0.5 + 1e-100
+    shares = 0 * squares
+    for _ in range(WEISZFELD_STEPS):
+        along = products @ shares
+        shares = 1 / (squares - 2 * along + shares @ along).clip(least**2) ** 0.5
+        shares /= shares.sum()
+    return combine(torch.from_numpy(shares), updates)

@@ -1,0 +1,127 @@
+"""Linear models and MLPs of many clients at once, with a hand-written backward pass.
+
+Activations are `[clients, features, batch]`, which keeps the softmax and the per-sample norms
+vectorised however few classes there are.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from fedassay.engine.noise import Noise
+
+
+@dataclass(frozen=True)
+class Activation:
+    apply_in_place: Callable[[Tensor], Tensor]
+    backward: Callable[[Tensor, Tensor], Tensor]
+    """(gradient at the output, output) → gradient at the input."""
+
+
+ACTIVATIONS: dict[type, Activation] = {
+    nn.ReLU: Activation(torch.relu_, lambda g, out: torch.ops.aten.threshold_backward(g, out, 0)),
+    nn.Tanh: Activation(torch.tanh_, torch.ops.aten.tanh_backward),
+    nn.Sigmoid: Activation(torch.sigmoid_, torch.ops.aten.sigmoid_backward),
+}
+
+
+@dataclass
+class Dense:
+    """A linear layer's place in the weight vector, and the activation after it."""
+
+    start: int
+    outputs: int
+    inputs: int
+    has_bias: bool
+    activation: Activation | None = None
+
+    @property
+    def end(self) -> int:
+        return self.start + self.outputs * (self.inputs + self.has_bias)
+
+    def matrix(self, weights: Tensor) -> Tensor:
+        size = self.outputs * self.inputs
+        return weights.narrow(1, self.start, size).view(-1, self.outputs, self.inputs)
+
+    def forward(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        outputs = torch.bmm(self.matrix(weights), inputs)
+        if self.has_bias:
+            outputs += weights[:, self.end - self.outputs : self.end, None]
+        return self.activation.apply_in_place(outputs) if self.activation else outputs
+
+
+class DenseNetwork:
+    draws_randomly = False
+
+    def __init__(self, layers: list[Dense]) -> None:
+        self.layers = layers
+        self.floats_per_record = sum(layer.inputs + layer.outputs for layer in layers)
+
+    @classmethod
+    def of(cls, chain: Sequence[nn.Module], shape: torch.Size) -> "DenseNetwork | None":
+        """The chain as linear layers and activations, or None if it holds anything else."""
+        layers: list[Dense] = []
+        is_flat = len(shape) == 1
+        for module in chain:
+            if type(module) is nn.Flatten and (module.start_dim, module.end_dim) == (1, -1):
+                is_flat = True
+            elif type(module) is nn.Linear and is_flat:
+                start = layers[-1].end if layers else 0
+                outputs, inputs = module.weight.shape
+                layers.append(Dense(start, outputs, inputs, module.bias is not None))
+            elif type(module) in ACTIVATIONS and layers and not layers[-1].activation:
+                layers[-1].activation = ACTIVATIONS[type(module)]
+            else:
+                return None
+        return cls(layers)
+
+    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        outputs = inputs.flatten(1).T.expand(len(weights), -1, -1)
+        for layer in self.layers:
+            outputs = layer.forward(weights, outputs)
+        return outputs
+
+    def gradient_sum(
+        self,
+        weights: Tensor,
+        inputs: Tensor,
+        labels: Tensor,
+        scale: Tensor,
+        clip_as: Noise | None = None,
+        dropout: object = None,
+    ) -> tuple[Tensor, Tensor]:
+        """A linear layer's per-sample gradient is the outer product d aᵀ of its output gradient and
+        its input, so ‖g‖² = Σ_layers ‖d‖² (‖a‖² + 1), the 1 being the bias's (Goodfellow, 2015).
+        No per-sample gradient is ever formed.
+        """
+        activations = [inputs.flatten(2).mT]
+        for layer in self.layers:
+            activations.append(layer.forward(weights, activations[-1]))
+        delta = activations[-1].softmax(1).scatter_(1, labels[:, None], -1.0, reduce="add")
+        deltas = self._backpropagate(weights, activations, delta.mul_(scale[:, None]))
+        chain = list(zip(self.layers, activations, deltas, strict=False))
+        if clip_as:
+            squares = [(d * d).sum(1) * ((a * a).sum(1) + layer.has_bias) for layer, a, d in chain]
+            factors = clip_as.clip_factors(torch.stack(squares).sum(0).sqrt_())[:, None]
+            for delta in deltas:
+                delta *= factors
+        pieces = []
+        for layer, layer_input, delta in chain:
+            pieces.append(torch.bmm(delta, layer_input.mT).flatten(1))
+            if layer.has_bias:
+                pieces.append(delta.sum(2))
+        return torch.cat(pieces, 1), activations[-1]
+
+    def _backpropagate(
+        self, weights: Tensor, activations: list[Tensor], delta: Tensor
+    ) -> list[Tensor]:
+        deltas = []
+        for layer, output in zip(reversed(self.layers), reversed(activations), strict=False):
+            if layer.activation:
+                delta = layer.activation.backward(delta, output)
+            deltas.append(delta)
+            if layer is not self.layers[0]:
+                delta = torch.bmm(layer.matrix(weights).mT, delta)
+        return deltas[::-1]

@@ -1,0 +1,182 @@
+"""What attacks achieve, and whom defences exclude."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from fedassay.analysis.results import Results
+from fedassay.analysis.statistics import summarise
+from fedassay.figures.heatmap import draw_heatmaps
+from fedassay.figures.panels import (
+    INTERVALS,
+    Metric,
+    add_legend,
+    along_sweep,
+    beside,
+    draw_panels,
+    grid,
+    plain_log_ticks,
+    shown,
+)
+from fedassay.figures.style import OKABE_ITO, Drawn
+from fedassay.figures.training import SHARE, headline
+
+BLUE, RED = OKABE_ITO[:2]
+FATES = {
+    "honest, kept": "#f2f2f2",
+    "honest, excluded": BLUE,
+    "attacking, kept": RED,
+    "attacking, excluded": "#fbdcc3",
+}
+DETECTION = [
+    Metric("precision", "Precision", limits=SHARE),
+    Metric("recall", "Recall", limits=SHARE),
+    Metric("honest_excluded", "Honest clients excluded", limits=SHARE),
+]
+
+
+def exclusions(results: Results) -> Drawn:
+    table = _decisions(results)
+    table["attackers"] = table["left_out"].where(table["attacker"])
+    table["honest"] = table["left_out"].where(~table["attacker"] & ~table["free_rider"])
+    metrics = [
+        Metric(column, f"Share of {who} excluded", limits=SHARE)
+        for column, who in (("attackers", "attackers"), ("honest", "honest clients"))
+    ]
+    layout = beside(table, results.varied, "round", kind="curve", x_label="Round")
+    caption = (
+        "Who is left out of each round's average. A perfect defence excludes every attacker and "
+        f"no honest client. {INTERVALS}"
+    )
+    return Drawn(*draw_panels(table, metrics, layout), caption)
+
+
+def detection(results: Results) -> Drawn:
+    table = results.table("runs").dropna(subset="honest_excluded")
+    caption = (
+        "Over all rounds, warm-up included: the share of exclusions that hit an active attacker, "
+        "the share of attacks that were excluded, and the share of honest updates that were. Rules "
+        f"that mix updates, such as the median, exclude nobody. {INTERVALS}"
+    )
+    return Drawn(*draw_panels(table, DETECTION, along_sweep(table, results.varied)), caption)
+
+
+def exclusion_map(results: Results) -> Drawn:
+    table = _first_seed(_decisions(results), results)
+    table = (
+        table[table.groupby("cell")["left_out"].transform("any")]
+        if table["left_out"].any()
+        else table
+    )
+    table["fate"] = 2 * table["attacking"] + table["left_out"].astype(int)
+    figure, panels = grid(table, results.varied, 1, 2.2, 1.8)
+    palette = ListedColormap(list(FATES.values()))
+    for axes, own, _, is_left in panels:
+        order = own.sort_values("attacker", kind="stable")["client"].unique()
+        fates = own.pivot(index="client", columns="round", values="fate").loc[order]
+        fates = fates.reindex(columns=range(1, own["round"].max() + 1))
+        extent = (0.5, fates.shape[1] + 0.5, len(fates) - 0.5, -0.5)
+        axes.imshow(
+            fates, palette, vmin=0, vmax=3, aspect="auto", extent=extent, interpolation="none"
+        )
+        step = -(-len(order) // 20)
+        axes.set_yticks(range(0, len(order), step), [n[:14] for n in order[::step]], fontsize=4.5)
+        axes.set(xlabel="Round", ylabel="Client" if is_left else "")
+    add_legend(figure, [Patch(color=colour) for colour in FATES.values()], list(FATES), None)
+    caption = (
+        "Each client's fate in each round, on the first seed, where anyone is excluded. "
+        "Attackers are the lowest rows. Dark cells are the defence's mistakes."
+    )
+    columns = [*results.varied, "round", "client", "attacking", "left_out"]
+    return Drawn(figure, table[columns], caption)
+
+
+def client_scores(results: Results) -> Drawn:
+    table = _first_seed(results.table("decisions"), results).dropna(subset="score")
+    figure, panels = grid(table, results.varied, 1, 2.2)
+    for axes, own, _, is_left in panels:
+        for (_, is_attacker), rows in own.groupby(["client", "attacker"]):
+            axes.plot(rows["round"], rows["score"], color=RED if is_attacker else BLUE, lw=0.5)
+        if "threshold" in own:
+            axes.plot(own.groupby("round")["threshold"].median(), color="k", linestyle="--")
+        if own["score"].max() > 100 * own["score"].min() > 0:
+            axes.set_yscale("log")
+            plain_log_ticks(axes.yaxis)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.set(xlabel="Round", ylabel="Defence's score" if is_left else "")
+    styles: dict = {"honest": (BLUE, "-"), "attacker": (RED, "-"), "threshold": ("k", "--")}
+    handles = [Line2D([], [], color=colour, linestyle=line) for colour, line in styles.values()]
+    add_legend(figure, handles, list(styles), None)
+    caption = "Each client's score in each round, on the first seed, with the defence's threshold."
+    columns = [*results.varied, "round", "client", "attacker", "score"]
+    return Drawn(figure, table[columns + ["threshold"] * ("threshold" in table)], caption)
+
+
+def attack_success(results: Results) -> Drawn:
+    table = results.table("runs").dropna(subset="attack_success")
+    caption = (
+        "The share of the other classes' test records, stamped where the attack has a trigger, "
+        f"that the final model gives the attackers' target. Lower is safer. {INTERVALS}"
+    )
+    metric = Metric("attack_success", "Attack's success rate", limits=SHARE)
+    return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)
+
+
+def matrix(results: Results) -> Drawn:
+    runs, metric = results.table("runs"), headline(results)
+    for section in ("defence", "attack"):
+        keys = [key for key in results.varied if key.startswith(section)]
+        runs[section] = runs[keys].map(shown).agg(", ".join, axis=1)
+    facets = [key for key in results.varied if not key.startswith(("defence", "attack"))]
+    table = summarise(runs, metric.column, [*facets, "defence", "attack"])
+    aimed = runs.dropna(subset="attack_success")["attack"] if "attack_success" in runs else []
+    untargeted = table[~table["attack"].isin(aimed)]
+    worst = table.loc[untargeted.groupby([*facets, "defence"], sort=False)["value"].idxmin()]
+    table = pd.concat([table, worst.assign(worst_attack=worst["attack"], attack="worst case")])
+    figure = draw_heatmaps(
+        table, "defence", "attack", facets, metric.label, lambda cell: f"{100 * cell['value']:.1f}"
+    )
+    caption = (
+        f"{metric.label} after the last round, in per cent, as the mean over seeds; the CSV has "
+        "the 95% Student-t intervals. The last column is each defence's worst untargeted attack."
+    )
+    return Drawn(figure, table, caption)
+
+
+def exclusion_by_noise(results: Results) -> Drawn:
+    table = results.table("clients").dropna(subset="noise_multiplier")
+    table = table[~table["attacker"] & ~table["free_rider"]]
+    table = table[table["cell"].isin(results.table("decisions")["cell"])]
+    table["excluded"] = table["excluded_rounds"] / table["present_rounds"].replace(0, np.nan)
+    table["noise"] = table["noise_multiplier"].map(lambda sigma: float(f"{sigma:.2g}"))
+    layout = beside(
+        table, results.varied, "noise", kind="line", x_label="Site's noise multiplier σ", log_x=True
+    )
+    caption = (
+        "The share of rounds in which an honest site is excluded, against its own DP noise. A "
+        f"rising line is a defence that punishes privacy. {INTERVALS}"
+    )
+    metric = Metric("excluded", "Honest site's rounds excluded", limits=SHARE)
+    return Drawn(*draw_panels(table, [metric], layout), caption)
+
+
+def rider_detection(results: Results) -> Drawn:
+    table = results.table("runs").dropna(subset="rider_auroc")
+    caption = (
+        "How well the server ranks honest sites above free riders, by whether a site's updates "
+        f"persist in one direction. At 0.5 the riders are hidden. {INTERVALS}"
+    )
+    metric = Metric("rider_auroc", "AUROC, honest against riders", reference=0.5, limits=SHARE)
+    return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)
+
+
+def _decisions(results: Results) -> pd.DataFrame:
+    table = results.table("decisions")
+    return table.assign(left_out=(table["excluded"] | table["nonfinite"]).astype(float))
+
+
+def _first_seed(table: pd.DataFrame, results: Results) -> pd.DataFrame:
+    return table[table["seed"] == results.study["seeds"][0]]

@@ -1,0 +1,41 @@
+"""The chance of winning FACT's sandwich competition, as believed and as it really is."""
+
+import numpy as np
+from scipy.special import ndtr
+
+BELIEVED_SPREAD = 0.1
+
+
+def believed_win(report: np.ndarray, centre: float = 1.0) -> np.ndarray:
+    """w = 2F(x)(1 − F(x)) against two opponents from N(centre, (centre / 10)²) (Lemma 2).
+
+    The true cost never enters: the best report is the opponents' median.
+    """
+    below = ndtr((report / centre - 1) / BELIEVED_SPREAD)
+    return 2 * below * (1 - below)
+
+
+def real_win(report: float, others: np.ndarray) -> float:
+    """The chance of being the middle of a triple with two of `others`, ties going by lot.
+
+    With b of them below, a above and t tied, it is (ab + t(a + b)/2 + t(t − 1)/6) / C(n − 1, 2).
+    """
+    below, above = int((others < report).sum()), int((others > report).sum())
+    tied = len(others) - below - above
+    wins = below * above + tied * (below + above) / 2 + tied * (tied - 1) / 6
+    return wins / (len(others) * (len(others) - 1) / 2)
+
+
+def expected_multiple(win: float, agents: int) -> float:
+    """The expected prize in units of r: 3 for a win, and 1 for being left out of the triples."""
+    left_out = agents % 3 / agents
+    return (1 - left_out) * 3 * win + left_out
+
+
+def best_report(truth: float, others: np.ndarray) -> float:
+    """The truth, unless another report wins more often. The chance changes only at others'."""
+    values = np.unique(others)
+    candidates = [truth, *values, *(values[1:] + values[:-1]) / 2]
+    wins = [round(real_win(report, others), 12) for report in candidates]
+    best = [report for report, win in zip(candidates, wins, strict=True) if win == max(wins)]
+    return float(min(best, key=lambda report: abs(report - truth)))

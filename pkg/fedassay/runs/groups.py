@@ -1,0 +1,49 @@
+"""Which of a job's phases train together, as one federation."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from fedassay.files import digest
+from fedassay.runs.cohort import Cohort
+
+MOST_FLOATS = 2**21
+"""Past this many weights over all clients, dispatch no longer matters."""
+
+
+def groups(cohorts: Sequence[Cohort]) -> list[list[int]]:
+    alike: dict[object, list[int]] = defaultdict(list)
+    for place, cohort in enumerate(cohorts):
+        alike[_shared(cohort) if _can_join(cohort) else place].append(place)
+    found = []
+    for places in alike.values():
+        size = max(1, MOST_FLOATS // max(_floats(cohorts[place]) for place in places))
+        found += [places[start : start + size] for start in range(0, len(places), size)]
+    return found
+
+
+def _can_join(cohort: Cohort) -> bool:
+    settings, training = cohort.settings, cohort.settings.training
+    return (
+        settings.model.name in ("linear", "mlp")
+        and training.executor == "auto"
+        and settings.topology.mixing == "server"
+        and settings.defence.is_fedavg
+        and not (settings.attack or settings.free_riders or settings.incentives)
+        and not (training.clients_per_round or training.epochs or cohort.phase.kind == "pooled")
+    )
+
+
+def _shared(cohort: Cohort) -> str:
+    phase, privacy = cohort.phase, cohort.settings.privacy
+    sections = [phase.resolved[name] for name in ("data", "model", "training")]
+    mechanism = privacy and (privacy.level, privacy.clip)
+    return digest([phase.kind, phase.observed, cohort.dataset.digest, sections, mechanism])
+
+
+def _floats(cohort: Cohort) -> int:
+    model = cohort.settings.model
+    hidden = model.hidden if model.name == "mlp" else []
+    widths = [math.prod(cohort.dataset.inputs.shape[1:]), *hidden, cohort.dataset.classes]
+    return cohort.count * sum(a * b for a, b in itertools.pairwise(widths))
