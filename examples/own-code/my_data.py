@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 
 
 def load(folder: Path, train: int = 1400) -> dict[str, np.ndarray]:
-    """`folder` is the study's, for files that lie beside it."""
+    """`folder` is the study's. Name files in `options`, so that editing one reruns the study."""
     digits = load_digits()
     return {
         "train_images": digits.images[:train],

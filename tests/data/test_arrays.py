@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from sklearn.preprocessing import StandardScaler
 
+from fedassay.data.catalogue import locate
 from fedassay.data.raw import stratified_choice
 from fedassay.data.sources import arrays as source
 from fedassay.errors import FedassayError
+from fedassay.study.sections.data import Data
 
 RNG = np.random.default_rng(0)
 IMAGES = RNG.integers(0, 256, (20, 6, 5, 3), np.uint8)
@@ -96,6 +98,14 @@ def test_a_users_function_is_checked_too(load, tmp_path, returned, message):
     (tmp_path / "mine.py").write_text(f"def load(folder):\n    return {returned}\n")
     with pytest.raises(FedassayError, match=message):
         load(source="mine.py:load")
+
+
+def test_files_named_in_a_functions_options_are_inputs_of_the_study(tmp_path):
+    for name in ("a.csv", "b.csv", "other.csv"):
+        (tmp_path / name).touch()
+    options = {"first": "a.csv", "more": ["b.csv", 3], "here": ".", "query": "x" * 5000}
+    files = locate(Data(source="mine.py:load", options=options), tmp_path, None, tmp_path)
+    assert list(files.values()) == [tmp_path / "a.csv", tmp_path / "b.csv"]
 
 
 def test_a_stratified_choice_gives_each_group_its_share():

@@ -105,7 +105,7 @@ def test_excel_finds_its_sheet_or_asks(table):
 
 def test_a_record_is_not_taken_for_the_header(table):
     frame = FRAME.replace({"outcome": {"yes": "outcome"}})
-    assert len(table(frame.to_csv(), site=None, categories=["hospital"]).labels) == 10
+    assert len(table(frame.to_csv(), categories=["hospital"]).labels) == 10
 
 
 @pytest.mark.parametrize(

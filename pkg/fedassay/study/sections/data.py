@@ -55,7 +55,7 @@ class Data(Section):
     ] = None
     """Which of FLamby's classes to load."""
     options: Annotated[Options, When("source", PLUGIN)] = {}
-    """Keyword arguments for your function."""
+    """Keyword arguments for your function. Editing a file that one names reruns the study."""
     test_fraction: Annotated[float, Field(gt=0, lt=1), _DRAWS_SPLIT] = 0.2
     """The share of patients held out, where the data bring no split."""
     split_by: Annotated[str, one_of("lesion", "image"), When("source", "ham10000")] = "lesion"
