@@ -8,6 +8,8 @@ rule describe:
         LOGS / "describe/{study}.log",
     benchmark:
         LOGS / "describe/{study}.tsv"
+    # Before any training, so that its warnings come first.
+    priority: 10
     conda:
         ENVIRONMENT
     resources:

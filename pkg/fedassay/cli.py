@@ -1,18 +1,22 @@
 """The `fedassay` command."""
 
 import argparse
+import csv
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from fedassay.errors import FedassayError, listed
+from fedassay.files import read_json
 from fedassay.plugins import plain_message
 from fedassay.study.load import load_study
+from fedassay.study.sections.training import DEVICES
 from fedassay.workflow.launch import launch
 from fedassay.workflow.paths import FIGURES, RESULTS
 from fedassay.workflow.plan import Plan
 from fedassay.workflow.session import find_data_dir
+from fedassay.workflow.status import status_text
 
 MOST_CELLS_SHOWN = 40
 
@@ -44,6 +48,8 @@ def check(arguments: argparse.Namespace) -> None:
         print(f"Data: {info.description}. Classes: {listed(info.class_names, 12)}.", *info.notes)
         if info.site_names:
             print(f"Sites: {listed(info.site_names, 20)}.")
+    for warning in forecast.warnings:
+        print(f"Warning: {warning}")
     trainings = f"{len(plan.phases):,} trainings, with baselines and shadows"
     if None in forecast.datasets.values():
         rounds = sum(phase.settings.training.length for phase in plan.phases.values())
@@ -55,32 +61,68 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def plan(arguments: argparse.Namespace) -> None:
-    """Print each site's noise and ε, and the saving over uniform noise. Trains nothing."""
-    from fedassay.analysis.plan_text import plan_text
+    """Print each site's noise and ε, and FACT's contributions and penalties. Trains nothing."""
+    from fedassay.analysis.plan_text import contracts_text, noise_text
     from fedassay.analysis.results import Results
 
     study = load_study(arguments.study)
-    if not study.uses("privacy"):
-        raise FedassayError(f"{arguments.study}: has nothing to plan. Add a privacy section.")
-    folder = RESULTS / study.name
-    _launch(arguments, [str(folder / "study.json"), str(folder / "allocation.csv")])
-    print(plan_text(Results(folder)))
+    if not (study.uses("privacy") or study.uses("incentives")):
+        raise FedassayError(f"{arguments.study}: has nothing to plan. Add privacy or incentives.")
+    results = Results(RESULTS / study.name)
+    names = [cell.settings.known_client_names() for cell in study.cells]
+    if study.uses("privacy") or None in names:
+        files = ["study.json", *["allocation.csv"] * study.uses("privacy")]
+        _launch(arguments, [str(results.folder / file) for file in files])
+    for number, cell in enumerate(study.cells):
+        swept = [f"{key} = {value}" for key, value in cell.swept.items()]
+        if cell.settings.incentives or cell.settings.privacy:
+            print("; ".join([*swept, f"seed {study.seeds[0]}"]))
+        if fact := cell.settings.incentives:
+            clients = names[number] or results.study["cells"][number]["clients"]
+            print(contracts_text(fact, clients, study.seeds[0]))
+        if cell.settings.privacy:
+            print(noise_text(results, number))
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Train what a study still lacks, and build its tables, figures and report in this folder."""
-    name = load_study(arguments.study).name
+    study = load_study(arguments.study)
     _launch(arguments, ["figures/all"])
-    print(f"Tables: {RESULTS / name}\nReport: {FIGURES / name / 'report.html'}")
+    _show_verdicts(RESULTS / study.name)
+    print(f"Tables: {RESULTS / study.name}\nReport: {FIGURES / study.name / 'report.html'}")
+
+
+def status(arguments: argparse.Namespace) -> None:
+    """List a study's finished, running, failed and waiting runs."""
+    print(status_text(Plan(load_study(arguments.study), find_data_dir(arguments.data_dir))))
+
+
+def report(arguments: argparse.Namespace) -> None:
+    """Draw the figures and the report again from a folder of result tables, and nothing else."""
+    from fedassay.analysis.results import Results
+    from fedassay.figures.render import render
+    from fedassay.report.page import write_report
+
+    if not (arguments.study / "study.json").is_file():
+        raise FedassayError(f"{arguments.study} has no study.json. Name a folder results/<study>.")
+    results, folder = Results(arguments.study), FIGURES / arguments.study.resolve().name
+    for figure in results.study["figures"]:
+        render(results, figure, folder)
+    write_report(results, folder / "report.html")
+    print(f"Report: {folder / 'report.html'}")
+
+
+def _show_verdicts(folder: Path) -> None:
+    if "verdicts" in read_json(folder / "study.json")["tables"]:
+        with (folder / "verdicts.csv").open(encoding="utf-8", newline="") as file:
+            for row in csv.DictReader(file):
+                print(f"{row['verdict'].capitalize()}: {row['claim']}")
 
 
 def _launch(arguments: argparse.Namespace, targets: list[str]) -> None:
-    config = {
-        "study": str(arguments.study),
-        "data_dir": arguments.data_dir,
-        "fresh": getattr(arguments, "fresh", False),
-    }
-    launch(targets, config, arguments.cores)
+    options = {key: getattr(arguments, key, None) for key in ("data_dir", "ranks", "device")}
+    config = {"study": str(arguments.study), "fresh": getattr(arguments, "fresh", False)}
+    launch(targets, config | options, arguments.cores)
 
 
 def _count(text: str) -> int:
@@ -95,11 +137,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("fedassay"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (init, check, plan, run):
+    for command in (init, check, plan, run, status, report):
         own = commands.add_parser(
             command.__name__, help=command.__doc__, description=command.__doc__
         )
         own.set_defaults(command=command)
+        if command is report:
+            own.add_argument("study", metavar="folder", type=Path, help="such as results/<study>")
+            continue
         own.add_argument(
             "study", nargs="?", type=Path, default="study.yaml", help="default: %(default)s"
         )
@@ -109,6 +154,8 @@ def _parser() -> argparse.ArgumentParser:
             own.add_argument("--cores", type=_count, help="default: all")
         if command is run:
             own.add_argument("--fresh", action="store_true", help="train again from round 0")
+            own.add_argument("--ranks", type=_count, help="MPI ranks for each training job")
+            own.add_argument("--device", choices=DEVICES, help="default: auto")
     return parser
 
 

@@ -3,6 +3,8 @@
 import pandas as pd
 
 from fedassay.analysis.results import Results
+from fedassay.incentives.agents import Agents
+from fedassay.study.sections.incentives import Incentives
 
 _HEADINGS = {
     "client": "site",
@@ -17,23 +19,39 @@ _HEADINGS = {
 }
 
 
-def plan_text(results: Results) -> str:
-    table, seed = results.table("allocation"), results.study["seeds"][0]
-    parts = []
-    for cell, rows in table[table["seed"] == seed].groupby("cell"):
-        swept = results.study["cells"][cell]["swept"].items()
-        parts.append("; ".join([*(f"{key} = {value}" for key, value in swept), f"seed {seed}"]))
-        parts.append(_noise_text(rows.dropna(axis="columns", how="all")))
-    return "\n".join([*parts, f"Every seed is in {results.folder / 'allocation.csv'}."])
+def contracts_text(fact: Incentives, names: list[str], seed: int) -> str:
+    agents = Agents.of(fact, names, seed)
+    table = pd.DataFrame(
+        {
+            "site": name,
+            "reported cost": terms.cost,
+            "contribution m*": terms.contribution,
+            "λ": terms.strength,
+            "penalty at m*": terms.penalty(terms.contribution),
+            "at m*/2": terms.penalty(terms.contribution // 2),
+            "at 0": terms.penalty(0),
+        }
+        for name, terms in zip(names, agents.contracts(agents.demand), strict=True)
+    )
+    return (
+        f"{table.to_string(index=False, float_format=_short)}\n"
+        f"FACT asks for {sum(agents.demand.tolist()):,} records; where fewer exist, contributions "
+        "shrink. Penalties for using less apply only under an audit.\n"
+    )
 
 
-def _noise_text(rows: pd.DataFrame) -> str:
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1e4 else f"{value:.4g}"
+
+
+def noise_text(results: Results, cell: int) -> str:
+    table = results.table("allocation")
+    rows = table[(table["seed"] == results.study["seeds"][0]) & (table["cell"] == cell)]
+    rows = rows.dropna(axis="columns", how="all")
     shown = rows[[column for column in _HEADINGS if column in rows]].rename(columns=_HEADINGS)
     run = rows.iloc[0]
     lines = [
-        shown.to_string(
-            index=False, float_format=lambda v: f"{v:,.0f}" if v >= 1e4 else f"{v:.4g}"
-        ),
+        shown.to_string(index=False, float_format=_short),
         f"ε holds at δ = {run['delta']:g} against an observer of a site's own updates.",
     ]
     if "epsilon_region" in rows:

@@ -21,15 +21,16 @@ def describe_study(job: dict[str, Any]) -> dict[str, Any]:
     for number, cell in enumerate(job["cells"]):
         dataset = open_dataset(Path(cell["dataset"]))
         data = {
-            name: getattr(dataset.info, name)
-            for name in ("description", "notes", "class_names", "site_names")
+            name: getattr(dataset.info, name) for name in ("description", "notes", "class_names")
         }
         data["sha256"] = dataset.digest
         settings = Settings.model_validate(cell["settings"])
-        count = (
-            settings.known_client_count() or len(dataset.info.site_names) or settings.dealt_count
-        )
-        found = {"data": data, "warnings": broken_assumptions(settings, count)}
+        names = settings.client_names(dataset.info.site_names)
+        found = {
+            "data": data,
+            "clients": names,
+            "warnings": broken_assumptions(settings, len(names)),
+        }
         cells.append({"swept": cell["swept"], "settings": cell["settings"], **found})
         runs += [{"run": run["run"], "seed": run["seed"], "cell": number} for run in cell["runs"]]
     return {

@@ -24,9 +24,11 @@ class Estimate:
         return Estimate(self.value - other.value, self.influence - other.influence)
 
     def margin(self, patients: np.ndarray) -> float:
-        """Half the width of the 95% interval."""
+        """Half the width of the 95% interval. Where all records agree it would be zero, so it is at
+        least the width that Wilson's interval has then, z² / (n + z²)."""
         totals = np.bincount(np.unique(patients, return_inverse=True)[1], self.influence)
-        return float(t_quantile(len(totals) - 1) * np.sqrt(totals @ totals))
+        least = t_quantile(np.inf) ** 2 / (len(totals) + t_quantile(np.inf) ** 2)
+        return float(np.maximum(t_quantile(len(totals) - 1) * np.sqrt(totals @ totals), least))
 
 
 def estimates(logits: np.ndarray, labels: np.ndarray) -> dict[str, Estimate]:
@@ -73,7 +75,7 @@ def site_rows(run: Run) -> pd.DataFrame | None:
         return None
     arms = {
         arm: run.phases[arm]["predictions"]
-        for arm in ("alone", "federated", "pooled")
+        for arm in ("federated", "pooled", "alone")
         if arm in run.phases
     }
     clients, labels, patients = (

@@ -1,6 +1,7 @@
 """A grid of panels for any sweep: one key on the x axis, one as colour, the others as panels."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -152,7 +153,11 @@ def _facets(table: pd.DataFrame, facets: Sequence[str]) -> Iterator[tuple[list[s
 def shown(value: object) -> str:
     if isinstance(value, float):
         return f"{value:g}"
-    return str(value).removeprefix("name=").replace("epsilon=", "ε=")
+    return (
+        re.sub(r" \([0-9a-f]{4}\)", "", str(value).removeprefix("name="))
+        .replace("epsilon=", "ε=")
+        .replace("noise_multiplier=", "σ=")
+    )
 
 
 def _summary(table: pd.DataFrame, metric: Metric, by: list[str]) -> pd.DataFrame:
@@ -187,6 +192,19 @@ def _draw_series(
             + (place - (series - 1) / 2) * 0.75 / series
         )
     value, low, high = (rows[name].to_numpy(float) for name in ("value", "low", "high"))
+    if layout.kind == "points" and layout.x == "client" and len(xs) <= MOST_TICKS:
+        for gap in x[np.isnan(value)]:
+            place_at = axes.get_xaxis_transform()
+            axes.text(
+                gap,
+                0.02,
+                "n/a",
+                transform=place_at,
+                color=colour,
+                fontsize=5,
+                rotation=90,
+                ha="center",
+            )
     errors = np.maximum([value - low, high - value], 0)
     if layout.kind == "curve":
         axes.plot(x, value, color=colour, marker=marker, markevery=(0.04 * place, 0.25))

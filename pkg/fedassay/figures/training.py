@@ -95,8 +95,8 @@ def site_gains(results: Results) -> Drawn:
     ]
     layout = Layout("client", "arm", results.varied, x_label="Site")
     figure, summary = draw_panels(table[table["arm"] != "alone"], metrics, layout)
-    signs = [summary["low"] > 0, summary["high"] < 0]
-    summary["verdict"] = np.select(signs, ["gains", "loses"], "inconclusive")
+    signs = [summary["low"] > 0, summary["high"] < 0, summary["value"].isna()]
+    summary["verdict"] = np.select(signs, ["gains", "loses", "undefined"], "inconclusive")
     caption = (
         "What each site gains over training alone, on the same test records and seeds. It "
         "gains where its whole interval lies above zero; the intervals are not corrected for "

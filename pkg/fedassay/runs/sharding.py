@@ -79,7 +79,14 @@ def _withhold(
             f"records cannot give {settings.clients.min_size} to each of {count:,} clients"
             f"{f' and {clean:,} to the server' if clean else ''}. Ask for fewer."
         )
-    chosen = stratified_choice(dataset.labels[rows], clean, rng)
+    labels, chosen = dataset.labels[rows], np.zeros(len(rows), bool)
+    eligible = np.isin(labels, rng.permutation(np.unique(labels))[: settings.server.clean_classes])
+    if clean > eligible.sum():
+        raise FedassayError(
+            f"server.clean_classes: these classes have only {eligible.sum():,} records. Allow more "
+            "classes, or lower server.clean_samples."
+        )
+    chosen[eligible] = stratified_choice(labels[eligible], clean, rng)
     return rows[chosen], rows[~chosen]
 
 

@@ -138,11 +138,20 @@ def _cells(base: dict[str, Any], sweep: dict[str, list[Any]]) -> list[Cell]:
         try:
             cells.append(Cell(swept, _validate(Settings, document)))
         except Conflict as conflict:
-            if not swept:
+            if not swept or _fails_unswept(base, conflict):
                 raise
             where = "; ".join(f"{key} = {value}" for key, value in swept.items())
             raise Conflict(conflict.key, f"{conflict} (In the sweep at {where}.)") from None
     return cells
+
+
+def _fails_unswept(base: dict[str, Any], conflict: Conflict) -> bool:
+    """Whether the fault has nothing to do with the swept values."""
+    try:
+        _validate(Settings, base)
+    except Conflict as unswept:
+        return (unswept.key, str(unswept)) == (conflict.key, str(conflict))
+    return False
 
 
 def _check_shadows(cells: list[Cell], seeds: list[int]) -> None:

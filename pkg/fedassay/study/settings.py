@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
+from fedassay.data.names import fold, natural_order
 from fedassay.plugins import is_plugin
 from fedassay.study.keys import Conflict, Section, one_of
 from fedassay.study.sections.data import WITHOUT_SITES, Data
@@ -54,6 +55,19 @@ class Settings(Section):
         if partition == "site" or (partition is None and not self._lacks_sites):
             return self.clients.count
         return self.dealt_count
+
+    def client_names(self, sites: list[str]) -> list[str]:
+        """`sites` are those that the data have, if any."""
+        if sites and self.clients.partition in (None, "site"):
+            return sites
+        return [str(client) for client in range(self.dealt_count)]
+
+    def known_client_names(self) -> list[str] | None:
+        """The clients' names, where the study alone tells them."""
+        if self.incentives and isinstance(self.incentives.cost, dict):
+            return sorted(self.incentives.cost, key=lambda name: natural_order(fold(name)))
+        is_dealt = self._lacks_sites or self.clients.partition not in (None, "site")
+        return self.client_names([]) if is_dealt else None
 
     @property
     def tolerated(self) -> int:

@@ -5,10 +5,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fedassay.files import digest
 from fedassay.study.keys import Conflict
 from fedassay.study.messages import unknown_key
 
 MAX_RUNS = 10_000
+MOST_LISTED = 8
 
 
 def check_sweep(name: str, sweep: dict[str, Any], seeds: int, valid_keys: Sequence[str]) -> None:
@@ -53,6 +55,8 @@ def label(value: Any) -> Any:
     """A swept value as one cell of a table."""
     if isinstance(value, dict):
         return ", ".join(f"{key}={label(inner)}" for key, inner in value.items()) or "default"
+    if isinstance(value, list) and len(value) > MOST_LISTED:
+        return f"[{label(value[0])}, …, {label(value[-1])}] ({digest(value)[:4]})"
     if isinstance(value, list):
         return f"[{', '.join(str(label(inner)) for inner in value)}]"
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:

@@ -21,6 +21,7 @@ from fedassay.models.build import build_model
 from fedassay.runs import threats
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.sharding import shard
+from fedassay.study.assumptions import broken_assumptions
 from fedassay.study.classes import class_index
 from fedassay.study.settings import Settings
 from fedassay.workflow.paths import DOWNLOADS
@@ -42,11 +43,15 @@ class Forecast:
     seconds: float = 0.0
     datasets: dict[str, Dataset | None] = field(default_factory=dict)
     """None for one that is not fetched yet, and so is not counted."""
+    warnings: dict[str, None] = field(default_factory=dict)
     _models: dict[str, tuple[int, bool]] = field(default_factory=dict)
 
     def add_all(self) -> None:
         for cell in self.plan.study.cells:
-            if (dataset := self._dataset(cell.settings)) and cell.settings.inference:
+            dataset = self._dataset(cell.settings)
+            names = cell.settings.client_names(dataset.info.site_names if dataset else [])
+            self.warnings |= dict.fromkeys(broken_assumptions(cell.settings, len(names)))
+            if dataset and cell.settings.inference:
                 named = cell.settings.inference.sensitive_class
                 class_index("inference.sensitive_class", named, dataset.info.class_names)
         for phase in self.plan.phases.values():

@@ -33,7 +33,11 @@ def launch(targets: Sequence[str], config: dict[str, Any], cores: int | None) ->
         command = [sys.executable, "-P", "-m", "snakemake", *targets, "--nolock"]
         command += ["--snakefile", str(ROOT / "Snakefile"), "--configfile", str(config_file)]
         command += ["--workflow-profile", str(ROOT / "profiles" / "default")]
-        command += ["--cores", str(cores or "all"), *["--forcerun", "train"] * config["fresh"]]
+        command += [
+            "--cores",
+            str(cores or "all"),
+            *["--forcerun", "preprocess", "train"] * config["fresh"],
+        ]
         with subprocess.Popen(
             command,
             stdout=subprocess.PIPE,

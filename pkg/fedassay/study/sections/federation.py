@@ -39,6 +39,8 @@ class Server(Section):
 
     clean_samples: Natural = 0
     """How many training records are withheld from the clients."""
+    clean_classes: Count | None = None
+    """Draw them from only this many classes, chosen by seed, to test a skewed clean set."""
     pretrain_epochs: Natural = 0
     """Epochs on those records before round 1."""
 

@@ -1,0 +1,29 @@
+title: FACT on MNIST, as published
+data: {source: mnist}
+model: {name: cnn_mnist}
+training: {epochs: 100, local_steps: 6, batch_size: 128, optimizer: adam, lr: 5e-4, optimizer_state: keep}
+incentives: {name: fact, cost: 7.111e-08, k: 2}
+sweep:
+  clients:
+    - {partition: iid}
+    - {partition: dirichlet, alpha: 0.6}
+    - {partition: dirichlet, alpha: 0.3}
+  clients.count: [16]
+  incentives.cost_spread: [0, 0.1]
+seeds: [0, 1, 2]
+resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 240}
+claims:
+  - says: Under FACT, agents' net cost is at least 4 times lower than their loss alone
+    metric: loss_ratio
+    where: {clients: {partition: dirichlet, alpha: 0.3}}
+    at_least: 4
+    published: 13.06 times
+  - says: That still holds when both stop at the round chosen by validation
+    metric: selected_loss_ratio
+    where: {clients: {partition: dirichlet, alpha: 0.3}}
+    at_least: 4
+    published: 12.64 times
+  - says: No agent gains by misreporting its cost
+    metric: misreport_gain
+    at_most: 0
+    published: honesty is optimal

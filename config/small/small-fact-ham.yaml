@@ -1,0 +1,32 @@
+title: FACT with free riders, on a sample of HAM10000
+data: {source: ham10000, subset: available, image_size: 28, train_samples: 4400}
+clients: {count: 10}
+model: {name: mlp, hidden: [32]}
+training:
+  epochs: 30
+  local_steps: 6
+  batch_size: 64
+  optimizer: adam
+  lr: 1e-3
+  optimizer_state: keep
+  class_weights: complement
+# m* is about 400 records for each agent.
+incentives: {name: fact, cost: 3.125e-6, k: 1, cost_spread: 0.1}
+free_riders: {share: 0.25}
+sweep:
+  free_riders.clients: [0, 1, 4, 8]
+seeds: [0, 1, 2]
+claims:
+  - says: With 8 free riders of 10, FACT still lowers the agents' net cost
+    metric: loss_ratio
+    where: {free_riders.clients: 8}
+    at_least: 1
+    published: 1.82 times
+  - says: Without an audit, a free rider gains nothing by joining
+    metric: rider_net_gain
+    where: {free_riders.clients: 4}
+    at_most: 0
+  - says: No agent gains by misreporting its cost
+    metric: misreport_gain
+    at_most: 0
+    published: honesty is optimal
