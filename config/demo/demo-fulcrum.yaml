@@ -9,3 +9,19 @@ sweep:
   topology.name: [star, ring]
   privacy.allocation: [uniform, fulcrum]
 seeds: [0, 1, 2, 3, 4]
+figures: [final_accuracy, privacy, score, inference]
+claims:
+  - says: On a star, Fulcrum's allocation has a lower score K* than uniform noise
+    metric: k_star
+    where: {topology.name: star, privacy.allocation: fulcrum}
+    better_than: {privacy.allocation: uniform}
+    published: lower on every uneven graph
+  - says: It gives the worst-placed site a better ε
+    metric: epsilon
+    where: {topology.name: star, privacy.allocation: fulcrum}
+    better_than: {privacy.allocation: uniform}
+  - says: Its noise hides a site's case mix from TADI's parameter channel
+    metric: lift
+    where: {privacy.allocation: fulcrum}
+    at_most: 0
+    published: lift −0.058 and −0.021

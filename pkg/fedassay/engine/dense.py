@@ -54,6 +54,7 @@ class Dense:
 
 class DenseNetwork:
     draws_randomly = False
+    stacks_on_cpu = True
 
     def __init__(self, layers: list[Dense]) -> None:
         self.layers = layers
@@ -91,7 +92,7 @@ class DenseNetwork:
         scale: Tensor,
         clip_as: Noise | None = None,
         dropout: object = None,
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[list[Tensor], Tensor]:
         """A linear layer's per-sample gradient is the outer product d aᵀ of its output gradient and
         its input, so ‖g‖² = Σ_layers ‖d‖² (‖a‖² + 1), the 1 being the bias's (Goodfellow, 2015).
         No per-sample gradient is ever formed.
@@ -112,7 +113,7 @@ class DenseNetwork:
             pieces.append(torch.bmm(delta, layer_input.mT).flatten(1))
             if layer.has_bias:
                 pieces.append(delta.sum(2))
-        return torch.cat(pieces, 1), activations[-1]
+        return pieces, activations[-1]
 
     def _backpropagate(
         self, weights: Tensor, activations: list[Tensor], delta: Tensor

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import nn
 
+from fedassay.engine.convolutional import ConvolutionalNetwork
 from fedassay.engine.dense import DenseNetwork
 from fedassay.engine.loop import LoopExecutor
 from fedassay.engine.records import Records
@@ -15,7 +16,7 @@ from fedassay.engine.work import Executor
 def choose_executor(model: nn.Module, records: Records, allow_stacked: bool = True) -> Executor:
     if allow_stacked and _is_plain(model):
         chain, shape = list(_leaves(model)), records.fetch(torch.arange(1)).shape[1:]
-        if network := DenseNetwork.of(chain, shape):
+        if network := DenseNetwork.of(chain, shape) or ConvolutionalNetwork.of(chain, shape):
             return StackedExecutor(network, records)
     return LoopExecutor(model, records)
 

@@ -73,7 +73,7 @@ class LoopExecutor:
                 mask = torch.ones_like(labels)[None]
                 shares = mask if self.class_weights is None else self.class_weights[labels][None]
                 work.step_log[number] = batch_metrics(logits.T[None], labels[None], mask, shares)[0]
-            work.optimiser.step(self.model.weights[None], gradient, state, work.lr)
+            work.optimiser.step(self.model.weights[None], [gradient], state, work.lr)
 
     def _mean_gradient(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         for layer in self.batch_norms:

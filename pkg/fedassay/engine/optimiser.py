@@ -35,8 +35,15 @@ class Optimiser:
             widths = {"velocity": parameters} if self.momentum else {}
         return {name: torch.zeros(clients, width, device=device) for name, width in widths.items()}
 
-    def step(self, weights: Tensor, gradient: Tensor, state: Tensors, lr: float) -> None:
-        """Update `weights` and `state` in place."""
+    def step(self, weights: Tensor, pieces: list[Tensor], state: Tensors, lr: float) -> None:
+        """Update `weights` and `state` in place, from the gradient's consecutive pieces."""
+        if not (state or self.weight_decay):
+            for own, piece in zip(
+                weights.split([p.shape[1] for p in pieces], 1), pieces, strict=True
+            ):
+                own.add_(piece, alpha=-lr)
+            return
+        gradient = torch.cat(pieces, 1) if pieces[1:] else pieces[0]
         if self.weight_decay:
             gradient = gradient.add(weights, alpha=self.weight_decay)
         if self.name == "adam":

@@ -30,6 +30,7 @@ Dropout = Callable[[torch.Size, float], Tensor]
 class Network(Protocol):
     floats_per_record: int
     draws_randomly: bool
+    stacks_on_cpu: bool
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """`[models, classes, records]`: every model on the same inputs."""
@@ -42,16 +43,17 @@ class Network(Protocol):
         scale: Tensor,
         clip_as: Noise | None = None,
         dropout: Dropout | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """Each client's Σ_records scale · g for cross-entropy gradients g, clipped if asked; and
-        the logits. Inputs are `[clients, batch, ...]`."""
+    ) -> tuple[list[Tensor], Tensor]:
+        """Each client's Σ_records scale · g for cross-entropy gradients g, clipped if asked, in
+        consecutive pieces; and the logits. Inputs are `[clients, batch, ...]`."""
 
 
 class StackedExecutor:
     def __init__(self, network: Network, records: Records) -> None:
         self.network = network
         self.records = records
-        self.block_floats = _block_floats(records.device)
+        is_stacked = network.stacks_on_cpu or not records.inputs.is_cpu
+        self.block_floats = _block_floats(records.device) if is_stacked else 0
 
     def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
         block = max(1, self.block_floats // (self.network.floats_per_record * len(inputs)))
@@ -71,8 +73,9 @@ class StackedExecutor:
 
     def _train_block(self, work: Work, block: np.ndarray) -> None:
         device, steps, clients = self.records.device, work.batches.steps[block], work.clients[block]
-        rows = torch.from_numpy(block).to(device)
-        weights, state = work.weights.index_select(0, rows), work.optimiser_rows(rows)
+        is_view = bool((np.diff(block) == 1).all())
+        rows = slice(block[0], block[-1] + 1) if is_view else torch.from_numpy(block).to(device)
+        weights, state = work.weights[rows], work.optimiser_rows(rows)
         # The block's batches, step by step and then client by client.
         active = np.searchsorted(-steps, -np.arange(steps[0]))
         batches = work.batches.first[block][ranges(np.zeros_like(active), active)]
@@ -98,7 +101,7 @@ class StackedExecutor:
             labels = batch.labels.view(count, width)
             # A lone client needs no padding.
             used = slice(max(1, int(lengths[own].max())))
-            gradient, logits = self.network.gradient_sum(
+            pieces, logits = self.network.gradient_sum(
                 current,
                 self._inputs(batch, lengths[own], width, augment_with)[:, used],
                 labels[:, used],
@@ -107,17 +110,18 @@ class StackedExecutor:
                 _dropout(drop_with, lengths[own], used.stop) if drop_with else None,
             )
             if work.noise:
-                gradient += next(noise).to(device, non_blocking=True)
-                gradient /= expected_batch[:count]
+                gradient = torch.cat(pieces, 1).add_(next(noise).to(device, non_blocking=True))
+                pieces = [gradient.div_(expected_batch[:count])]
             if work.step_log is not None:
                 logs.append(
                     batch_metrics(logits, labels[:, used], mask[own, used], shares[own, used])
                 )
             own_state = {name: value[:count] for name, value in state.items()}
-            work.optimiser.step(current, gradient, own_state, work.lr)
-        work.weights.index_copy_(0, rows, weights)
-        for name, value in state.items():
-            work.optimiser_state[name].index_copy_(0, rows, value)
+            work.optimiser.step(current, pieces, own_state, work.lr)
+        if not is_view:
+            work.weights[rows] = weights
+            for name, value in state.items():
+                work.optimiser_state[name][rows] = value
         if work.step_log is not None:
             work.step_log[torch.from_numpy(batches).to(device)] = torch.cat(logs)
 

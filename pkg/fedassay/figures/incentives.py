@@ -5,7 +5,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fedassay.analysis.results import Results
-from fedassay.figures.panels import INTERVALS, Layout, Metric, beside, draw_panels, over_sweep
+from fedassay.figures.panels import (
+    INTERVALS,
+    Layout,
+    Metric,
+    along_sweep,
+    beside,
+    draw_panels,
+    over_sweep,
+)
 from fedassay.figures.style import COLUMN_INCHES, Drawn, colours
 from fedassay.figures.training import ACCURACY, LOSS, round_axis
 from fedassay.incentives.competition import believed_win
@@ -145,6 +153,16 @@ def free_riders(results: Results) -> Drawn:
     return Drawn(
         *draw_panels(table, metrics, over_sweep(table, results.varied, "role", "bars")), caption
     )
+
+
+def honest_gain(results: Results) -> Drawn:
+    table = results.table("runs").dropna(subset="honest_net_gain")
+    caption = (
+        "An honest agent's expected prize under FACT, which is its net gain over training alone on "
+        f"clean labels and without noise. Below zero it should not join. {INTERVALS}"
+    )
+    metric = Metric("honest_net_gain", "Honest agent's net gain, in test loss", reference=0)
+    return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)
 
 
 def penalty(results: Results) -> Drawn:

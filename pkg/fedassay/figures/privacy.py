@@ -102,7 +102,7 @@ def allocation_effect(results: Results) -> Drawn:
 
 def audit(results: Results) -> Drawn:
     runs = results.table("runs").dropna(subset="audit_epsilon")
-    bounds = {"upper, by the accountant": "audited_claim", "lower, by the audit": "audit_epsilon"}
+    bounds = {"upper, by the accountant": "epsilon", "lower, by the audit": "audit_epsilon"}
     table = pd.concat(
         runs.assign(bound=name, claim=runs[column]) for name, column in bounds.items()
     )

@@ -19,7 +19,7 @@ from fedassay.randomness import Streams
 from fedassay.runs.assemble import assemble
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
-from fedassay.runs.outcome import record_of, save_weights
+from fedassay.runs.outcome import Columns, record_of, save_weights
 from fedassay.runs.record import save_record
 from fedassay.runs.store import Entry
 
@@ -87,7 +87,7 @@ def _finish(
     federation: Federation,
     state: State,
     plan: "NoisePlan | None",
-    machine: dict[str, np.ndarray],
+    machine: Columns,
 ) -> None:
     """The record is written last, and marks the entry as finished."""
     record = record_of(cohort, federation, state) | {"machine": machine}
@@ -96,7 +96,24 @@ def _finish(
         steps = state.activity["steps"] if is_record_level else state.decisions["present"].sum(0)
         record["clients"] |= plan.client_columns(steps.numpy())
         record["run"] |= plan.run_columns()
+        if plan.privacy.audit:
+            record["run"] |= _audit(federation, state, record["clients"], plan.privacy.audit)
     record["run"]["identity"] = np.array(entry.identity)
     if cohort.phase.kind == "federated":
         save_weights(federation, state, entry.weights)
     save_record(record, entry.record)
+
+
+def _audit(run: Federation, state: State, clients: Columns, trials: int) -> Columns:
+    from fedassay.privacy.audit import CONFIDENCE, Audit
+
+    assert run.noise
+    client = int(clients["epsilon"].argmax())
+    rounds, steps = state.decisions["present"][:, client].sum(), state.activity["steps"][client]
+    audit, claim = (
+        Audit(run, run.noise, client, int(rounds), int(steps)),
+        clients["epsilon"][client],
+    )
+    bound = audit.lower_bound(trials, clients["delta"][client])
+    found = {"epsilon": bound, "confidence": CONFIDENCE, "exceeds_claim": bound > claim}
+    return {f"audit_{name}": np.array(value) for name, value in found.items()}

@@ -68,6 +68,7 @@ def outputs(study: Study) -> tuple[dict[str, Output], dict[str, Output]]:
             any(cell.privacy for cell in defended), ("clients", "decisions")
         ),
         "rider_detection": Output(any(cell.watches_riders for cell in cells), ("runs",)),
+        "honest_gain": Output(settled and bool(sections & {"attack", "privacy"}), ("runs",)),
         "attack_success": Output(any(c.attack and c.attack.is_targeted for c in cells), ("runs",)),
         "site_gains": Output(any("alone" in cell.baselines for cell in cells), ("sites",)),
         "sites": Output(compared, ("sites",)),

@@ -1,0 +1,115 @@
+"""A chain of common layers for many clients at once, differentiated by autograd."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from fedassay.engine import layers
+from fedassay.engine.noise import Noise
+from fedassay.engine.stacked import Dropout
+
+CACHE_FLOATS = 2**22
+"""On a CPU, DP-SGD takes a batch in chunks of about this many activations."""
+
+
+class ConvolutionalNetwork:
+    def __init__(
+        self, chain: Sequence[nn.Module], floats_per_record: int, has_images: bool
+    ) -> None:
+        self.chain = chain
+        self.floats_per_record = floats_per_record
+        # Grouped convolutions are slower on a CPU than one client after another.
+        self.stacks_on_cpu = not has_images
+        self.draws_randomly = any(type(layer) is nn.Dropout for layer in chain)
+        self.shapes = [[p.shape for p in layer.parameters()] for layer in chain]
+        self.sizes = [shape.numel() for shapes in self.shapes for shape in shapes]
+
+    @classmethod
+    def of(cls, chain: Sequence[nn.Module], shape: torch.Size) -> "ConvolutionalNetwork | None":
+        """None if a layer is not known, or meets records of a shape that it is not known for."""
+        chain = [copy.deepcopy(layer).eval() for layer in chain]
+        values, floats = torch.zeros(1, *shape), shape.numel()
+        for layer in chain:
+            if not (layers.is_known(layer, values.dim() - 1) and values.dim() in (2, 4)):
+                return None
+            if hasattr(layer, "inplace"):
+                vars(layer)["inplace"] = False
+            values = layer(values).detach()
+            floats += values.numel()
+        for n in range(len(chain) - 1):
+            # Pooling first computes the same function on a quarter of the values.
+            if (type(chain[n]), type(chain[n + 1])) == (nn.ReLU, nn.MaxPool2d):
+                chain[n : n + 2] = chain[n + 1], chain[n]
+        return cls(chain, floats, any(type(layer) is nn.Conv2d for layer in chain))
+
+    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        x = layers.stack_records(inputs.expand(len(weights), *inputs.shape))
+        for layer, parameters in zip(self.chain, self._split(weights), strict=True):
+            x = layers.forward(layer, x, parameters, len(weights), None)
+        return x.mT
+
+    def gradient_sum(
+        self,
+        weights: Tensor,
+        inputs: Tensor,
+        labels: Tensor,
+        scale: Tensor,
+        clip_as: Noise | None = None,
+        dropout: Dropout | None = None,
+    ) -> tuple[list[Tensor], Tensor]:
+        parameters, clients = self._split(weights), len(weights)
+        if clip_as:
+            # Masks are drawn for a whole batch.
+            is_whole = dropout or not inputs.is_cpu
+            size = inputs.shape[1] if is_whole else max(1, CACHE_FLOATS // self.floats_per_record)
+            chunks = zip(*(part.split(size, 1) for part in (inputs, labels, scale)), strict=True)
+            found = [self._clipped_sum(parameters, x, y, s, clip_as, dropout) for x, y, s in chunks]
+            sums, logits = zip(*found, strict=True)
+            return [sum(sums[1:], sums[0])], torch.cat(logits, 2)
+        x, leaves = (
+            layers.stack_records(inputs),
+            [p.requires_grad_() for own in parameters for p in own],
+        )
+        with torch.enable_grad():
+            for layer, own in zip(self.chain, parameters, strict=True):
+                x = layers.forward(layer, x, own, clients, dropout)
+        gradients = torch.autograd.grad(x, leaves, _loss_gradient(x, labels, scale))
+        return [g.reshape(clients, -1) for g in gradients], x.detach().mT
+
+    def _clipped_sum(
+        self,
+        parameters: list[list[Tensor]],
+        inputs: Tensor,
+        labels: Tensor,
+        scale: Tensor,
+        noise: Noise,
+        dropout: Dropout | None,
+    ) -> tuple[Tensor, Tensor]:
+        """One backward pass finds the gradient at each layer's output; the layers do the rest."""
+        x, clients, trained, outputs = layers.stack_records(inputs), len(inputs), [], []
+        with torch.enable_grad():
+            for layer, own in zip(self.chain, parameters, strict=True):
+                before, x = x.detach(), layers.forward(layer, x, own, clients, dropout)
+                if own:
+                    trained.append((layer, before))
+                    outputs.append(x.requires_grad_())
+        deltas = torch.autograd.grad(x, outputs, _loss_gradient(x, labels, scale))
+        parts = [
+            part
+            for (layer, before), delta in zip(trained, deltas, strict=True)
+            for part in layers.per_sample(layer, before, delta, clients)
+        ]
+        factors = noise.clip_factors(torch.stack([part.squares for part in parts]).sum(0).sqrt_())
+        sums = [part.weighted_sum(factors).reshape(clients, -1) for part in parts]
+        return torch.cat(sums, 1), x.detach().mT
+
+    def _split(self, weights: Tensor) -> list[list[Tensor]]:
+        pieces = iter(weights.split(self.sizes, 1))
+        return [[next(pieces).view(-1, *shape).detach() for shape in own] for own in self.shapes]
+
+
+def _loss_gradient(logits: Tensor, labels: Tensor, scale: Tensor) -> Tensor:
+    gradient = logits.detach().softmax(2).scatter_(2, labels[..., None], -1.0, reduce="add")
+    return gradient.mul_(scale[..., None])

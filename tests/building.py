@@ -1,0 +1,127 @@
+"""Small federations and studies for tests."""
+
+import contextlib
+import runpy
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import torch
+from ruamel.yaml import YAML
+from torch import nn
+
+from fedassay.analysis.results import Results
+from fedassay.data.download import download
+from fedassay.engine.aggregate import Mixing
+from fedassay.engine.federation import Federation
+from fedassay.engine.flat import FlatModel, seeded
+from fedassay.engine.hooks import CleanSet, Context
+from fedassay.engine.noise import Noise
+from fedassay.engine.optimiser import Optimiser
+from fedassay.engine.records import Records
+from fedassay.engine.sampling import Sampling
+from fedassay.randomness import Streams
+from fedassay.study.load import load_study
+from fedassay.workflow import fingerprints
+from fedassay.workflow.jobs import write_jobs
+from fedassay.workflow.paths import DOWNLOADS, SCRIPTS
+from fedassay.workflow.plan import Plan
+
+UNEVEN = (7, 40, 1, 23, 16)
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(5, 8), nn.ReLU(), nn.Linear(8, 3))
+
+
+def federation(
+    build=mlp, shape=(5,), sizes=UNEVEN, rounds=3, seed=0, lr=0.1, sigma=None, level="record",
+    clip=1.0, sampling=None, **changes,
+):  # fmt: skip
+    """Three classes that depend on the inputs, with 60 test records."""
+    sizes, total = np.array(sizes), sum(sizes)
+    with seeded(1234):
+        inputs = torch.randn(total + 60, *shape)
+        labels = (inputs.flatten(1) @ torch.randn(inputs[0].numel(), 3)).argmax(1)
+    with seeded(seed):
+        model = build()
+    noise = sigma is not None and Noise(level, clip, np.full(len(sizes), sigma), Streams(seed))
+    fields = {
+        "model": model,
+        "records": Records(inputs, labels, 3),
+        "shards": np.split(np.arange(total), np.cumsum(sizes)[:-1]),
+        "sizes": sizes,
+        "test_rows": np.arange(total, total + 60),
+        "sampling": Sampling(sizes, 8, poisson=bool(noise) and level == "record", **sampling or {}),
+        "optimiser": Optimiser(),
+        "learning_rates": [lr] * rounds,
+        "streams": Streams(seed),
+        "mixing": Mixing(np.zeros(len(sizes), np.int64)),
+        "noise": noise or None,
+    }
+    return Federation(**fields | changes)
+
+
+def context(updates, round=1, state=None, clients=None, sizes=None, noise=None):
+    """For a defence on its own. The model is linear, from `parameters / 4` features to 4 classes."""
+    rows, parameters = updates.shape
+    with seeded(5):
+        features, model = torch.randn(24, min(parameters // 4, 50)), nn.Linear(1, 1)
+        own = torch.randn(parameters)
+
+    def logits(weights):
+        return features @ weights[:, : 4 * features.shape[1]].view(len(weights), -1, 4)
+
+    return Context(
+        round=round,
+        clients=torch.arange(rows) if clients is None else clients,
+        sizes=torch.ones(rows, dtype=torch.int64) if sizes is None else sizes,
+        steps=torch.ones(rows, dtype=torch.int64),
+        noise=torch.zeros(rows) if noise is None else noise,
+        population=rows,
+        weights=torch.zeros(1, parameters).expand(rows, -1),
+        model=FlatModel(model),
+        streams=Streams(0),
+        clean=CleanSet(logits(own[None])[0].argmax(1), logits, lambda: own),
+        state=state or {},
+    )
+
+
+def write_study(folder, study, name="study"):
+    path = Path(folder, f"{name}.yaml")
+    if isinstance(study, str):
+        path.write_text(study)
+    else:
+        yaml = YAML(typ="safe")
+        yaml.sort_base_mapping_type_on_output = False
+        yaml.dump(study, path)
+    return path
+
+
+def run_study(folder, study, only=None, data_dir=None):
+    """Run a study's jobs in this process, which spares each script's start-up. `only` picks targets
+    by the end of their path."""
+    fingerprints.fingerprint.cache_clear()
+    with contextlib.chdir(folder):
+        plan = Plan(load_study(write_study(".", study)), data_dir)
+        jobs = [job for path, job in plan.targets.items() if not only or str(path).endswith(only)]
+        write_jobs(jobs := [plan.description, *jobs])
+        done = set()
+        for job in jobs:
+            _run(job, done)
+    return Results(Path(folder, "results", plan.study.name))
+
+
+def _run(job, done):
+    if job.key in done or (job.output.exists() and not job.target):
+        return
+    for path in (path for path in job.downloads if not path.exists()):
+        assert path.is_relative_to(DOWNLOADS / "sklearn"), "tests fetch nothing"
+        download(str(path.relative_to(DOWNLOADS)), path)
+    for upstream in job.upstream:
+        _run(upstream, done)
+    script = str(SCRIPTS / f"{job.script}.py")
+    with mock.patch.object(sys, "argv", [script, str(job.file), str(job.output), "1", "cpu"]):
+        runpy.run_path(script)
+    done.add(job.key)

@@ -1,0 +1,219 @@
+"""Every fast path against the loop, and the loop against a textbook FedAvg and Opacus."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from opacus import GradSampleModule
+from opacus.optimizers import DPOptimizer
+from torch import nn
+from torch.nn.functional import cross_entropy
+from torch.nn.utils import parameters_to_vector
+from torch.testing import assert_close
+
+from building import federation, mlp
+from fedassay.attacks.labels import backdoor
+from fedassay.data.augment import augment
+from fedassay.engine import together
+from fedassay.engine.behaviour import Behaviour
+from fedassay.engine.loop import LoopExecutor
+from fedassay.engine.noise import Noise
+from fedassay.engine.optimiser import Optimiser, learning_rates
+from fedassay.engine.stacked import StackedExecutor
+from fedassay.engine.state import State
+from fedassay.inference.observer import observe
+from fedassay.randomness import Streams
+
+IMAGE = (2, 8, 8)
+
+
+def deep():
+    inner = nn.Sequential(nn.Linear(6, 4, bias=False), nn.Sigmoid())
+    return nn.Sequential(nn.Linear(5, 6), nn.Tanh(), inner, nn.Linear(4, 3))
+
+
+def dropping():
+    return nn.Sequential(nn.Linear(5, 8), nn.GELU(), nn.Dropout(0.3), nn.Linear(8, 3))
+
+
+def cnn():
+    return nn.Sequential(
+        *(nn.Conv2d(2, 4, 3, padding=1), nn.GroupNorm(2, 4), nn.ReLU(True), nn.MaxPool2d(2)),
+        *(nn.Conv2d(4, 6, (3, 2), stride=2, padding=(2, 1), dilation=2, bias=False), nn.SiLU()),
+        *(nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(24, 3)),
+    )
+
+
+def dropping_cnn():
+    layers = (nn.Conv2d(2, 3, 3), nn.Dropout(0.25), nn.Flatten(), nn.Dropout(0.5))
+    return nn.Sequential(*layers, nn.Linear(108, 3))
+
+
+MODELS = {mlp: (5,), deep: (5,), dropping: (5,), cnn: IMAGE, dropping_cnn: IMAGE}
+OPTIMISERS = {
+    "sgd": (Optimiser(), partial(torch.optim.SGD)),
+    "momentum": (
+        Optimiser("sgd", 0.9, 0.01, keep_state=True),
+        partial(torch.optim.SGD, momentum=0.9, weight_decay=0.01),
+    ),
+    "adam": (Optimiser("adam", 0, 0.01), partial(torch.optim.Adam, weight_decay=0.01)),
+    "adam kept": (Optimiser("adam", keep_state=True), partial(torch.optim.Adam)),
+}
+
+
+def textbook_fedavg(run, make_optimiser):
+    """With the engine's batches, and nothing else of it."""
+    server, rows = copy.deepcopy(run.model), np.concatenate(run.shards)
+    models = [copy.deepcopy(server) for _ in run.shards]
+    optimisers = [None] * len(models)
+    for round, lr in enumerate(run.learning_rates, 1):
+        for client, model in enumerate(models):
+            model.load_state_dict(server.state_dict())
+            if not (optimisers[client] and run.optimiser.keep_state):
+                optimisers[client] = make_optimiser(model.parameters(), lr)
+            optimisers[client].param_groups[0]["lr"] = lr
+            batches = run.sampling.draw(run.streams, np.array([client]), round)
+            for batch in np.split(rows[batches.positions], batches.bounds[1:-1]):
+                model.zero_grad()
+                logits, labels = model(run.records.inputs[batch]), run.records.labels[batch]
+                cross_entropy(logits, labels, run.records.class_weights).backward()
+                optimisers[client].step()
+        states = [model.state_dict() for model in models]
+        server.load_state_dict(
+            {
+                name: sum(n * state[name] for n, state in zip(run.sizes, states, strict=True))
+                / run.sizes.sum()
+                for name in states[0]
+            }
+        )
+    return server
+
+
+@pytest.mark.parametrize("stacked", [True, False])
+@pytest.mark.parametrize("sampling", [{"local_epochs": 2}, {"local_steps": 4}])
+@pytest.mark.parametrize("name", OPTIMISERS)
+def test_executors_equal_textbook_fedavg(name, sampling, stacked):
+    ours, theirs = OPTIMISERS[name]
+    rates = learning_rates(0.02, 3, "cosine")
+    run = federation(optimiser=ours, sampling=sampling, learning_rates=rates, allow_stacked=stacked)
+    run.records = replace(run.records, class_weights=torch.tensor([0.2, 1.0, 0.7]))
+    state, server = run.run(), textbook_fedavg(run, theirs)
+    assert isinstance(run.local.executor, StackedExecutor if stacked else LoopExecutor)
+    assert_close(state.weights[0], parameters_to_vector(server.parameters()), atol=2e-6, rtol=1e-4)
+    logits, labels = server(run.records.inputs[run.test_rows]), run.records.labels[run.test_rows]
+    loss = cross_entropy(logits, labels, run.records.class_weights)
+    assert state.history["loss"][-1, 0] == pytest.approx(loss.item(), rel=1e-5)
+    assert state.history["accuracy"][-1, 0] == (logits.argmax(1) == labels).double().mean()
+
+
+@pytest.mark.parametrize("block_floats", [0, 10**7], ids=["one by one", "all at once"])
+@pytest.mark.parametrize("sigma", [None, 0.5])
+@pytest.mark.parametrize("build", MODELS)
+def test_fast_paths_equal_the_loop(build, sigma, block_floats):
+    def run(allow_stacked):
+        poisoners = [Behaviour("attack", backdoor(0.5, 0), [1, 3])]
+        made = federation(build, MODELS[build], sigma=sigma, behaviours=poisoners, logs_steps=True)
+        if MODELS[build] == IMAGE:
+            made.records = replace(made.records, augment=partial(augment, steps=["crop", "hflip"]))
+        made.allow_stacked = allow_stacked
+        assert isinstance(made.local.executor, StackedExecutor) == allow_stacked
+        made.local.executor.block_floats = block_floats
+        return made.run()
+
+    fast, loop = run(True), run(False)
+    assert_close(fast.weights, loop.weights, atol=1e-5, rtol=1e-4)
+    assert_close(fast.history, loop.history, atol=1e-5, rtol=1e-4)
+    logs = (state.activity["step_log"] for state in (fast, loop))
+    assert_close(*logs, atol=1e-4, rtol=1e-4, equal_nan=True)
+
+
+@pytest.mark.parametrize("stacked", [True, False])
+@pytest.mark.parametrize("build", [mlp, deep, cnn])
+def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
+    monkeypatch.setattr("fedassay.engine.convolutional.CACHE_FLOATS", 6000)
+    run = federation(build, MODELS[build], allow_stacked=stacked)
+    inputs, labels, model = run.records.inputs[:20], run.records.labels[:20], copy.deepcopy(run.model)
+    for layer in model.modules():
+        layer.inplace = False
+    wrapped = GradSampleModule(model)
+    cross_entropy(wrapped(inputs), labels).backward()
+    norms = torch.cat([p.grad_sample.flatten(1) for p in model.parameters()], 1).norm(dim=1)
+    noise = Noise("record", norms.median().item(), np.ones(1), Streams(0))
+    optimiser = torch.optim.SGD(model.parameters(), 0.1)
+    DPOptimizer(
+        optimiser, noise_multiplier=0, max_grad_norm=noise.clip, expected_batch_size=20
+    ).clip_and_accumulate()
+    if stacked:
+        arguments = (run.flat.weights[None], inputs[None], labels[None], torch.ones(1, 20), noise)
+        found = torch.cat(run.local.executor.network.gradient_sum(*arguments)[0], 1)[0]
+    else:
+        found = run.local.executor.clipped_sum(inputs, labels, noise)[0]
+    expected = torch.cat([p.summed_grad.flatten() for p in model.parameters()])
+    assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = nn.Linear(5, 5), nn.Linear(5, 3)
+
+    def forward(self, x):
+        return self.last(self.first(x).relu() + x)
+
+
+def frozen():
+    model = mlp()
+    model[0].requires_grad_(False)
+    return model
+
+
+def hooked():
+    model = mlp()
+    model[0].register_forward_hook(lambda module, inputs, output: 2 * output)
+    return model
+
+
+def tied():
+    layer = nn.Linear(5, 5)
+    return nn.Sequential(layer, nn.ReLU(), layer, nn.Linear(5, 3))
+
+
+def normed():
+    return nn.Sequential(nn.Linear(5, 4), nn.LayerNorm(4), nn.Linear(4, 3))
+
+
+@pytest.mark.parametrize("build", [Residual, frozen, hooked, tied, normed])
+def test_a_model_that_no_fast_path_knows_trains_in_the_loop(build):
+    run = federation(build)
+    state, server = run.run(), textbook_fedavg(run, torch.optim.SGD)
+    assert isinstance(run.local.executor, LoopExecutor)
+    trained = parameters_to_vector(p for p in server.parameters() if p.requires_grad)
+    assert_close(state.weights[0], trained)
+    assert federation(build, sigma=1.0).run().weights.isfinite().all()
+
+
+@pytest.mark.parametrize(("sigma", "level"), [(None, None), (0.7, "record"), (0.1, "silo")])
+def test_joined_runs_equal_separate_ones(sigma, level):
+    shared = {"observers": {"tadi": partial(observe, classes=3)}, "level": level}
+    runs = [
+        federation(sizes=sizes, seed=n, sigma=sigma and sigma * (1 + n), **shared)
+        for n, sizes in enumerate([(7, 40, 40), (30, 2, 25, 30), (87,)])
+    ]
+    for run, joined in zip(runs, together.split(together.join(runs).run(), runs), strict=True):
+        assert_close(vars(joined), vars(run.run()), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("sigma", [None, 1.0])
+@pytest.mark.parametrize(("build", "stacked"), [(mlp, True), (cnn, True), (mlp, False)])
+def test_local_training_stays_on_the_device(build, stacked, sigma):
+    """On torch's `meta` device, reading a value or mixing in a host tensor is an error."""
+    adam = Optimiser("adam", keep_state=True)
+    run = federation(build, MODELS[build], sigma=sigma, optimiser=adam, allow_stacked=stacked)
+    start = run.initial_state()
+    run = replace(run, records=run.records.to(torch.device("meta")))
+    state = State(0, start.weights, optimiser=start.optimiser, activity=start.activity)
+    updates, _ = run.local.train(state, np.array([0, 1, 3]), np.zeros(3, int), 1, 0.1)
+    assert (updates.device.type, updates.shape) == ("meta", (3, start.weights.shape[1]))

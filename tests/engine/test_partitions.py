@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fedassay.data import partition
+from fedassay.data.dataset import Dataset, Info
+from fedassay.errors import FedassayError
+from fedassay.runs.sharding import attackers, shard
+from fedassay.study.phases import run_phases, shadow_phases
+from fedassay.study.settings import Settings
+
+ROWS = np.arange(1200)
+DATA = Dataset(
+    np.zeros((1200, 2)), ROWS // 6 % 4, ROWS % 6 == 0, 0 * ROWS, ROWS, Info("", list("abcd")), ""
+)
+
+
+def shards(seed=0, **sections):
+    study = Settings(data={"source": "digits"}, **sections)
+    return shard(run_phases(study, seed)["federated"], DATA)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.sampled_from(["iid", "dirichlet", "coupled"]), st.integers(1, 25), st.integers(0, 99))
+def test_shards_are_disjoint_complete_and_never_empty(kind, count, seed):
+    found = shards(seed, clients={"count": count, "partition": kind}, server={"clean_samples": 40})
+    assert sorted(np.concatenate([*found.train, found.clean])) == DATA.train_rows.tolist()
+    assert sorted(np.concatenate(found.test)) == DATA.test_rows.tolist()
+    assert found.sizes.min() > 0
+    assert np.bincount(DATA.labels[found.clean]).tolist() == [10] * 4
+
+
+def test_dirichlet_shares_have_the_variance_of_their_distribution():
+    rng = np.random.default_rng(0)
+    counts = partition.dirichlet(np.full(2000, 10_000), 5, 0.8, 1, rng)
+    assert (counts / 10_000).var() == pytest.approx(0.2 * 0.8 / (5 * 0.8 + 1), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("clients", "key"),
+    [
+        ({"count": 1001}, "clients.count"),
+        ({"count": 90, "partition": "dirichlet", "alpha": 0.001, "min_size": 10}, "clients.alpha"),
+        ({"count": 10, "partition": "iid", "size": 101}, "clients.size"),
+    ],
+)
+def test_an_impossible_partition_is_an_error(clients, key):
+    with pytest.raises(FedassayError, match=key):
+        shards(clients=clients)
+
+
+@pytest.mark.parametrize("kind", [{"partition": "iid"}, {"partition": "dirichlet", "alpha": 0.3}])
+def test_fact_shards_have_exact_sizes_and_riders_keep_their_weight(kind):
+    fact = {"cost": [1e-4, 4e-4, 2.5e-5, 1e-4]}
+    found = shards(clients=kind, incentives=fact, free_riders={"clients": 1})
+    assert found.declared.tolist() == [100, 50, 200, 100]
+    assert found.sizes.tolist() == [100, 50, 200, 25]
+    assert len(np.unique(np.concatenate(found.train))) == 375
+
+
+def test_too_great_a_demand_shrinks_all_shards_in_proportion():
+    assert shards(incentives={"cost": [1e-6, 4e-6, 1e-4]}).sizes.tolist() == [625, 312, 62]
+
+
+def test_threats_never_change_the_shards_and_shadows_use_other_records():
+    clients = {"count": 5, "partition": "dirichlet"}
+    threats = {"inference": {}, "attack": {"clients": 2}, "privacy": {"epsilon": 1}}
+    assert shards(clients=clients, **threats).digest() == shards(clients=clients).digest()
+    study = Settings(data={"source": "digits"}, clients=clients, **threats)
+    for phase in shadow_phases(study):
+        assert DATA.is_test[np.concatenate(shard(phase, DATA).train)].all()
+        assert phase.settings.privacy == study.privacy
+
+
+def test_more_attackers_add_to_the_same_ones():
+    few, many = (
+        attackers(Settings(data={"source": "digits"}, attack={"clients": n}), 10, 3) for n in (2, 5)
+    )
+    assert set(few) < set(many)
