@@ -17,8 +17,10 @@ lint: $(INSTALLED)
 	$(BIN)/snakefmt --check Snakefile rules
 	$(BIN)/snakemake --lint
 
+# BENCH="--data-dir DIR --device cuda --only mlp cnn" passes options on.
 bench: $(INSTALLED) .venv-peers/installed
-	$(BIN)/python benchmarks/speed.py .venv-peers/bin/python results/bench.csv
+	$(BIN)/python benchmarks/speed.py .venv-peers/bin/python results/bench.csv $(BENCH)
+	$(BIN)/python benchmarks/scaling.py results/scaling.csv
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,8 +1,8 @@
 """The peers' side of `speed.py`. It runs in the peers' environment, and never imports fedassay.
 
-    python peers.py PEER WORKLOAD.npz THREADS ROUNDS
+    python peers.py PEER WORKLOAD.pt THREADS DEVICE
 
-prints the rounds per second and the final accuracy as JSON. Round 1 warms up and is not timed.
+prints the seconds that each round of each run took, and the mean final accuracy, as JSON.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ class Network(nn.Sequential):
         return {}
 
 
-def pfl_research(model, clients, workload, rounds, tick):
+def pfl_research(model, clients, run, tick):
     """With data held as tensors, and neither evaluation nor metric reports between rounds."""
     from pfl.aggregate.simulate import SimulatedBackend
     from pfl.aggregate.weighting import WeightByDatapoints
@@ -48,13 +48,11 @@ def pfl_research(model, clients, workload, rounds, tick):
     sampler = get_user_sampler("minimize_reuse", list(range(len(clients))))
     federated = FederatedDataset(datasets.__getitem__, sampler)
     FederatedAveraging().run(
-        NNAlgorithmParams(rounds, rounds + 1, len(clients), None),
+        NNAlgorithmParams(run["rounds"], run["rounds"] + 1, run["cohort"], None),
         SimulatedBackend(federated, None, [WeightByDatapoints()]),
         PyTorchModel(model, torch.optim.SGD, torch.optim.SGD(model.parameters(), lr=1.0)),
         NNTrainHyperParams(
-            local_num_epochs=1,
-            local_learning_rate=float(workload["lr"]),
-            local_batch_size=int(workload["batch_size"]),
+            local_num_epochs=1, local_learning_rate=run["lr"], local_batch_size=run["batch_size"]
         ),
         NNEvalHyperParams(local_batch_size=None),
         [Clock()],
@@ -62,56 +60,83 @@ def pfl_research(model, clients, workload, rounds, tick):
     )
 
 
-def opacus_loop(model, clients, workload, rounds, tick, mode):
-    """One wrapped model and optimiser serve all clients, and no data loader is in the way."""
-    from opacus.grad_sample.utils import wrap_model
-    from opacus.optimizers import DPOptimizer
-
-    batch_size, parameters = int(workload["batch_size"]), list(model.parameters())
-    wrapped = wrap_model(model, grad_sample_mode=mode)
-    optimiser = DPOptimizer(
-        torch.optim.SGD(parameters, lr=float(workload["lr"])),
-        noise_multiplier=float(workload["noise_multiplier"]),
-        max_grad_norm=1.0,
-        expected_batch_size=batch_size,
-    )
-    for _ in range(rounds):
+def plain_loop(model, clients, run, tick, mode):
+    """One model and optimiser serve all clients, and no data loader is in the way. `mode` is one of
+    Opacus's, or `pytorch` for no privacy."""
+    parameters, loss = list(model.parameters()), nn.CrossEntropyLoss()
+    optimiser = torch.optim.SGD(parameters, lr=run["lr"])
+    if mode != "pytorch":
+        model, optimiser, loss = make_private(model, optimiser, loss, mode)
+    for _ in range(run["rounds"]):
         start = [parameter.detach().clone() for parameter in parameters]
         mean = [torch.zeros_like(parameter) for parameter in parameters]
-        for inputs, labels in clients:
+        cohort = torch.randperm(len(clients))[: run["cohort"]].tolist()
+        total = sum(len(clients[client][1]) for client in cohort)
+        for client in cohort:
+            inputs, labels = clients[client]
             with torch.no_grad():
                 torch._foreach_copy_(parameters, start)
-            steps = len(labels) // batch_size
-            for drawn in torch.rand(steps, len(labels)) < 1 / steps:
+            if mode == "pytorch":
+                batches = torch.randperm(len(labels)).split(run["batch_size"])
+            else:
+                steps = -(-len(labels) // run["batch_size"])
+                batches = torch.rand(steps, len(labels)) < 1 / steps
+                optimiser.expected_batch_size = len(labels) // steps
+                optimiser.noise_multiplier = run["multipliers"][client]
+            for drawn in batches:
                 optimiser.zero_grad(set_to_none=True)
-                cross_entropy(wrapped(inputs[drawn]), labels[drawn]).backward()
+                loss(model(inputs[drawn]), labels[drawn]).backward()
                 optimiser.step()
             with torch.no_grad():
-                torch._foreach_add_(mean, parameters, alpha=1 / len(clients))
+                torch._foreach_add_(mean, parameters, alpha=len(labels) / total)
         with torch.no_grad():
             torch._foreach_copy_(parameters, mean)
         tick()
 
 
-def main(peer, path, threads, rounds):
+def make_private(model, optimiser, loss, mode):
+    from opacus.grad_sample.utils import wrap_model
+    from opacus.optimizers import get_optimizer_class
+    from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
+
+    wrapped = wrap_model(model, grad_sample_mode=mode)
+    private = get_optimizer_class("flat", False, mode)(
+        optimiser, noise_multiplier=1.0, max_grad_norm=1.0, expected_batch_size=1
+    )
+    if mode == "ghost":
+        loss = DPLossFastGradientClipping(wrapped, private, loss)
+    return wrapped, private, loss
+
+
+def train(peer, run, inputs, labels, device):
+    model, times = Network(*run["model"]).to(device), []
+
+    def tick():
+        next(model.parameters()).sum().item()
+        times.append(time.perf_counter())
+
+    clients = [(inputs[rows], labels[rows]) for rows in run["shards"]]
+    tick()
+    if peer == "pfl-research":
+        pfl_research(model, clients, run, tick)
+    else:
+        plain_loop(model, clients, run, tick, peer.removeprefix("opacus-"))
+    with torch.no_grad():
+        correct = model.eval()(inputs[run["test"]]).argmax(1) == labels[run["test"]]
+    return np.diff(times).tolist(), correct.float().mean().item()
+
+
+def main(peer, path, threads, device):
     warnings.simplefilter("ignore")
     torch.set_num_threads(int(threads))
     torch.manual_seed(0)
-    workload = {name: torch.from_numpy(array) for name, array in np.load(path).items()}
-    inputs, labels, hidden = workload["inputs"], workload["labels"], int(workload["hidden"])
-    model = Network(nn.Linear(inputs.shape[1], hidden), nn.ReLU(), nn.Linear(hidden, 2))
-    nn.utils.vector_to_parameters(workload["weights"], model.parameters())
-    clients = [(inputs[rows], labels[rows]) for rows in workload["shards"]]
-    times = []
-    arguments = (model, clients, workload, int(rounds), lambda: times.append(time.perf_counter()))
+    torch.backends.cudnn.allow_tf32 = False
+    workload = torch.load(path, weights_only=False)
+    inputs, labels = workload["inputs"].to(device), workload["labels"].to(device)
     with contextlib.redirect_stdout(sys.stderr):
-        if peer == "pfl-research":
-            pfl_research(*arguments)
-        else:
-            opacus_loop(*arguments, mode=peer.removeprefix("opacus-"))
-    test = workload["test_rows"]
-    accuracy = (model.eval()(inputs[test]).argmax(1) == labels[test]).double().mean().item()
-    print(json.dumps({"rate": 1 / np.median(np.diff(times)), "accuracy": accuracy}))
+        results = [train(peer, run, inputs, labels, device) for run in workload["runs"]]
+    seconds, accuracies = zip(*results, strict=True)
+    print(json.dumps({"seconds": seconds, "accuracy": np.mean(accuracies)}))
 
 
 if __name__ == "__main__":

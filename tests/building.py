@@ -64,7 +64,7 @@ def federation(
 
 
 def context(updates, round=1, state=None, clients=None, sizes=None, noise=None):
-    """For a defence on its own. The model is linear, from `parameters / 4` features to 4 classes."""
+    """For a defence on its own. The model is linear, with 4 classes."""
     rows, parameters = updates.shape
     with seeded(5):
         features, model = torch.randn(24, min(parameters // 4, 50)), nn.Linear(1, 1)

@@ -33,7 +33,8 @@ claims:
     where: {clients: {partition: dirichlet, alpha: 0.3}}
     at_least: 4
     published: 4.25 times
-  - says: No agent gains by misreporting its cost
+  - says: Where costs differ, no agent gains by misreporting its cost
     metric: misreport_gain
+    where: {incentives.cost_spread: 0.1}
     at_most: 0
     published: honesty is optimal

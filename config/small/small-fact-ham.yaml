@@ -26,7 +26,7 @@ claims:
     metric: rider_net_gain
     where: {free_riders.clients: 4}
     at_most: 0
-  - says: No agent gains by misreporting its cost
+  - says: Where costs differ, no agent gains by misreporting its cost
     metric: misreport_gain
     at_most: 0
     published: honesty is optimal

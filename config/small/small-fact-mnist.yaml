@@ -22,7 +22,7 @@ claims:
     where: {clients: {partition: dirichlet, alpha: 0.3}}
     at_least: 4
     published: 12.64 times
-  - says: No agent gains by misreporting its cost
+  - says: Where all costs are equal, no agent gains by misreporting its cost
     metric: misreport_gain
     at_most: 0
     published: honesty is optimal

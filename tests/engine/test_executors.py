@@ -135,7 +135,11 @@ def test_fast_paths_equal_the_loop(build, sigma, block_floats):
 def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
     monkeypatch.setattr("fedassay.engine.convolutional.CACHE_FLOATS", 6000)
     run = federation(build, MODELS[build], allow_stacked=stacked)
-    inputs, labels, model = run.records.inputs[:20], run.records.labels[:20], copy.deepcopy(run.model)
+    inputs, labels, model = (
+        run.records.inputs[:20],
+        run.records.labels[:20],
+        copy.deepcopy(run.model),
+    )
     for layer in model.modules():
         layer.inplace = False
     wrapped = GradSampleModule(model)

@@ -55,7 +55,9 @@ def test_poisson_batches_have_the_rate_that_the_accountant_is_given():
 
 def test_noise_is_normal_independent_and_of_the_stated_size():
     noise = Noise("record", 2.0, np.array([0.5, 3.0]), Streams(0))
-    first, second = (step.numpy() for step in noise.draws(np.arange(2), 1, np.array([2, 2]), 50_001))
+    first, second = (
+        step.numpy() for step in noise.draws(np.arange(2), 1, np.array([2, 2]), 50_001)
+    )
     (later,) = noise.draws(np.arange(1), 2, np.array([1]), 50_001)
     draws = np.stack([first[0], first[1] / 6, second[0], second[1] / 6, later[0]])
     assert all(stats.kstest(row, "norm").pvalue > 0.01 for row in draws)

@@ -34,7 +34,6 @@ def read_table(path: Path) -> pd.DataFrame:
         dtype={"run": str, "client": str, "identity": str, "claim": str, "published": str},
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
         low_memory=False,
     )
     for name in table.select_dtypes("str"):

@@ -69,7 +69,7 @@ def training_steps(results: Results) -> Drawn:
     width = max(1, table["step"].max() // STEP_BINS)
     table["step"] = -(-table["step"] // width) * width
     metrics = [
-        Metric("loss", "Training loss"),
+        Metric("loss", "Training loss", limits=(0, np.inf)),
         Metric("accuracy", "Training accuracy", limits=(0, 1)),
     ]
     caption = f"Loss and accuracy on each batch, over all agents, in bins of {width}. {INTERVALS}"

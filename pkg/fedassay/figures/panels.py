@@ -19,6 +19,7 @@ from fedassay.figures.style import COLUMN_INCHES, MARKERS, colours, wrap
 MOST_PANELS = 24
 MOST_TICKS = 30
 INTERVALS = "Means over seeds, with 95% Student-t intervals."
+SYMBOLS = {"epsilon": "ε", "noise_multiplier": "σ", "alpha": "α"}
 
 Kind = Literal["curve", "line", "scatter", "points", "bars"]
 
@@ -108,7 +109,7 @@ def draw_panels(
         axes.set_ylabel(wrap(metric.label, 28) if is_left else "")
     # Only now are the shared limits known.
     for axes, _, row, _ in panels:
-        _finish_axes(axes, metrics[row], layout, xs)
+        _finish_axes(axes, metrics[row], layout, xs, row == len(metrics) - 1)
     if layout.hue:
         _legend(figure, layout, hues)
     return figure, summary
@@ -151,13 +152,11 @@ def _facets(table: pd.DataFrame, facets: Sequence[str]) -> Iterator[tuple[list[s
 
 
 def shown(value: object) -> str:
+    """A swept value, without what its axis or legend already says."""
     if isinstance(value, float):
         return f"{value:g}"
-    return (
-        re.sub(r" \([0-9a-f]{4}\)", "", str(value).removeprefix("name="))
-        .replace("epsilon=", "ε=")
-        .replace("noise_multiplier=", "σ=")
-    )
+    text = re.sub(r"^(name|partition|allocation)=| \([0-9a-f]{4}\)|,? audit=\d+", "", str(value))
+    return re.sub(r"\b(\w+)=", lambda key: f"{SYMBOLS.get(key[1], key[1])}=", text)
 
 
 def _summary(table: pd.DataFrame, metric: Metric, by: list[str]) -> pd.DataFrame:
@@ -235,9 +234,13 @@ def plain_log_ticks(axis: Any) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def _finish_axes(axes: Axes, metric: Metric, layout: Layout, xs: list[Any]) -> None:
+def _finish_axes(
+    axes: Axes, metric: Metric, layout: Layout, xs: list[Any], is_lowest: bool
+) -> None:
     axes.grid(axis="y")
-    axes.set_xlabel(layout.x if layout.x_label is None else layout.x_label)
+    axes.tick_params(labelbottom=is_lowest)
+    if is_lowest:
+        axes.set_xlabel(layout.x if layout.x_label is None else layout.x_label)
     if metric.reference is not None:
         axes.axhline(metric.reference, color="#444444", linewidth=0.7, linestyle="--")
     if metric.log and axes.dataLim.y1 > 0:
@@ -250,7 +253,7 @@ def _finish_axes(axes: Axes, metric: Metric, layout: Layout, xs: list[Any]) -> N
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     if layout.kind in ("points", "bars"):
         axes.set_xlim(-0.6, len(xs) - 0.4)
-        label_categories(axes, xs)
+        label_categories(axes, xs if is_lowest else [""] * len(xs))
 
 
 def label_categories(axes: Axes, values: Sequence[object]) -> None:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from dp_accounting import gaussian_mechanism
 from dp_accounting.pld import privacy_loss_distribution
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize_scalar
 
 from fedassay.errors import FedassayError
 
@@ -71,22 +71,32 @@ def _rough_epsilon(sigma: float, mechanism: Mechanism) -> float:
 
 @cache
 def epsilon_rdp(multiplier: float, mechanism: Mechanism) -> float:
-    """The looser Rényi bound at the best of Opacus's default orders, which papers quote."""
-    from opacus.accountants import RDPAccountant
+    """The looser Rényi bound, which papers quote: at the best of Opacus's default orders, or
+    without subsampling at the best of all orders."""
+    sigma = multiplier / mechanism.sensitivity
 
-    orders = RDPAccountant.DEFAULT_ALPHAS
-
-    def at(place: int) -> float:
-        order = orders[place]
-        per_step = _renyi_divergence(multiplier / mechanism.sensitivity, mechanism.rate, order)
+    def at(order: float) -> float:
+        per_step = (
+            order / (2 * sigma**2)
+            if mechanism.rate == 1
+            else _renyi_divergence(sigma, mechanism.rate, order)
+        )
         # Balle et al. (2020), Theorem 21.
         slack = math.log1p(-1 / order) - math.log(mechanism.delta * order) / (order - 1)
         return mechanism.steps * per_step + slack
 
     if mechanism.steps == 0:
         return 0.0
+    if mechanism.rate == 1:
+        return max(0.0, minimize_scalar(lambda x: at(1 + math.exp(x)), bounds=(-20, 20)).fun)
+    from opacus.accountants import RDPAccountant
+
     # The bound falls and then rises, so bisection needs a tenth of the orders.
-    return max(0.0, at(bisect_left(range(len(orders) - 1), True, key=lambda n: at(n + 1) >= at(n))))
+    orders = RDPAccountant.DEFAULT_ALPHAS
+    best = bisect_left(
+        range(len(orders) - 1), True, key=lambda n: at(orders[n + 1]) >= at(orders[n])
+    )
+    return max(0.0, at(orders[best]))
 
 
 @cache

@@ -1,5 +1,6 @@
 """All jobs of one study. Planning never imports torch."""
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -180,7 +181,8 @@ class Plan:
             groups[label, phase.settings.model.name in ("linear", "mlp")].append(phase)
         jobs: dict[str, Job] = {}
         for (label, is_small), phases in groups.items():
-            size = SMALL_RUNS_PER_JOB if is_small else 1
+            count = math.ceil(len(phases) / (SMALL_RUNS_PER_JOB if is_small else 1))
+            size = math.ceil(len(phases) / count)
             for start in range(0, len(phases), size):
                 group = phases[start : start + size]
                 job = self._train(f"{self.study.name}.{label}", group)

@@ -1,0 +1,54 @@
+"""Time and peak memory of a whole `fedassay run`, as clients and rounds grow.
+
+python scaling.py OUTPUT.csv
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from fedassay.analysis.results import write_table
+from fedassay.files import write_json
+from workloads import MLP, WORKLOADS, study
+
+SIZES = [(100, 20), (1000, 20), (10_000, 20), (1000, 200)]
+
+
+def measure(clients, rounds, folder):
+    replace(WORKLOADS["mlp"], records=128 * clients).write_records(folder / "records.npz")
+    settings = study(clients, MLP, rounds=rounds, batch_size=32) | {"figures": ["accuracy"]}
+    write_json(folder / "study.yaml", settings)
+    seconds = []
+    for _ in range(2):
+        started = time.perf_counter()
+        command = [Path(sys.executable).with_name("fedassay"), "run", "--cores", "1"]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        seconds.append(time.perf_counter() - started)
+    jobs = pd.concat(pd.read_csv(path, sep="\t") for path in folder.glob("results/_logs/**/*.tsv"))
+    return {
+        "clients": clients,
+        "rounds": rounds,
+        "training_seconds": pd.read_csv(folder / "results/study/hardware.csv")["seconds"].sum(),
+        "command_seconds": seconds[0],
+        "idle_command_seconds": seconds[1],
+        "largest_job_mb": jobs["max_rss"].max(),
+    }
+
+
+def main(output):
+    rows = []
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as scratch:
+            rows.append(measure(*size, Path(scratch)))
+    table = pd.DataFrame(rows).round(2)
+    write_table(table, Path(output))
+    print(table.to_string(index=False))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

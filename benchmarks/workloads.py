@@ -1,0 +1,134 @@
+"""The benchmark's studies, with their models as a user would write them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+
+OPACUS = ("opacus-hooks", "opacus-ew", "opacus-ghost")
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    study: dict
+    peers: tuple[str, ...]
+    """The fastest of them counts."""
+    target: float
+    shape: tuple[int, ...] = ()
+    classes: int = 10
+    records: int = 0
+
+    def write_records(self, path):
+        """Synthetic, so that nothing need be fetched: a smooth pattern for each class, under noise.
+        Speed does not depend on the values."""
+        rng, arrays = np.random.default_rng(0), {}
+        if len(self.shape) == 1:
+            patterns = rng.normal(0, 0.4, (self.classes, *self.shape))
+        else:
+            coarse = rng.normal(0, 0.6, (self.classes, 4, 4, 3))
+            patterns = coarse.repeat(self.shape[0] // 4, 1).repeat(self.shape[1] // 4, 2)
+        for part, count in (("train", self.records), ("test", 1000)):
+            labels = arrays[f"{part}_labels"] = rng.integers(self.classes, size=count)
+            values = patterns.astype("f4")[labels] + rng.standard_normal((count, *self.shape), "f4")
+            if len(self.shape) == 1:
+                arrays[f"{part}_features"] = values
+            else:
+                arrays[f"{part}_images"] = (128 + 30 * values).clip(0, 255).astype(np.uint8)
+        np.savez(path, **arrays)
+
+
+def three_blocks(shape, classes):
+    layers = []
+    for inputs, outputs in ((3, 16), (16, 32), (32, 64)):
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+    return nn.Sequential(
+        *layers, nn.Flatten(), nn.Linear(576, 128), nn.ReLU(), nn.Linear(128, classes)
+    )
+
+
+def pfl_cifar(shape, classes):
+    return nn.Sequential(
+        *(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Dropout(0.25), nn.Flatten(), nn.Linear(64 * 14 * 14, 128), nn.ReLU()),
+        *(nn.Dropout(0.5), nn.Linear(128, classes)),
+    )
+
+
+def study(clients, model, privacy=None, **training):
+    return {
+        "data": {"source": "npz", "path": "records.npz"},
+        "clients": {"count": clients},
+        "model": model,
+        "training": training | {"evaluate_every": 1000},
+        "privacy": privacy,
+        "seeds": [0],
+    }
+
+
+MLP, NOISE = {"name": "mlp", "hidden": [32]}, {"noise_multiplier": 1.0}
+TABULAR = {"shape": (13,), "classes": 2, "records": 100 * 128}
+WORKLOADS = {
+    "mlp": Workload(
+        "100 clients, MLP 13-32-2",
+        study(100, MLP, rounds=12, batch_size=32, lr=0.1),
+        ("pfl-research",),
+        40,
+        **TABULAR,
+    ),
+    "mlp-dp": Workload(
+        "The same with DP-SGD",
+        study(100, MLP, NOISE, rounds=6, batch_size=32, lr=0.1),
+        OPACUS[:2],
+        70,
+        **TABULAR,
+    ),
+    "heart": Workload(
+        "Heart Disease, the whole Setting B sweep",
+        {
+            "data": {"source": "fed_heart_disease"},
+            "model": MLP,
+            "training": {"batch_size": 16, "lr": 0.05, "evaluate_every": 1000},
+            "privacy": {"leverage": "dataset_size"},
+            "sweep": {
+                "training.rounds": [25, 50, 100],
+                "privacy.budget": [0.025, 0.05, 0.1, 0.2, 0.4, 0.8],
+                "privacy.allocation": ["uniform", "fulcrum"],
+            },
+            "seeds": [0, 1, 2],
+        },
+        OPACUS[1:2],
+        50,
+    ),
+    "cnn": Workload(
+        "20 clients, three-block CNN on 28x28",
+        study(20, {"name": f"{__file__}:three_blocks"}, rounds=8, batch_size=32, lr=0.1),
+        ("pfl-research",),
+        1.8,
+        (28, 28, 3),
+        records=20 * 128,
+    ),
+    "cnn-dp": Workload(
+        "Setting C's CNN with DP-SGD",
+        study(2, {"name": "cnn_cifar"}, {"noise_multiplier": 0.1}, rounds=5, batch_size=64, lr=0.5),
+        OPACUS,
+        1.8,
+        (32, 32, 3),
+        records=2 * 192,
+    ),
+    "pfl-cifar": Workload(
+        "pfl-research's CIFAR-10 benchmark",
+        study(
+            1000,
+            {"name": f"{__file__}:pfl_cifar"},
+            rounds=4,
+            batch_size=10,
+            lr=0.1,
+            clients_per_round=50,
+        ),
+        ("pfl-research",),
+        1.5,
+        (32, 32, 3),
+        records=1000 * 50,
+    ),
+}

@@ -1,0 +1,77 @@
+"""What Snakemake itself rebuilds, in a copy of the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from building import write_study
+
+ROOT = Path(__file__).parents[2]
+STUDY = {
+    "data": {"source": "breast_cancer"},
+    "training": {"rounds": 2},
+    "sweep": {"training.lr": [0.1]},
+    "seeds": [0],
+    "figures": ["accuracy"],
+}
+FIGURE, TABLE = "figures/study/accuracy.pdf", "results/study/runs.csv"
+
+
+def snakemake(folder, *arguments):
+    command = [sys.executable, "-m", "snakemake", *arguments, "--config", "study=study.yaml"]
+    done = subprocess.run([*command, "--cores", "1"], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def pending(folder):
+    return set(re.findall(r"^(?:local)?rule (\w+):", snakemake(folder, FIGURE, TABLE, "-n"), re.M))
+
+
+def edit(path):
+    path.write_text(path.read_text() + "# edited\n")
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path / "a checkout"
+    for name in ("pkg", "rules", "workflow", "config", "profiles", "envs", "containers"):
+        shutil.copytree(ROOT / name, folder / name, symlinks=True) if (ROOT / name).exists() else 0
+    for name in ("Snakefile", "constraints.txt"):
+        shutil.copy(ROOT / name, folder)
+    write_study(folder, STUDY)
+    return folder
+
+
+def test_only_what_has_changed_is_rebuilt(checkout):
+    assert "trained 1, reused 0" in snakemake(checkout, FIGURE, TABLE)
+    first = pd.read_csv(checkout / TABLE)
+    assert pending(checkout) == set()
+
+    later = time.time() + 5
+    for name in ("pkg", "rules", "workflow", "study.yaml", "Snakefile"):
+        for path in [checkout / name, *(checkout / name).rglob("*")]:
+            os.utime(path, (later, later))
+    assert pending(checkout) == set()
+
+    edit(checkout / "pkg/fedassay/figures/style.py")
+    assert pending(checkout) == {"plot"}
+
+    write_study(checkout, STUDY | {"seeds": [0, 1], "sweep": {"training.lr": [0.1, 0.2]}})
+    counts = re.findall(r"seed(\d): trained (\d), reused (\d)", snakemake(checkout, TABLE))
+    assert sorted(counts) == [("0", "1", "1"), ("1", "2", "0")]
+    pd.testing.assert_frame_equal(pd.read_csv(checkout / TABLE).head(1), first)
+
+    write_study(checkout, STUDY)
+    edit(checkout / "pkg/fedassay/engine/dense.py")
+    printed = snakemake(checkout, TABLE)
+    assert "trained 1, reused 0" in printed
+    assert "rule preprocess" not in printed
+    assert pd.read_csv(checkout / TABLE)["loss"].tolist() == first["loss"].tolist()
