@@ -3,6 +3,7 @@ import math
 from pathlib import Path
 
 import dp_accounting
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -102,3 +103,12 @@ def test_noise_on_a_users_own_data_derives_from_a_private_key(tmp_path, monkeypa
     key, written = key_file().read_bytes(), (tmp_path / "c").rglob("*.*")
     assert key_file().stat().st_mode & 0o077 == 0
     assert not any(key in path.read_bytes() for path in written if path.is_file())
+
+
+def test_epsilon_rises_smoothly_where_exponentials_overflow():
+    for mechanism, sigmas in [
+        (Mechanism(0.5, 200, 1e-5), np.linspace(0.3, 0.28, 12)),
+        (Mechanism(1 / 6, 600, 1e-5), np.linspace(0.08, 0.07, 12)),
+    ]:
+        found = np.array([epsilon(sigma, mechanism) for sigma in sigmas])
+        assert found[1:] / found[:-1] == pytest.approx(1.02, abs=0.015)

@@ -23,7 +23,7 @@ def draw_heatmaps(
     """`table` has a `value` for each cell. With a `centre`, colours diverge from it."""
     down, across = list(table[rows].unique()), list(table[columns].unique())
     figure, panels = grid(
-        table, facets, 1, min(0.72 * len(across) + 2.0, 6.6), 0.32 * len(down) + 0.4
+        table, facets, 1, min(0.72 * len(across) + 2.0, 6.6), max(1.4, 0.32 * len(down) + 0.4)
     )
     values = table["value"].dropna()
     scale: Any = {"cmap": "Blues", "vmin": 0, "vmax": max(values.max(), 1e-9)}
@@ -48,5 +48,5 @@ def draw_heatmaps(
         axes.set_yticks(range(len(down)), [wrap(shown(value), 26) for value in down])
         label_categories(axes, across)
         axes.set(xlabel=columns, ylabel=rows)
-        figure.colorbar(image, ax=axes, label=label)
+        figure.colorbar(image, ax=axes, label=wrap(label, max(18, int(5 * len(down)))))
     return figure

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -265,6 +266,9 @@ def label_categories(axes: Axes, values: Sequence[object]) -> None:
     slant: Any = (
         {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if longest > room else {}
     )
+    if slant and len(labels) > 6:
+        labels = [textwrap.shorten(label, 44, placeholder="…") for label in labels]
+        longest = max(map(len, labels))
     axes.set_xticks(range(0, len(values), step), labels, **slant)
     if slant:
         figure.set_figheight(figure.get_figheight() + 0.035 * longest / axes.get_gridspec().ncols)  # type: ignore[union-attr]

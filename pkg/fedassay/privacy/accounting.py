@@ -15,6 +15,7 @@ from fedassay.errors import FedassayError
 MULTIPLIER_RANGE = (1e-3, 1e6)
 COARSEST_GRID = 500.0
 """dp-accounting takes exp() of the grid's spacing."""
+LARGEST_EPSILON = 1e12
 MOST_GRID_POINTS = 100_000
 GRID_POINTS_PER_SHARE = 400
 """How many grid points span ε/√steps. The excess over the true ε is then a few parts in 1,000."""
@@ -56,10 +57,17 @@ def epsilon(multiplier: float, mechanism: Mechanism) -> float:
         step = privacy_loss_distribution.from_gaussian_mechanism(
             sigma, sampling_prob=mechanism.rate, value_discretization_interval=spacing
         )
-        # Near ε = 720, exp() overflows inside dp-accounting, which then answers infinity.
-        with np.errstate(over="ignore"):
-            found = step.self_compose(steps).get_epsilon_for_delta(mechanism.delta)
-        bound = estimate = min(bound, float(found))
+        bound = estimate = min(bound, _epsilon_of(step.self_compose(steps), mechanism.delta))
+
+
+def _epsilon_of(losses: privacy_loss_distribution.PrivacyLossDistribution, delta: float) -> float:
+    with np.errstate(over="ignore"):
+        found = float(losses.get_epsilon_for_delta(delta))
+    if math.isfinite(found) or losses.get_delta_for_epsilon(LARGEST_EPSILON) > delta:
+        return found
+    # Where the ε of adding or of removing a record is near 720, exp() overflows in dp-accounting.
+    root = brentq(lambda e: losses.get_delta_for_epsilon(e) - delta, 0, LARGEST_EPSILON, xtol=1e-6)
+    return root + 2e-6
 
 
 def _rough_epsilon(sigma: float, mechanism: Mechanism) -> float:
