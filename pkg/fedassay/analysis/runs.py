@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fedassay.runs.record import Record, load_record
+from fedassay.record import Record, load_record
 from fedassay.study.settings import Settings
 
 

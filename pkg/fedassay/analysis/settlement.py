@@ -164,7 +164,7 @@ class Settlement:
 
     def _multiple(self, agent: int, report: float) -> float:
         others = np.delete(self.agents.reported, agent)
-        return expected_multiple(real_win(report, others), len(others) + 1)
+        return expected_multiple(float(real_win(report, others)), len(others) + 1)
 
     @cached_property
     def _used(self) -> np.ndarray:

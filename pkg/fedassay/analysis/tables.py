@@ -10,7 +10,7 @@ from fedassay.analysis.detection import attacking, detection
 from fedassay.analysis.runs import Run
 from fedassay.analysis.settlement import Settlement
 from fedassay.analysis.sites import site_rows
-from fedassay.runs.record import Record
+from fedassay.record import Record
 
 Rows = Callable[[Run], pd.DataFrame | None]
 _COUNTERS = ("round", "epoch")

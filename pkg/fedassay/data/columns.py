@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedassay.data.names import encode_names, fold
 from fedassay.data.numbers import MISSING, Readings
 from fedassay.data.raw import standardise
 from fedassay.data.sheets import Sheet
 from fedassay.errors import FedassayError
+from fedassay.names import encode_names, fold
 from fedassay.study.sections.data import Data
 
 MAX_CATEGORIES = 100

@@ -10,7 +10,6 @@ import numpy as np
 
 from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
 from fedassay.data.download import verify
-from fedassay.data.names import fold
 from fedassay.data.raw import (
     TEST,
     TRAIN,
@@ -24,6 +23,7 @@ from fedassay.data.raw import (
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
 from fedassay.errors import FedassayError, listed, suggest
 from fedassay.files import atomic
+from fedassay.names import fold
 from fedassay.plugins import is_plugin
 from fedassay.randomness import Streams
 from fedassay.study.sections.data import BUNDLED, MEDMNIST, Data

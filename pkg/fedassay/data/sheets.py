@@ -15,8 +15,8 @@ from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 
-from fedassay.data.names import fold, tidy
 from fedassay.errors import FedassayError, listed, suggest
+from fedassay.names import fold, tidy
 
 MAX_ROWS = 5_000_000
 MAX_CELLS = 100_000_000

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedassay.data.names import fold
 from fedassay.errors import FedassayError, listed, suggest
 from fedassay.incentives.fact import Contract, optimal_contribution
+from fedassay.names import fold
 from fedassay.randomness import Streams
 from fedassay.study.sections.incentives import Incentives
 

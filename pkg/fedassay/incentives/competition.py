@@ -15,12 +15,14 @@ def believed_win(report: np.ndarray, centre: float = 1.0) -> np.ndarray:
     return 2 * below * (1 - below)
 
 
-def real_win(report: float, others: np.ndarray) -> float:
+def real_win(report: np.ndarray | float, others: np.ndarray) -> np.ndarray:
     """The chance of being the middle of a triple with two of `others`, ties going by lot.
 
     With b of them below, a above and t tied, it is (ab + t(a + b)/2 + t(t − 1)/6) / C(n − 1, 2).
     """
-    below, above = int((others < report).sum()), int((others > report).sum())
+    ordered = np.sort(others)
+    below = ordered.searchsorted(report, "left")
+    above = len(others) - ordered.searchsorted(report, "right")
     tied = len(others) - below - above
     wins = below * above + tied * (below + above) / 2 + tied * (tied - 1) / 6
     return wins / (len(others) * (len(others) - 1) / 2)
@@ -35,7 +37,7 @@ def expected_multiple(win: float, agents: int) -> float:
 def best_report(truth: float, others: np.ndarray) -> float:
     """The truth, unless another report wins more often. The chance changes only at others'."""
     values = np.unique(others)
-    candidates = [truth, *values, *(values[1:] + values[:-1]) / 2]
-    wins = [round(real_win(report, others), 12) for report in candidates]
-    best = [report for report, win in zip(candidates, wins, strict=True) if win == max(wins)]
-    return float(min(best, key=lambda report: abs(report - truth)))
+    candidates = np.concatenate([[truth], values, (values[1:] + values[:-1]) / 2])
+    wins = real_win(candidates, others)
+    best = candidates[wins > wins.max() - 1e-12]
+    return float(best[np.abs(best - truth).argmin()])

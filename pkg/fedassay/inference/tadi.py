@@ -7,7 +7,7 @@ from typing import Any
 
 from fedassay.files import atomic
 from fedassay.inference.features import Observations
-from fedassay.runs.record import load_record
+from fedassay.record import load_record
 from fedassay.study.classes import class_index
 from fedassay.study.sections.privacy import Inference
 

@@ -11,8 +11,8 @@ from fedassay.engine.state import State
 from fedassay.files import atomic
 from fedassay.incentives.evidence import work_evidence
 from fedassay.inference.observer import summaries
+from fedassay.record import Record
 from fedassay.runs.cohort import Cohort
-from fedassay.runs.record import Record
 
 Columns = dict[str, np.ndarray]
 

@@ -16,11 +16,11 @@ from fedassay.engine.together import join, split
 from fedassay.privacy.secret import run_secret
 from fedassay.progress import Progress
 from fedassay.randomness import Streams
+from fedassay.record import save_record
 from fedassay.runs.assemble import assemble
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
 from fedassay.runs.outcome import Columns, record_of, save_weights
-from fedassay.runs.record import save_record
 from fedassay.runs.store import Entry
 
 if TYPE_CHECKING:

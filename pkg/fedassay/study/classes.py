@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fedassay.data.names import fold
 from fedassay.errors import FedassayError, suggest
+from fedassay.names import fold
 
 
 def class_index(key: str, named: int | str, class_names: Sequence[str]) -> int:

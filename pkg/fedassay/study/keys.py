@@ -47,7 +47,7 @@ class When:
 
 
 @dataclass(frozen=True)
-class _Choices:
+class Choices:
     names: tuple[str, ...]
 
     def __call__(self, name: str | None) -> str | None:
@@ -57,7 +57,7 @@ class _Choices:
 
 
 def one_of(*names: str) -> AfterValidator:
-    return AfterValidator(_Choices(names))
+    return AfterValidator(Choices(names))
 
 
 class Section(BaseModel):

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from fedassay.data.names import fold, natural_order
+from fedassay.names import fold, natural_order
 from fedassay.plugins import is_plugin
 from fedassay.study.keys import Conflict, Section, one_of
 from fedassay.study.sections.data import WITHOUT_SITES, Data
@@ -33,6 +33,7 @@ class Settings(Section):
     incentives: Incentives | None = None
     inference: Inference | None = None
     baselines: list[Annotated[str, one_of("alone", "pooled")]] = []
+    """Also train each site alone, or the pooled data, and compare them site by site."""
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:

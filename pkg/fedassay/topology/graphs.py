@@ -6,8 +6,8 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 
-from fedassay.data.names import fold
 from fedassay.errors import FedassayError, suggest
+from fedassay.names import fold
 from fedassay.randomness import Streams
 from fedassay.study.sections.federation import Topology
 

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fedassay.data.dataset import Info
-from fedassay.data.names import encode_names
 from fedassay.data.raw import (
     TEST,
     TRAIN,
@@ -22,6 +21,7 @@ from fedassay.data.raw import (
     standardise,
 )
 from fedassay.errors import FedassayError, listed
+from fedassay.names import encode_names
 from fedassay.plugins import Plugin
 from fedassay.study.sections.data import Data
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from fedassay.data.dataset import Info
 from fedassay.data.images import ImageFiles
-from fedassay.data.names import encode_names, fold
 from fedassay.data.raw import SPLIT_NAMES, Raw, Request, draw_split
 from fedassay.errors import FedassayError, listed
 from fedassay.files import visible_files
+from fedassay.names import encode_names, fold
 
 IMAGE_SIZE = 64
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm"}

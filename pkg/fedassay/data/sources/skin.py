@@ -9,12 +9,12 @@ from PIL import Image, ImageOps
 from fedassay.data.catalogue import HAM_METADATA, ISIC_PREPARED, ISIC_SPLIT, PUBLISHED
 from fedassay.data.dataset import Info
 from fedassay.data.images import ImageFiles, find_jpegs
-from fedassay.data.names import encode_names
 from fedassay.data.raw import TEST, TRAIN, Raw, Request, Rows, channels_first, draw_split
 from fedassay.data.sheets import read_sheet
 from fedassay.data.sources.arrays import load_npz
 from fedassay.data.sources.standard import scaled_by
 from fedassay.errors import FedassayError, listed
+from fedassay.names import encode_names
 
 IMAGE_SIZE = 224
 ISIC_CLASSES = ["MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC"]

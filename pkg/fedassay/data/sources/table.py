@@ -4,10 +4,10 @@ import numpy as np
 
 from fedassay.data.columns import MAX_CATEGORIES, Column
 from fedassay.data.dataset import Info
-from fedassay.data.names import fold, natural_order
 from fedassay.data.raw import SPLIT_NAMES, TRAIN, Raw, Request, draw_split
 from fedassay.data.sheets import read_sheet
 from fedassay.errors import FedassayError, listed
+from fedassay.names import fold, natural_order
 
 MAX_FEATURE_VALUES = 500_000_000
 ROLES = ("label", "site", "patient", "split")

@@ -4,7 +4,6 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fedassay.incentives.fact import optimal_contribution
 from fedassay.study.keys import Conflict, Natural, Positive, Section, Text, When, one_of
 from fedassay.study.sections.training import Training
 
@@ -46,7 +45,7 @@ class Incentives(Section):
             costs = getattr(self, key)
             costs = costs.values() if isinstance(costs, dict) else costs
             for cost in [costs] if isinstance(costs, float) else costs:
-                if optimal_contribution(cost, self.k) < 1:
+                if cost > self.k / 2:
                     raise Conflict(
                         key,
                         f"at {cost:g} an agent contributes m* = √(k / 2·cost) = 0 records. "

@@ -1,0 +1,53 @@
+"""What users stored with a release opens in every later one. Never regenerate these samples: add a
+folder for each new format."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from fedassay.analysis.results import Results
+from fedassay.cli import main
+from fedassay.engine.state import load_checkpoint
+from fedassay.errors import FedassayError
+from fedassay.record import load_record
+from fedassay.study.load import load_study
+
+SAMPLES = sorted(path for path in Path(__file__).parent.iterdir() if path.name.isdecimal())
+every_format = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+
+
+@every_format
+def test_a_study_keeps_its_meaning(sample):
+    """Keys may be added, but no stored or default value may change."""
+    stored = Results(sample / "results").study["cells"]
+    for cell, then in zip(load_study(sample / "study.yaml").cells, stored, strict=True):
+        now = cell.settings.resolved()
+        for name, section in then["settings"].items():
+            assert now[name] == (now[name] | section if isinstance(section, dict) else section)
+
+
+@every_format
+def test_results_open_and_give_their_report(sample, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results = Results(sample / "results")
+    assert all(len(results.table(name)) for name in results.study["tables"])
+    main(["report", str(results.folder)])
+    page = (tmp_path / "figures/results/report.html").read_text()
+    assert page.count("<figure") == len(results.study["figures"])
+
+
+@every_format
+def test_checkpoints_and_records_open(sample):
+    state = load_checkpoint(sample / "checkpoint.safetensors")
+    assert (state.round, state.weights.shape) == (2, (1, 75))
+    assert state.of_hook("defence0")["integral"].shape == (5,)
+    assert load_record(sample / "record.npz")["clients"]["client"].tolist() == list("0123")
+
+
+def test_later_formats_ask_for_an_upgrade(tmp_path):
+    (tmp_path / "study.json").write_text(json.dumps({"format": 99}))
+    (tmp_path / "study.yaml").write_text("version: 99\nnew_key: 1\n")
+    for open_it in (lambda: Results(tmp_path).study, lambda: load_study(tmp_path / "study.yaml")):
+        with pytest.raises(FedassayError, match="Upgrade fedassay"):
+            open_it()
