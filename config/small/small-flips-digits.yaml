@@ -13,7 +13,7 @@ sweep:
       noise_multiplier: [0.5, 0.5, 0.5, 0.5, 0.8, 0.8, 0.8, 0.8, 1.4, 1.4, 1.4, 1.4, 2.4, 2.4, 2.4, 2.4, 4, 4, 4, 4]
   defence.name: [mean, pid, probe, oracle]
   attack.fraction: [0, 0.1, 0.25, 0.5, 0.75, 1]
-seeds: [0, 1, 2, 3, 4]
+seeds: [5, 6, 7, 8, 9]
 figures: [final_accuracy, detection, exclusion_by_noise]
 claims:
   - says: Without noise, probe is at most 1 point below the oracle when all labels are flipped

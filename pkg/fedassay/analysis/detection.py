@@ -9,16 +9,20 @@ from fedassay.inference.metrics import auroc
 def attacking(run: Run) -> np.ndarray:
     """`[rounds, clients]`: who attacks when."""
     attack, rounds = run.settings.attack, len(run.federated["decisions"]["present"])
-    is_active = [bool(attack and attack.is_active(round + 1)) for round in range(rounds)]
+    is_active = [
+        bool(attack and attack.fraction != 0 and attack.is_active(round + 1))
+        for round in range(rounds)
+    ]
     return np.outer(is_active, run.federated["clients"]["attacker"])
 
 
 def detection(run: Run) -> dict[str, float]:
     """Over all rounds and clients present. A free rider counts neither for nor against."""
     decisions, clients, found = run.federated["decisions"], run.federated["clients"], {}
-    riders, honest = clients["free_rider"], ~(clients["free_rider"] | clients["attacker"])
+    hostile, riders = attacking(run), clients["free_rider"]
+    honest = ~(riders | hostile.any(0))
     if not run.settings.defence.is_fedavg:
-        present, hostile = decisions["present"], attacking(run)
+        present = decisions["present"]
         left_out = decisions["excluded"] | decisions["nonfinite"]
         found = {
             "precision": _share(hostile, left_out & (hostile | honest)),

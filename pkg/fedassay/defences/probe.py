@@ -14,7 +14,8 @@ from fedassay.engine.hooks import Context, Decision
 MEMORY = 0.85
 FLOOR = -0.2
 GAP = 0.35
-NOISE_DEVIATIONS = 1.5
+NOISE_DEVIATIONS = 1.4
+LEAST_SIGNAL = 0.25
 BOUND = 1.5
 RESTRAINT = 0.2
 NEGLIGIBLE = 0.05
@@ -32,7 +33,8 @@ def probe(updates: Tensor, context: Context) -> Decision:
        noise has mean zero, so it fades from this sum, and a lie does not.
     3. Score. Take the cosines of Eᵢ with the one-hot labels and with the model's errors, after
        each logit's mean over the records is subtracted, which removes the client's label prior.
-       Raise them by 1.5 deviations of what the client's noise alone could do.
+       The length that the client's noise adds is taken out, up to half, and the cosines are raised
+       by 1.4 deviations of what that noise alone could do.
     4. Exclude, for this round, a client with a cosine below both −0.2 and the upper quartile less
        0.35. The logged score is the lesser cosine's distance above that limit.
     5. Damp. Average the rest by size, each scaled by the aᵢ of `damping`. This catches harm that
@@ -47,14 +49,16 @@ def probe(updates: Tensor, context: Context) -> Decision:
     state = {
         "changes": changes.new_zeros(context.population, *changes.shape[1:]),
         "variance": changes.new_zeros(context.population),
-        "decoys": changes.new_zeros(3),
+        "decoys": changes.new_zeros(4),
     } | context.state
     remembered = MEMORY * state["changes"][clients] + changes
     variance = MEMORY**2 * state["variance"][clients] + (factors * context.noise) ** 2
-    energies = agreement(decoys, context)[0].square().mean(0)
+    energies = torch.cat(agreement(decoys, context), 1).square().mean(0)
     from_decoys = MEMORY * state["decoys"] + torch.cat([energies, torch.ones(1)])
-    doubt = NOISE_DEVIATIONS * (variance[:, None] * from_decoys[:2] / from_decoys[2]).sqrt()
+    noise_along, noise_length = (variance[:, None] * from_decoys[:3] / from_decoys[3]).split(2, 1)
     along, length = agreement(remembered, context)
+    length = (length**2 - noise_length).maximum(LEAST_SIGNAL * length**2).sqrt()
+    doubt = NOISE_DEVIATIONS * noise_along.sqrt()
     limits = ((along / length).quantile(0.75, dim=0) - GAP).clamp(max=FLOOR)
     score = (((along + doubt) / length).clamp(max=1) - limits).amin(1)
     accepted = (score >= 0) & ~is_outlier

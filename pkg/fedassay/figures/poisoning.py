@@ -40,7 +40,7 @@ DETECTION = [
 
 def exclusions(results: Results) -> Drawn:
     table = _decisions(results)
-    table["attackers"] = table["left_out"].where(table["attacker"])
+    table["attackers"] = table["left_out"].where(table["attacking"])
     table["honest"] = table["left_out"].where(~table["attacker"] & ~table["free_rider"])
     metrics = [
         Metric(column, f"Share of {who} excluded", limits=SHARE)
