@@ -1,7 +1,8 @@
 title: Fulcrum's Setting A, on frozen features of four centres
 data: {source: fed_isic2019, subset: available, train_samples: 1000, test_samples: 300}
 model: {name: linear, backbone: timm/resnet18.a1_in1k, backbone_size: 224, components: 32}
-training: {batch_size: 32, lr: 0.01, evaluate_every: 5}
+# Ten times the published rate, since a round here has about a tenth of the steps.
+training: {batch_size: 32, lr: 0.1, evaluate_every: 5}
 privacy: {level: record, leverage: dataset_size, clip: 1}
 sweep:
   training.rounds: [25, 50, 100]

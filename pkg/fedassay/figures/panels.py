@@ -49,17 +49,13 @@ class Layout:
 
 
 def beside(table: pd.DataFrame, keys: Sequence[str], x: str, **options: Any) -> Layout:
-    """With `x` given, colour by the defence or else a key that names things, and make panels of the rest."""
+    """With `x` given, colour by the defence or a key that names things; the rest make panels."""
+
+    def unfitness(key: str) -> tuple[bool, bool, int]:
+        return not key.startswith("defence"), is_numeric(table[key]), table[key].nunique()
+
     keys = [key for key in keys if key != x and table[key].nunique() > 1]
-    hue = min(
-        reversed(keys),
-        key=lambda key: (
-            not key.startswith("defence"),
-            is_numeric(table[key]),
-            table[key].nunique(),
-        ),
-        default=None,
-    )
+    hue = min(reversed(keys), key=unfitness, default=None)
     return Layout(x, hue, [key for key in keys if key != hue], **options)
 
 
