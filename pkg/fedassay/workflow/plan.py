@@ -41,6 +41,8 @@ class Plan:
     data_dir: Path | None = None
     scale: str | None = None
     fresh: bool = False
+    pins: dict[str, str] | None = None
+    """The libraries' versions, where jobs run in a container or a conda environment."""
     _datasets: dict[str, Job] = field(default_factory=dict)
 
     @cached_property
@@ -211,7 +213,8 @@ class Plan:
             "shards": str(shards.output),
             "fresh": self.fresh,
             "versions": {
-                name: _version(name) for name in ("torch", "numpy", "opacus", "dp-accounting")
+                name: self.pins[name] if self.pins else _version(name)
+                for name in ("torch", "numpy", "opacus", "dp-accounting")
             },
         }
         return Job("train", label, settings, [shards, *datasets], downloads)
