@@ -12,6 +12,7 @@ from platformdirs import user_config_path
 from fedassay.errors import FedassayError
 
 KEY_BYTES = 32
+_CHECK = "FEDASSAY_KEY_CHECK"
 
 
 def key_file() -> Path:
@@ -19,8 +20,28 @@ def key_file() -> Path:
     return user_config_path("fedassay") / "secret.key"
 
 
+def share_key() -> None:
+    """Make the key here, and have every job that this process starts insist on the same one."""
+    os.environ[_CHECK] = _check_value(_key())
+
+
 def run_secret(identity: str) -> bytes:
     """Each run has its own, or two runs' noise could be subtracted away."""
+    expected = os.environ.get(_CHECK)
+    if expected and not (key_file().exists() and _check_value(_key()) == expected):
+        raise FedassayError(
+            f"This node does not see the submitting host's secret key for DP noise, {key_file()}. "
+            "Set XDG_CONFIG_HOME to a private folder that all nodes share."
+        )
+    return hmac.digest(_key(), identity.encode(), "sha256")
+
+
+def _check_value(key: bytes) -> str:
+    """It tells keys apart, and reveals nothing of them."""
+    return hmac.digest(key, b"check", "sha256").hex()[:16]
+
+
+def _key() -> bytes:
     path = key_file()
     try:
         if not path.exists():
@@ -35,7 +56,7 @@ def run_secret(identity: str) -> bytes:
         raise FedassayError(
             f"{path} is damaged, or others can read it. Delete it, and a new key will be made."
         )
-    return hmac.digest(key, identity.encode(), "sha256")
+    return key
 
 
 def _create(path: Path) -> None:

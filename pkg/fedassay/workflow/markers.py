@@ -11,10 +11,10 @@ FINISHED = "finished"
 
 
 @contextmanager
-def running(markers: Sequence[Path]) -> Iterator[None]:
-    """Whoever trains holds the lock, so a killed job cannot seem to run on."""
+def running(markers: Sequence[Path], is_first: bool = True) -> Iterator[None]:
+    """The first rank holds the lock, so a killed job cannot seem to run on. Any rank can fail."""
     with ExitStack() as stack:
-        for marker in markers:
+        for marker in markers if is_first else ():
             mark(marker, "interrupted")
             fcntl.lockf(stack.enter_context(marker.open("r+")), fcntl.LOCK_EX)
         try:

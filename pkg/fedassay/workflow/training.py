@@ -2,8 +2,10 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,7 @@ class _Wanted:
 
 def train_job(job: dict[str, Any], output: Path, ranks: Ranks, device: str) -> None:
     label, started, trained, done = output.name.rpartition(".")[0], time.monotonic(), 0, 0
+    _check_versions(job["versions"])
     wanted = [_resolve(job, phase) for phase in job["phases"]]
     progress = Progress(label, len(wanted), "run")
     for places in groups([one.cohort for one in wanted]):
@@ -49,6 +52,16 @@ def train_job(job: dict[str, Any], output: Path, ranks: Ranks, device: str) -> N
                 one.entry.copy_to(scratch, one.cohort.phase.key)
     seconds = time.monotonic() - started
     log.info("%s: trained %d, reused %d, in %.0f s", label, trained, done - trained, seconds)
+
+
+def _check_versions(planned: dict[str, str]) -> None:
+    """Results are stored under the versions that were planned, perhaps on another host."""
+    for name, expected in planned.items():
+        if (found := version(name)).partition("+")[0] != expected.partition("+")[0]:
+            raise FedassayError(
+                f"this job was planned for {name} {expected}, and runs with {found}. If you name "
+                "a prebuilt image, build it from this checkout. Otherwise start the workflow again."
+            )
 
 
 def _resolve(job: dict[str, Any], wanted: dict[str, Any]) -> _Wanted:
@@ -67,18 +80,19 @@ def _train_missing(
     members: list[_Wanted], name: str, fresh: bool, ranks: Ranks, device: str
 ) -> int:
     group = Group([one.entry for one in members])
-    identities = ranks.agree(group.begin(fresh) if ranks.is_first else None)
-    if missing := [one for one in members if one.entry.identity in identities]:
-        with running([one.marker for one in missing if ranks.is_first]):
-            # Only now is torch worth importing.
-            from fedassay.engine.world import World
-            from fedassay.runs.machine import Machine, choose_device
-            from fedassay.runs.train import train
+    with group.locked() if ranks.is_first else nullcontext():
+        identities = ranks.agree(group.begin(fresh) if ranks.is_first else None)
+        if missing := [one for one in members if one.entry.identity in identities]:
+            with running([one.marker for one in missing], ranks.is_first):
+                # Only now is torch worth importing.
+                from fedassay.engine.world import World
+                from fedassay.runs.machine import Machine, choose_device
+                from fedassay.runs.train import train
 
-            machine = Machine(World(ranks.communicator), choose_device(device, ranks.on_node))
-            train([(one.cohort, one.entry) for one in missing], group.checkpoint, name, machine)
-    if ranks.is_first:
-        group.end()
-        for one in members:
-            mark(one.marker, FINISHED)
+                machine = Machine(World(ranks.communicator), choose_device(device, ranks.on_node))
+                train([(one.cohort, one.entry) for one in missing], group.checkpoint, name, machine)
+        if ranks.is_first:
+            group.end()
+            for one in members:
+                mark(one.marker, FINISHED)
     return len(missing)
