@@ -7,6 +7,7 @@ configfile: workflow.source_path("config/config.yaml")
 
 
 include: "rules/common.smk"
+include: "rules/container.smk"
 include: "rules/download.smk"
 include: "rules/preprocess.smk"
 include: "rules/shard.smk"

@@ -1,7 +1,8 @@
 # Override any of these with `snakemake TARGET --config key=value`.
 
 # Which shipped studies figures/all builds: demo, small or paper.
-scale: demo
+# By default paper under `--profile slurm`, and demo otherwise.
+scale: null
 
 # A study file of your own, built instead of the shipped ones.
 study: null
@@ -15,3 +16,5 @@ fresh: false
 # These replace what the studies ask for under `resources`.
 ranks: null
 device: null
+
+# Keys for clusters and containers are in profiles/slurm/site.example.yaml.

@@ -8,13 +8,13 @@ rule describe:
         LOGS / "describe/{study}.log",
     benchmark:
         LOGS / "describe/{study}.tsv"
-    # Before any training, so that its warnings come first.
+    # On the terminal and before any training, so that its warnings are seen.
     priority: 10
+    localrule: True
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=10),
     shell:
         command("describe")
 
@@ -32,8 +32,7 @@ rule allocate:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=60,
+        **asks(mem_mb=2000, runtime=60),
     shell:
         command("allocate")
 
@@ -50,11 +49,12 @@ rule aggregate:
         LOGS / "aggregate/{study}/{table}.tsv"
     wildcard_constraints:
         table="runs|rounds|clients|hardware|decisions|sites|ledger|strategies|steps|timing",
+    group:
+        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=3000,
-        runtime=10,
+        **asks(mem_mb=3000, runtime=10),
     shell:
         command("aggregate")
 
@@ -71,11 +71,12 @@ rule derive:
         LOGS / "derive/{study}/{table}.tsv"
     wildcard_constraints:
         table="inference|summary|severity|equivalence|pareto|verdicts",
+    group:
+        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=10),
     shell:
         command("derive")
 
@@ -90,11 +91,12 @@ rule weights:
         LOGS / "weights/{study}.log",
     benchmark:
         LOGS / "weights/{study}.tsv"
+    group:
+        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=10),
     shell:
         command("weights")
 
@@ -109,10 +111,11 @@ rule export:
         LOGS / "export/{study}.log",
     benchmark:
         LOGS / "export/{study}.tsv"
+    group:
+        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=3000,
-        runtime=10,
+        **asks(mem_mb=3000, runtime=10),
     shell:
         command("export")

@@ -10,8 +10,7 @@ rule download:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=1000,
-        runtime=240,
+        **on_host(mem_mb=1000, runtime=240),
     shell:
         command("download", "{wildcards.file:q} {output:q}")
 
@@ -28,7 +27,6 @@ rule download_model:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=1000,
-        runtime=60,
+        **on_host(mem_mb=1000, runtime=60),
     shell:
         command("download_model", "{wildcards.repository:q} {output:q}")

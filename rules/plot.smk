@@ -16,11 +16,12 @@ rule plot:
         LOGS / "plot/{study}/{figure}.log",
     benchmark:
         LOGS / "plot/{study}/{figure}.tsv"
+    group:
+        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=10),
     shell:
         command("plot")
 
@@ -35,11 +36,12 @@ rule report:
         LOGS / "report/{study}.log",
     benchmark:
         LOGS / "report/{study}.tsv"
+    group:
+        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=10),
     shell:
         command("report")
 
@@ -54,10 +56,10 @@ rule index:
         LOGS / "index.log",
     benchmark:
         LOGS / "index.tsv"
+    localrule: True
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=10),
     shell:
         command("index")

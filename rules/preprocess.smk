@@ -11,8 +11,7 @@ rule preprocess:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=8000,
-        runtime=120,
+        **asks(mem_mb=8000, runtime=120),
     shell:
         command("preprocess")
 
@@ -31,7 +30,6 @@ rule embed:
         ENVIRONMENT
     threads: 8
     resources:
-        mem_mb=4000,
-        runtime=240,
+        **asks(mem_mb=4000, runtime=240, threads=8),
     shell:
         command("embed")

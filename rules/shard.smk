@@ -3,15 +3,16 @@ rule shard:
     input:
         unpack(keyed("shard")),
     output:
-        directory(WORK / "shard/{key}"),
+        directory(WORK / "shard/{study}.{part}"),
     log:
-        LOGS / "shard/{key}.log",
+        LOGS / "shard/{study}.{part}.log",
     benchmark:
-        LOGS / "shard/{key}.tsv"
+        LOGS / "shard/{study}.{part}.tsv"
+    group:
+        "shards-{study}"
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=5),
     shell:
         command("shard")

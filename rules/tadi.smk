@@ -11,8 +11,7 @@ rule tadi_features:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=10),
     shell:
         command("tadi_features")
 
@@ -30,8 +29,7 @@ rule tadi_fit:
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=120,
+        **asks(mem_mb=2000, runtime=120),
     shell:
         command("tadi_fit")
 
@@ -46,10 +44,11 @@ rule tadi_score:
         LOGS / "tadi_score/{study}.log",
     benchmark:
         LOGS / "tadi_score/{study}.tsv"
+    group:
+        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:
-        mem_mb=2000,
-        runtime=10,
+        **asks(mem_mb=2000, runtime=10),
     shell:
         command("tadi_score")

@@ -3,16 +3,15 @@ rule train:
     input:
         unpack(keyed("train")),
     output:
-        directory(WORK / "train/{key}"),
+        directory(WORK / "train/{study}.{part}"),
     log:
-        LOGS / "train/{key}.log",
+        LOGS / "train/{study}.{part}.log",
     benchmark:
-        LOGS / "train/{key}.tsv"
+        LOGS / "train/{study}.{part}.tsv"
     conda:
-        ENVIRONMENT
-    threads: asked("threads")
+        training_environment
+    threads: training_cores
     resources:
-        mem_mb=asked("mem_mb"),
-        runtime=asked("runtime"),
+        **study_asks(),
     shell:
-        command("train", "{input.job:q} {output:q} 1 auto")
+        command("train", "{input.job:q} {output:q} {resources.ranks} {resources.device}")

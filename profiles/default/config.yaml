@@ -2,3 +2,5 @@
 cores: all
 scheduler: greedy
 rerun-incomplete: true
+# The workflow takes a lock of its own, which needs no --unlock after a kill.
+nolock: true

@@ -1,6 +1,5 @@
 """Running Snakemake in the current folder, showing only what the jobs have to say."""
 
-import fcntl
 import json
 import re
 import subprocess
@@ -14,23 +13,15 @@ from typing import Any
 
 from fedassay.errors import FedassayError
 from fedassay.progress import INTERVAL_SECONDS
-from fedassay.workflow.paths import ROOT, WORK
+from fedassay.workflow.paths import ROOT
 from fedassay.workflow.script import ERROR_PREFIX, PREFIX
 
 
 def launch(targets: Sequence[str], config: dict[str, Any], cores: int | None) -> None:
-    WORK.mkdir(parents=True, exist_ok=True)
-    with (WORK / "lock").open("w") as lock, tempfile.TemporaryDirectory() as scratch:
-        # Unlike Snakemake's own lock, this one ends with the processes, however they end.
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FedassayError(
-                "fedassay is already running in this folder. Wait for it, or use another folder."
-            ) from None
+    with tempfile.TemporaryDirectory() as scratch:
         config_file = Path(scratch, "config.json")
         config_file.write_text(json.dumps(config))
-        command = [sys.executable, "-P", "-m", "snakemake", *targets, "--nolock"]
+        command = [sys.executable, "-P", "-m", "snakemake", *targets]
         command += ["--snakefile", str(ROOT / "Snakefile"), "--configfile", str(config_file)]
         command += ["--workflow-profile", str(ROOT / "profiles" / "default")]
         command += [
@@ -44,7 +35,6 @@ def launch(targets: Sequence[str], config: dict[str, Any], cores: int | None) ->
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
-            pass_fds=[lock.fileno()],
         ) as snakemake:
             errors, tail = _relay(snakemake.stdout or [])
     if snakemake.returncode:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parent.parent
-_BUNDLE = _PACKAGE / "bundle"
+PACKAGE = Path(__file__).resolve().parent.parent
+_BUNDLE = PACKAGE / "bundle"
 
-ROOT = _BUNDLE if (_BUNDLE / "Snakefile").exists() else _PACKAGE.parent.parent
+ROOT = _BUNDLE if (_BUNDLE / "Snakefile").exists() else PACKAGE.parent.parent
 """Inside an installed package, or else the checkout."""
 SCRIPTS = ROOT / "workflow" / "scripts"
 
@@ -13,8 +13,10 @@ RESULTS = Path("results")
 FIGURES = Path("figures")
 DOWNLOADS = RESULTS / "_downloads"
 HUB = RESULTS / "_models"
+IMAGES = RESULTS / "_images"
 LOGS = RESULTS / "_logs"
 STORE = RESULTS / "_store"
 WORK = RESULTS / "_work"
 JOBS = WORK / "jobs"
+LIBRARY = WORK / "library"
 MARKERS = WORK / "markers"

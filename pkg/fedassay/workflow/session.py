@@ -2,39 +2,19 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field, ValidationError
 
 from fedassay.errors import FedassayError, suggest
-from fedassay.study.keys import Count, Section, Text, one_of
 from fedassay.study.load import load_study
-from fedassay.study.messages import dotted_keys, explain
-from fedassay.study.sections.training import DEVICES, Resources
+from fedassay.study.sections.training import Resources
 from fedassay.study.study import Study
+from fedassay.workflow.config import Config
 from fedassay.workflow.fingerprints import templates_digest
 from fedassay.workflow.jobs import Job, write_jobs
 from fedassay.workflow.paths import FIGURES, RESULTS, ROOT
 from fedassay.workflow.plan import Plan
+from fedassay.workflow.script import log
 
 INDEX = FIGURES / "index.html"
-
-
-class Config(Section):
-    scale: Annotated[str, one_of("demo", "small", "paper")] = "demo"
-    study: Text | None = None
-    data_dir: Text | None = None
-    fresh: Annotated[bool, Field(strict=False)] = False
-    ranks: Annotated[Count | None, Field(strict=False)] = None
-    device: Annotated[str | None, one_of(*DEVICES)] = None
-
-
-def _read_config(config: dict[str, Any]) -> Config:
-    try:
-        return Config.model_validate(config)
-    except ValidationError as error:
-        key, message = explain(error, dotted_keys(Config))
-        raise FedassayError(f"--config {key}: {message}") from None
 
 
 def find_data_dir(name: str | None) -> Path | None:
@@ -47,8 +27,9 @@ class Session:
     """`figures/all` is the user's study, or else the shipped ones of the chosen scale. A study is
     planned only when a target needs it, so one of another scale can be named too."""
 
-    def __init__(self, config: dict[str, Any]) -> None:
-        self.config = _read_config(config)
+    def __init__(self, config: Config, pins: dict[str, str] | None = None) -> None:
+        self.config, self._pins = config, pins
+        self.plans: dict[str, Plan] = {}
         self._studies: dict[str, Study] = {}
         self._jobs: dict[str, dict[Path, Job]] = {}
         if self.config.study:
@@ -60,12 +41,10 @@ class Session:
             self._main = [n for n, f in self._files.items() if f.parent.name == self.config.scale]
 
     def everything(self) -> list[str]:
-        return [str(path) for name in self._main for path in self._targets(name)] + [str(INDEX)]
+        return [str(path) for name in self._ready for path in self._targets(name)] + [str(INDEX)]
 
-    def resources(self, key: str) -> Resources:
-        """What the study of a training job asks for. It is no part of the job, so asking for more
-        memory retrains nothing."""
-        name = key.rsplit(".", 2)[0]
+    def resources(self, name: str) -> Resources:
+        """What a study asks for. It is no part of any job, so more memory retrains nothing."""
         asked = self._study(name).resources if name in self._files else Resources()
         overrides = {n: value for n in ("ranks", "device") if (value := getattr(self.config, n))}
         return asked.model_copy(update=overrides)
@@ -90,18 +69,40 @@ class Session:
             self._studies[name] = load_study(self._files[name])
         return self._studies[name]
 
-    def _targets(self, name: str) -> dict[Path, Job]:
-        if name not in self._jobs:
+    def _plan(self, name: str) -> Plan:
+        if name not in self.plans:
             study, data_dir = self._study(name), find_data_dir(self.config.data_dir)
             scale = None if self.config.study else study.folder.name
-            self._jobs[name] = Plan(study, data_dir, scale, self.config.fresh).targets
+            self.plans[name] = Plan(study, data_dir, scale, self.config.fresh, pins=self._pins)
+        return self.plans[name]
+
+    def _targets(self, name: str) -> dict[Path, Job]:
+        if name not in self._jobs:
+            self._jobs[name] = self._plan(name).targets
             write_jobs(self._jobs[name].values())
         return self._jobs[name]
 
     @cached_property
+    def _ready(self) -> list[str]:
+        """A shipped study whose data must be fetched by hand holds up no other."""
+        held = [n for n in self._main if not self.config.study and _lacks_ham10000(self._plan(n))]
+        if held:
+            log.warning(
+                "warning: left out for want of HAM10000, which must be fetched by hand: %s. "
+                "Save its files in DIR/ham10000 (see docs/data.md), and add --config data_dir=DIR.",
+                ", ".join(held),
+            )
+        return [name for name in self._main if name not in held]
+
+    @cached_property
     def _index(self) -> Job:
-        reports = [self.job(FIGURES / name / "report.html") for name in self._main]
-        settings = {"results": str(RESULTS), "first": self._main, "templates": templates_digest()}
+        reports = [self.job(FIGURES / name / "report.html") for name in self._ready]
+        settings = {"results": str(RESULTS), "first": self._ready, "templates": templates_digest()}
         index = Job("index", "index", settings, reports, target=INDEX)
         write_jobs([index])
         return index
+
+
+def _lacks_ham10000(plan: Plan) -> bool:
+    settings = (cell.settings for cell in plan.study.cells)
+    return any(one.data.source == "ham10000" and not plan.files(one) for one in settings)
