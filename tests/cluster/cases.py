@@ -1,0 +1,139 @@
+"""One small run of every method, and a program that trains them all: `cases.py DATA OUTPUT`."""
+
+import pickle
+import sys
+from pathlib import Path
+
+import torch
+
+from fedassay.data.dataset import open_dataset
+from fedassay.data.download import download
+from fedassay.data.preprocess import preprocess
+from fedassay.data.raw import Request
+from fedassay.engine.state import save_checkpoint
+from fedassay.engine.together import join
+from fedassay.engine.world import World
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.machine import Machine
+from fedassay.runs.sharding import shard
+from fedassay.runs.train import prepare, run_with_checkpoints
+from fedassay.study.phases import run_phases
+from fedassay.study.sections.poisoning import DEFENCES
+from fedassay.study.settings import Settings
+
+BATCH_NORM = """
+from torch import nn
+
+def build(shape, classes):
+    layers = nn.Linear(64, 8, bias=False), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, classes)
+    return nn.Sequential(nn.Flatten(), *layers)
+"""
+TRAINING = {"rounds": 4, "local_steps": 2, "batch_size": 16, "lr": 0.1}
+BASE = {
+    "data": {"source": "digits"},
+    "clients": {"count": 7, "partition": "dirichlet", "alpha": 2.0, "min_size": 20},
+    "model": {"name": "mlp", "hidden": [8]},
+    "training": TRAINING,
+}
+ADAM = TRAINING | {"optimizer": "adam", "lr": 0.01, "optimizer_state": "keep"}
+FLIPS = {"attack": {"name": "label_flip", "clients": 2}, "server": {"clean_samples": 60}}
+RECORD_DP = {"privacy": {"level": "record", "noise_multiplier": 1.0}}
+FACT = {"clients": {"count": 7}, "incentives": {"cost": 4e-4, "cost_spread": 0.25}}
+PLAIN = {
+    "adam": {"training": ADAM},
+    "batch norm": {"model": {"name": "batch_norm.py:build"}},
+    "record DP": RECORD_DP,
+    "silo DP": {"privacy": {"level": "silo", "noise_multiplier": 0.1}},
+    "gossip": {"topology": {"name": "ring", "mixing": "gossip"}},
+    "regions": {"topology": {"name": "hierarchical", "regions": [3, 4], "mixing": "regions"}},
+    "one client a round": {"training": ADAM | {"clients_per_round": 1}},
+    "fewer clients than ranks": {"clients": {"count": 2}},
+    "FACT, uneven rounds": FACT | {"training": {"epochs": 2, "local_steps": 4, "batch_size": 6}},
+    "FACT, uneven clients": FACT | {"training": {"rounds": 2, "batch_size": 6}},
+}
+CASES = PLAIN | {
+    "TADI": RECORD_DP | {"inference": {"name": "tadi", "sensitive_class": 0}},
+    "sampled defence": FLIPS
+    | {"training": TRAINING | {"clients_per_round": 3}, "defence": {"name": "median"}},
+    "resumed": FLIPS | {"training": ADAM, "defence": {"name": "pid"}},
+    "replay": {"free_riders": {"name": "replay", "clients": 2}},
+    **{name: FLIPS | {"defence": {"name": name}} for name in DEFENCES[:-1]},
+    **{
+        name: FLIPS | {"attack": {"name": name, "clients": 2}}
+        for name in ("sign_flip", "gaussian", "alie", "ipm", "min_max", "evade")
+    },
+}
+
+
+def write_data(folder):
+    download("sklearn/digits.npz", folder / "digits.npz")
+    files = {"sklearn/digits.npz": folder / "digits.npz"}
+    preprocess(Request(Settings(**BASE).data, files, folder), folder / "digits")
+    (folder / "batch_norm.py").write_text(BATCH_NORM)
+
+
+def build(folder, changes, machine, seed=0):
+    phase = run_phases(Settings(**BASE | changes), seed)["federated"]
+    dataset = open_dataset(folder / "digits")
+    return prepare(Cohort(phase, dataset, shard(phase, dataset), folder), "test", machine)[0]
+
+
+def tensors(state):
+    """All that a run leaves, but for clock readings."""
+    groups = {name: group for name, group in vars(state).items() if isinstance(group, dict)}
+    found = {f"{g}/{name}": v.cpu() for g, group in groups.items() for name, v in group.items()}
+    return {"weights": state.weights} | {k: v for k, v in found.items() if "seconds" not in k}
+
+
+class Watched:
+    """A communicator that notes the most numbers that one gather has moved."""
+
+    def __init__(self, communicator):
+        self.communicator, self.gathered = communicator, 0
+
+    def __getattr__(self, name):
+        return getattr(self.communicator, name)
+
+    def Allgatherv(self, own, whole):
+        self.gathered = max(self.gathered, whole[0].size)
+        self.communicator.Allgatherv(own, whole)
+
+
+def checkpoint_after_two_rounds(federation, path):
+    def save(state):
+        if state.round == 2:
+            whole = federation.whole(state)
+            if federation.world.rank == 0:
+                save_checkpoint(whole, path)
+
+    federation.run(after_round=save)
+
+
+def train_all(folder, output, communicator=None):
+    """Resumes each checkpoint that another world has left in `output`, and leaves its own."""
+    watched = communicator and Watched(communicator)
+    machine, results, gathered = Machine(World(watched)), {}, {}
+    world = machine.world
+    for name, changes in CASES.items():
+        results[name] = tensors(build(folder, changes, machine).run())
+        if watched:
+            gathered[name], watched.gathered = watched.gathered, 0
+    runs = [build(folder, RECORD_DP, machine, seed) for seed in (0, 1)]
+    results["joined"] = tensors(join(runs).run())
+    resumed = {}
+    for path in world.agree(sorted(output.glob("*.safetensors"))):
+        # Nothing is learnt in the first two rounds, unless they come from the checkpoint.
+        federation = build(folder, CASES["resumed"], machine)
+        federation.learning_rates = [0.0, 0.0, *federation.learning_rates[2:]]
+        resumed[int(path.stem)] = tensors(run_with_checkpoints(federation, path, "test"))
+    federation = build(folder, CASES["resumed"], machine)
+    checkpoint_after_two_rounds(federation, output / f"{world.size}.safetensors")
+    found = {"results": results, "gathered": gathered, "resumed": resumed}
+    (output / f"{world.size}.{world.rank}.pickle").write_bytes(pickle.dumps(found))
+
+
+if __name__ == "__main__":
+    from mpi4py import MPI
+
+    torch.set_num_threads(1)
+    train_all(Path(sys.argv[1]), Path(sys.argv[2]), MPI.COMM_WORLD)
