@@ -49,8 +49,6 @@ rule aggregate:
         LOGS / "aggregate/{study}/{table}.tsv"
     wildcard_constraints:
         table="runs|rounds|clients|hardware|decisions|sites|ledger|strategies|steps|timing",
-    group:
-        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:
@@ -91,8 +89,6 @@ rule weights:
         LOGS / "weights/{study}.log",
     benchmark:
         LOGS / "weights/{study}.tsv"
-    group:
-        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:

@@ -8,13 +8,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(workflow.basedir, "pkg")))
 
 from fedassay.imports import LIBRARY_ROOT
-from fedassay.workflow.config import read_config
 from fedassay.workflow.jobs import job_file, needs
 from fedassay.workflow.paths import DOWNLOADS, HUB, IMAGES, LOGS, ROOT, SCRIPTS, WORK
 from fedassay.workflow.requests import Requests
 from fedassay.workflow.script import plain_errors
 from fedassay.workflow.session import Session
-from fedassay.workflow.software import Software, environment_file
+from fedassay.workflow.software import environment_file
 from fedassay.workflow.start import start
 
 # Set by profiles/slurm. The executor is not known yet, and a dry run replaces it.
@@ -22,8 +21,8 @@ ON_CLUSTER = "slurm_lanes" in workflow.resource_settings.overwrite_resource_scop
 METHODS = [method.item_to_choice() for method in workflow.deployment_settings.deployment_method]
 
 with plain_errors():
-    SOFTWARE = Software.chosen(read_config(config, ON_CLUSTER), METHODS)
-    SESSION = Session(SOFTWARE.config, SOFTWARE.pins)
+    SESSION = Session(config, ON_CLUSTER, METHODS)
+    SOFTWARE = SESSION.software
     SOFTWARE.images("cpu")
 
 REQUESTS = Requests(SOFTWARE, ON_CLUSTER)
@@ -38,7 +37,7 @@ os.environ.update(
 
 onstart:
     with plain_errors():
-        start(SESSION, SOFTWARE)
+        start(SESSION)
 
 
 wildcard_constraints:
@@ -87,11 +86,10 @@ def everything(wildcards):
 def asks(mem_mb, runtime, threads=1):
     """A stage's resources, which grow with each retry."""
     request = cache(lambda attempt: REQUESTS.stage(mem_mb, runtime, threads, attempt))
-
-    def resource(name):
-        return lambda wildcards, attempt: request(attempt)[name]
-
-    return {name: resource(name) for name in request(1)}
+    return request(1) | {
+        "mem_mb": lambda wildcards, attempt: request(attempt)["mem_mb"],
+        "runtime": lambda wildcards, attempt: request(attempt)["runtime"],
+    }
 
 
 def on_host(**resources):

@@ -44,8 +44,6 @@ rule tadi_score:
         LOGS / "tadi_score/{study}.log",
     benchmark:
         LOGS / "tadi_score/{study}.tsv"
-    group:
-        "outputs-{study}"
     conda:
         ENVIRONMENT
     resources:

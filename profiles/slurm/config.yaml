@@ -14,11 +14,12 @@ slurm-init-seconds-before-status-checks: 10
 slurm-pass-command-as-script: true
 slurm-logdir: results/_logs/slurm
 
-# Short jobs are submitted in groups, which run four at a time.
+# Short jobs are submitted in groups, which run four at a time. Larger groups, or groups that wait
+# for hundreds of training jobs, make Snakemake slow.
 resources:
   slurm_lanes: 4
 group-components:
-  shards-{study}: 48
+  shards-{study}: 16
 # The workflow knows this profile by this key. A `config` key would be lost to any --config.
 set-resource-scopes:
   slurm_lanes: local

@@ -1,18 +1,21 @@
 """One call of Snakemake: its configuration, and the plans of the studies that it asks for."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from fedassay.errors import FedassayError, suggest
 from fedassay.study.load import load_study
 from fedassay.study.sections.training import Resources
 from fedassay.study.study import Study
-from fedassay.workflow.config import Config
+from fedassay.workflow.config import read_config
 from fedassay.workflow.fingerprints import templates_digest
 from fedassay.workflow.jobs import Job, write_jobs
 from fedassay.workflow.paths import FIGURES, RESULTS, ROOT
 from fedassay.workflow.plan import Plan
 from fedassay.workflow.script import log
+from fedassay.workflow.software import Software
 
 INDEX = FIGURES / "index.html"
 
@@ -27,8 +30,11 @@ class Session:
     """`figures/all` is the user's study, or else the shipped ones of the chosen scale. A study is
     planned only when a target needs it, so one of another scale can be named too."""
 
-    def __init__(self, config: Config, pins: dict[str, str] | None = None) -> None:
-        self.config, self._pins = config, pins
+    def __init__(
+        self, config: dict[str, Any], on_cluster: bool = False, methods: Iterable[str] = ()
+    ) -> None:
+        self.config = read_config(config, on_cluster)
+        self.software = Software.chosen(self.config, methods)
         self.plans: dict[str, Plan] = {}
         self._studies: dict[str, Study] = {}
         self._jobs: dict[str, dict[Path, Job]] = {}
@@ -73,7 +79,7 @@ class Session:
         if name not in self.plans:
             study, data_dir = self._study(name), find_data_dir(self.config.data_dir)
             scale = None if self.config.study else study.folder.name
-            self.plans[name] = Plan(study, data_dir, scale, self.config.fresh, pins=self._pins)
+            self.plans[name] = Plan(study, data_dir, scale, self.config.fresh, self.software.pins)
         return self.plans[name]
 
     def _targets(self, name: str) -> dict[Path, Job]:

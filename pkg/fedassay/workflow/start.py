@@ -7,16 +7,15 @@ from fedassay.errors import FedassayError
 from fedassay.privacy.secret import share_key
 from fedassay.workflow.paths import WORK
 from fedassay.workflow.session import Session
-from fedassay.workflow.software import Software
 
 
-def start(session: Session, software: Software) -> None:
+def start(session: Session) -> None:
     _lock_folder()
     plans = list(session.plans.values())
     settings = [cell.settings for plan in plans for cell in plan.study.cells]
     if any(one.privacy and not one.data.is_public for one in settings):
         share_key()
-    software.prepare(plans)
+    session.software.prepare(plans)
 
 
 def _lock_folder() -> None:
