@@ -24,7 +24,9 @@ def judged(folder, *claims, seeds=5):
     study = {"format": 1, "scale": None, "cells": cells, "runs": runs, "claims": claims}
     (folder / "study.json").write_text(json.dumps(study))
     values = [*BASE[:seeds], *(BASE + GAIN)[:seeds]]
-    pd.DataFrame(runs).assign(accuracy=values, loss=values).to_csv(folder / "runs.csv", index=False)
+    pd.DataFrame(runs).assign(
+        accuracy=values, loss=values, epsilon=[np.nan] * seeds + values[seeds:]
+    ).to_csv(folder / "runs.csv", index=False)
     return verdict_table(Results(folder))
 
 
@@ -41,7 +43,10 @@ def judged(folder, *claims, seeds=5):
         ({"at_least": 0.4}, "supported"),
         ({"at_least": 0.6}, "inconclusive"),
         ({"at_most": 0.4}, "contradicted"),
-        ({"at_most": 1, "metric": "attack_success"}, "inconclusive"),
+        ({"metric": "epsilon", "at_most": 1}, "contradicted"),
+        ({"metric": "epsilon", "where": PID, "at_most": 0.92}, "supported"),
+        ({"metric": "epsilon", "where": PID, "at_most": 0.91}, "contradicted"),
+        ({"metric": "epsilon", "where": PID, "better_than": MEAN}, "supported"),
     ],
 )
 def test_verdicts(claim, verdict, tmp_path):

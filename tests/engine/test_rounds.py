@@ -11,6 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from building import federation
+from fedassay.attacks.updates import sign_flip
 from fedassay.defences.pid import Pid
 from fedassay.engine.aggregate import Mixing, aggregate
 from fedassay.engine.behaviour import Behaviour
@@ -165,3 +166,20 @@ def test_a_checkpoint_from_a_later_format_asks_for_an_upgrade(tmp_path, monkeypa
         save_checkpoint(federation().initial_state(), tmp_path / "checkpoint")
     with pytest.raises(FedassayError, match="Upgrade fedassay"):
         load_checkpoint(tmp_path / "checkpoint")
+
+
+@pytest.mark.parametrize("clients_per_round", [None, 1])
+def test_regional_averages_of_averages_are_fedavg(clients_per_round):
+    regions = Mixing(np.array([0, 0, 1, 1, 2]), pools=True)
+    found, expected = (
+        federation(clients_per_round=clients_per_round, **mixing).run().weights[0]
+        for mixing in ({"mixing": regions}, {})
+    )
+    assert_close(found, expected)
+
+
+def test_an_attack_that_ruins_the_model_is_a_result():
+    attack = Behaviour("attack", sign_flip(1e30), [1])
+    state = federation(behaviours=[attack], rounds=5).run()
+    assert state.decisions["nonfinite"][-1].all()
+    assert state.history["loss"][-1] == np.inf

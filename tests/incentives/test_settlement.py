@@ -1,11 +1,17 @@
 """A consortium's accounts, from its study file."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from pytest import approx
+from scipy import stats
 
-from building import run_study, write_study
+from building import context, run_study, write_study
 from fedassay.cli import main
+from fedassay.engine.flat import seeded
+from fedassay.incentives.evidence import watch, work_evidence
 from fedassay.runs.outcome import selected
 
 STUDY = {
@@ -105,3 +111,20 @@ def test_plan_needs_only_the_costs(tmp_path, capsys, monkeypatch):
     assert printed.count(" 801 ") == 10
     assert "8,010 records" in printed
     assert not (tmp_path / "results").exists()
+
+
+def test_the_evidence_against_a_true_rider_is_chi_squared_and_large_against_a_worker():
+    with seeded(0):
+        weights, state, pull = torch.zeros(400), {}, 0.5 * torch.randn(400)
+        last = torch.zeros(400)
+        for round in range(1, 11):
+            updates = torch.randn(601, 400)
+            updates[300:600] += last
+            updates[600] += pull
+            seen = replace(context(updates, round, state), weights=weights.expand(601, -1))
+            state, last = watch(updates, seen), torch.randn(400)
+            weights = weights + last
+    evidence = work_evidence(state)
+    for own in (evidence[:300, 0], evidence[300:600, 1]):
+        assert stats.kstest(own, stats.chi2(2).cdf).pvalue > 0.01
+    assert min(evidence[600].min(), evidence[300:600, 0].min()) > 50

@@ -17,6 +17,7 @@ DATA = "data: {source: digits}\n"
 REGIONS = """topology: {name: hierarchical, regions: [5, 5]}
 privacy: {level: silo, observer: region, epsilon: 1}
 """
+SHADOWS = "inference: {protocol: published, shadow_seeds: [8, 9], shadow_sweep: "
 CLAIM = "sweep: {defence.name: [mean, pid]}\nclaims:\n- says: A\n  "
 FAULTS = [
     ("trainig: {rounds: 3}", "trainig", "Did you mean 'training'"),
@@ -62,6 +63,9 @@ FAULTS = [
     ("sweep: {training.lr: [0.1, -1]}", "training.lr", "In the sweep at training.lr = -1"),
     (f"sweep: {{training.rounds: &n {list(range(1, 500))}, clients.count: *n}}", "sweep", "10,000"),
     (f"{CLAIM}metric: acuracy\n  at_least: 1", "claims.metric", "Did you mean 'accuracy'"),
+    (f"{CLAIM}metric: recall\n  at_least: 1", "claims", "needs a defence"),
+    (f"{CLAIM}metric: lift\n  at_most: 0", "claims", "needs inference"),
+    (f"{SHADOWS}{{clients.count: [4]}}}}", "inference.shadow_sweep", "number of clients"),
     (f"{CLAIM}at_leest: 1", "claims.at_leest", "Did you mean 'at_least'"),
     (f"{CLAIM}where: {{defence.name: krum}}\n  at_least: 1", "claims", "mean; pid"),
     (f"{CLAIM}better_than: {{defence.name: pid}}", "claims", "with themselves"),
@@ -106,6 +110,7 @@ def test_a_runs_name_survives_added_sweep_values(tmp_path):
         ("trimmed_mean, tolerate: 1", 2, "tolerate 1"),
         ("median", 5, "honest majority"),
         ("pid", 4, "at most 3"),
+        ("pid, warmup: 30", 1, "warm-up"),
     ],
 )
 def test_a_broken_assumption_is_told_before_training(defence, attackers, words, tmp_path):
@@ -132,3 +137,16 @@ import fedassay.engine.together
 assert not {{"pandas", "scipy", "opacus", "mpi4py"}} & (set(sys.modules) - before)
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("topology: {name: erdos_renyi, p: 0.05, mixing: gossip}", "connected graph"),
+        (REGIONS.replace("epsilon: 1", "bound: 0.1"), "Set a higher bound"),
+        ("attack: {name: backdoor, clients: 1, target: cat}", "'cat' is no class"),
+    ],
+)
+def test_check_finds_what_only_the_data_or_the_seed_can_show(text, words, tmp_path):
+    with pytest.raises(SystemExit, match=words):
+        main(["check", str(write_study(tmp_path, DATA + text))])

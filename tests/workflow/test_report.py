@@ -18,6 +18,7 @@ from fedassay.cli import main
 from fedassay.report.index import write_index
 
 SITES = ["007", "<script>alert(1)</script>", "=1+1", "NA", "R&D_$5%", "Zürich"]
+PRIVACY = {"epsilon": 5, "audit": 200}
 STUDY = {
     "title": "<b>Title</b> & more",
     "data": {"source": "table", "path": "sites.csv", "label": "outcome", "site": "site"},
@@ -27,9 +28,16 @@ STUDY = {
     "free_riders": {"name": "replay", "clients": 1},
     "incentives": {"cost": dict.fromkeys(SITES, 1e-3) | {"007": 2e-3}},
     "baselines": ["alone", "pooled"],
-    "sweep": {"privacy": [None, {"epsilon": 5, "audit": 200}], "defence.name": ["mean", "probe"]},
+    "sweep": {"privacy": [None, PRIVACY], "defence.name": ["mean", "probe"]},
     "seeds": [0, 1],
-    "claims": [{"says": "=Epsilon is <i>at most</i> 5", "metric": "epsilon", "at_most": 5.1}],
+    "claims": [
+        {
+            "says": "=Epsilon is <i>at most</i> 5",
+            "metric": "epsilon",
+            "at_most": 5,
+            "where": {"privacy": PRIVACY},
+        }
+    ],
 }
 PROBE = """
 <script>

@@ -29,7 +29,8 @@ def detection(run: Run) -> dict[str, float]:
             "recall": _share(left_out, present & hostile),
             "honest_excluded": _share(left_out, present & honest),
         }
-    if (evidence := clients.get("work_evidence")) is not None:
+    if run.settings.free_riders and run.settings.watches_riders:
+        evidence = clients[f"evidence_against_{run.settings.free_riders.name}"]
         found["rider_auroc"] = auroc(evidence[honest], evidence[riders])
     return found
 

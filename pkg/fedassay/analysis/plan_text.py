@@ -61,9 +61,10 @@ def noise_text(results: Results, cell: int) -> str:
             f"K* is {run['k_star']:.3f}, and {run['k_uniform']:.3f} under uniform noise. It is a "
             f"score, not a guarantee{', and vacuous from ln 20 up' * bool(run['k_vacuous'])}."
         )
-    measure = "score. The same score is not the same ε" if "k_star" in rows else "protection"
-    lines.append(
-        f"Saving: {run['saving']:.1%} of the noise variance, over uniform noise that gives the "
-        f"worst-placed site the same {measure}.\n"
-    )
-    return "\n".join(lines)
+    if "saving" in rows:
+        measure = "score. The same score is not the same ε" if "k_star" in rows else "protection"
+        lines.append(
+            f"Saving: {run['saving']:.1%} of the noise variance, over uniform noise that gives the "
+            f"worst-placed site the same {measure}."
+        )
+    return "\n".join(lines) + "\n"

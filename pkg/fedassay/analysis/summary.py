@@ -28,9 +28,8 @@ def severity_table(results: Results) -> pd.DataFrame:
     by = ["cell", *results.varied]
     table = summarise(runs, metric, by).rename(columns={"value": metric})
     others = [key for key in results.varied if not key.startswith("defence")]
-    defences = [cell["settings"]["defence"] for cell in results.study["cells"]]
     for name, column in (("oracle", "oracle"), ("mean", "fedavg")):
-        is_reference = [d["name"] == name and not d["steps"] for d in defences]
+        is_reference = [is_plain(cell, name) for cell in results.study["cells"]]
         reference = runs[[is_reference[cell] for cell in runs["cell"]]]
         if len(reference):
             paired = summarise(less_reference(runs, reference, metric, others), "difference", by)
@@ -38,6 +37,11 @@ def severity_table(results: Results) -> pd.DataFrame:
                 ["value", "low", "high"]
             ]
     return table.drop(columns="cell")
+
+
+def is_plain(cell: dict, rule: str) -> bool:
+    """Whether a setting's defence is this rule, with no step before it."""
+    return cell["settings"]["defence"]["name"] == rule and not cell["settings"]["defence"]["steps"]
 
 
 def less_reference(

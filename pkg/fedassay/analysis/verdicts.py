@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.statistics import CONFIDENCE, t_quantile
-from fedassay.study.claims import ATTACK_METRICS, HIGHER_IS_BETTER, Claim, chosen
+from fedassay.study.claims import ATTACK_METRICS, GUARANTEES, LOWER_IS_BETTER, Claim, chosen
 from fedassay.study.sweep import label
 
 ROUNDING = 1e-12
@@ -33,18 +33,26 @@ def _row(claim: Claim, results: Results, confidence: float) -> dict[str, object]
 
     def by_seed(choice: dict) -> pd.Series:
         own = table["cell"].isin(chosen(cells, choice))
+        if claim.metric in GUARANTEES:
+            # A mean of guarantees is no guarantee, and a run without privacy has none.
+            return values[own].fillna(np.inf).groupby(table["seed"][own]).max()
         return values[own].groupby(table["seed"][own]).mean()
 
     samples = by_seed(claim.where) - (0 if claim.rival is None else by_seed(claim.rival))
     samples = samples.dropna()
-    half = t_quantile(len(samples) - 1, confidence) * samples.sem() if len(samples) > 1 else np.nan
-    low, high = samples.mean() - half, samples.mean() + half
+    if claim.metric in GUARANTEES and claim.rival is None:
+        value = low = high = samples.max()
+    elif np.isinf(samples).any():
+        value, low, high = samples.mean(), samples.min(), samples.max()
+    else:
+        value, half = samples.mean(), t_quantile(len(samples) - 1, confidence) * samples.sem()
+        low, high = value - half, value + half
     data = [results.study["cells"][n]["data"]["description"] for n in chosen(cells, claim.where)]
     return {
         "claim": claim.says,
         "verdict": judge(claim, low, high),
         "test": _test(claim),
-        "value": samples.mean(),
+        "value": value,
         "low": low,
         "high": high,
         "confidence": confidence,
@@ -69,7 +77,7 @@ def _allowed(claim: Claim) -> tuple[float, float]:
         return claim.at_least - ROUNDING, math.inf
     if claim.at_most is not None:
         return -math.inf, claim.at_most + ROUNDING
-    return (ROUNDING, math.inf) if claim.metric in HIGHER_IS_BETTER else (-math.inf, -ROUNDING)
+    return (ROUNDING, math.inf) if claim.metric not in LOWER_IS_BETTER else (-math.inf, -ROUNDING)
 
 
 def _test(claim: Claim) -> str:

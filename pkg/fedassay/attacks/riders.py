@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from fedassay.engine.hooks import Attack, Context, Forgery
+from fedassay.incentives.evidence import last_global_update
 
 
 def idle_rider(replays: bool) -> Attack:
@@ -13,14 +14,11 @@ def idle_rider(replays: bool) -> Attack:
     """
 
     def forge(updates: Tensor, riding: Tensor, context: Context) -> Forgery:
-        weights, clients = context.weights[riding], context.clients[riding]
-        shape = (context.population, updates.shape[1])
-        seen = context.state.get("weights", torch.full(shape, torch.nan))
-        last = (weights - seen[clients]).nan_to_num_(0)
+        last, seen = last_global_update(context, riding)
         deviations = context.noise[riding, None]
         if not replays and not deviations.any():
             deviations = last.square().mean(1, keepdim=True).sqrt()
         sent = last * replays + deviations * torch.randn(last.shape)
-        return Forgery(sent, {"weights": seen.index_copy_(0, clients, weights)})
+        return Forgery(sent, {"weights": seen})
 
     return Attack(forge=forge)

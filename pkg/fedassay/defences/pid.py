@@ -13,6 +13,7 @@ from fedassay.defences.geometry import combine, distances_to, geometric_median
 from fedassay.defences.robust import ranked
 from fedassay.engine.flat import Tensors
 from fedassay.engine.hooks import Context, Decision, weighted_mean
+from fedassay.study.sections.poisoning import Defence
 
 MEDIAN_FACTOR = 1.5
 FALSE_ALARMS = 0.0099
@@ -23,11 +24,6 @@ DEVIATIONS = {
 }
 MADE_MEDIAN_ROUNDS = 7
 MADE_DECAY = 0.9
-PRESETS: dict[str, dict] = {
-    "default": {"gains": (1.0, 0.05, 0.5), "warmup": 10, "cap": 0.3},
-    "rit": {"gains": (1.0, 0.5, 0.05), "warmup": 0, "cap": 1.0},
-    "made": {"gains": (1.0, 0.5, 0.1), "warmup": 0, "cap": 1.0},
-}
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ class Pid:
 
     @classmethod
     def of(cls, preset: str = "default", **changes: Any) -> "Pid":
-        return cls(preset, **PRESETS[preset] | changes)
+        return cls(**Defence(name="pid", preset=preset, **changes).pid_settings())
 
     def __call__(self, updates: Tensor, context: Context) -> Decision:
         clients, zeros = context.clients, torch.zeros(context.population, dtype=torch.float64)

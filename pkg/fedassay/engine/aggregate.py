@@ -25,6 +25,8 @@ class Mixing:
 
     home: np.ndarray
     matrix: np.ndarray | None = None
+    pools: bool = False
+    """Instead of a matrix, all become their mean, weighted by the records that each took in."""
 
     @cached_property
     def models(self) -> int:
@@ -66,8 +68,13 @@ def aggregate(
     for name, values in sorted(buffers.items()):
         heard = torch.from_numpy(totals > 0)
         state.buffers[name][heard] = _in_double(mean_by_home, values)[heard]
-    if mixing.matrix is not None:
-        matrix = torch.from_numpy(mixing.matrix)
+    rows = (
+        np.tile(totals / totals.sum(), (len(totals), 1))
+        if mixing.pools and totals.any()
+        else mixing.matrix
+    )
+    if rows is not None:
+        matrix = torch.from_numpy(rows)
         state.weights = matrix.float() @ state.weights
         for name in buffers:
             state.buffers[name] = _in_double(matrix.matmul, state.buffers[name])

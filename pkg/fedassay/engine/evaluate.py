@@ -57,6 +57,8 @@ class Evaluator:
             outcomes = self._outcomes(weights, buffers, torch.from_numpy(self.rows[part]))
             for total, (outcome, shares) in zip(sums, self._metrics.values(), strict=True):
                 total += np.einsum("mr,r->m", outcomes[outcome], shares[part]) / shares.sum()
+        # Only a loss can be NaN, and a mean over seeds would skip that.
+        sums[np.isnan(sums)] = np.inf
         return dict(zip(self._metrics, self.world.sum(torch.from_numpy(sums)), strict=True))
 
     def _outcomes(self, weights: Tensor, buffers: Tensors, rows: Tensor) -> dict[str, np.ndarray]:

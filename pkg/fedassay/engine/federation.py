@@ -147,7 +147,7 @@ class Federation:
         counts = np.bincount(self.owners[present], minlength=world.size).tolist()
         usable = torch.ones_like(failed) if self._noises_updates else ~failed
         failed, clients, context = world.gather(failed, counts), own, None
-        if self.defence or self.observers or any(b.attack.forge for b in self.behaviours):
+        if self._has_hooks and not failed.all():
             # Hooks need single updates. Every rank gathers them, and reaches the same decisions.
             buffers = {name: world.gather(values, counts) for name, values in buffers.items()}
             updates, clients, world = world.gather(updates, counts), present, World()
@@ -156,28 +156,43 @@ class Federation:
                 behaviour.forge(state, updates, context)
             usable = finite_rows(updates, buffers)
             failed = failed | ~usable
-        if failed.all():
-            refuse_divergence(round)
         state.decisions["present"].numpy()[round - 1, present] = True
         state.decisions["nonfinite"].numpy()[round - 1, present] = failed.numpy()
         if not usable.all():
             updates, clients = updates[usable], clients[usable.numpy()]
             buffers = {name: values[usable] for name, values in buffers.items()}
             context = context and context.select(usable)
-        for name, observe in self.observers.items():
-            assert context
-            state.set_hook(name, observe(updates, replace(context, state=state.of_hook(name))))
-        homes, sizes = self.mixing.home[clients], self.sizes[clients]
-        if self.defence:
-            assert context
-            sizes = sizes * defend(state, updates, context, self.defence, homes)
-        aggregate(
-            state, None if self.defence else updates, buffers, sizes, homes, self.mixing, world
-        )
+        if not failed.all():
+            self._merge(state, updates, buffers, clients, context, world)
+        elif not any(behaviour.name == "attack" for behaviour in self.behaviours):
+            # Under attack, a ruined model is the result.
+            refuse_divergence(round)
         if self.logs_steps:
             state.activity["seconds"].numpy()[own, 1] += time.perf_counter() - sent
         state.round = round
         self._evaluate(state)
+
+    def _merge(
+        self,
+        state: State,
+        updates: Tensor,
+        buffers: Tensors,
+        clients: np.ndarray,
+        context: Context | None,
+        world: World,
+    ) -> None:
+        homes, sizes = self.mixing.home[clients], self.sizes[clients]
+        if context:
+            for name, observe in self.observers.items():
+                state.set_hook(name, observe(updates, replace(context, state=state.of_hook(name))))
+            if self.defence:
+                sizes = sizes * defend(state, updates, context, self.defence, homes)
+        averaged = None if self.defence else updates
+        aggregate(state, averaged, buffers, sizes, homes, self.mixing, world)
+
+    @property
+    def _has_hooks(self) -> bool:
+        return bool(self.defence or self.observers or any(b.attack.forge for b in self.behaviours))
 
     @property
     def _noises_updates(self) -> bool:

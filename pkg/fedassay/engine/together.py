@@ -33,7 +33,11 @@ def join(runs: Sequence[Federation]) -> Federation:
     """The runs may differ in seed, shards, initial weights and noise multipliers."""
     first = runs[0]
     if any(
-        r.behaviours or r.defence or r.clients_per_round or r.mixing.matrix is not None
+        r.behaviours
+        or r.defence
+        or r.clients_per_round
+        or r.mixing.pools
+        or r.mixing.matrix is not None
         for r in runs
     ):
         raise ValueError("only plain FedAvg of all clients can be joined")

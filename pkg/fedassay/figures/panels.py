@@ -89,7 +89,11 @@ def is_numeric(column: pd.Series) -> bool:
 def draw_panels(
     table: pd.DataFrame, metrics: Sequence[Metric], layout: Layout, also_by: Sequence[str] = ()
 ) -> tuple[Figure, pd.DataFrame]:
-    metrics = [m for m in metrics if table[m.column].notna().any()] or metrics[:1]
+    if not (defined := [m for m in metrics if table[m.column].notna().any()]):
+        figure = Figure(figsize=(COLUMN_INCHES, 0.8))
+        figure.suptitle(wrap(f"{metrics[0].label}: not defined for any run", 55))
+        return figure, pd.DataFrame({"metric": [metrics[0].column], "value": np.nan})
+    metrics = defined
     by = [*layout.facets, *filter(None, [layout.hue]), layout.x, *also_by]
     summary = pd.concat(_summary(table, m, by).assign(metric=m.column) for m in metrics)
     summary = summary[[*by, "metric", "value", "low", "high", "seeds"]]

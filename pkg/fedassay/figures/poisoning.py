@@ -166,8 +166,8 @@ def exclusion_by_noise(results: Results) -> Drawn:
 def rider_detection(results: Results) -> Drawn:
     table = results.table("runs").dropna(subset="rider_auroc")
     caption = (
-        "How well the server ranks honest sites above free riders, by whether a site's updates "
-        f"persist in one direction. At 0.5 the riders are hidden. {INTERVALS}"
+        "How well the server ranks honest sites above free riders, by a test against the riders' "
+        f"own kind, which is its best case. At 0.5 the riders are hidden. {INTERVALS}"
     )
     metric = Metric("rider_auroc", "AUROC, honest against riders", reference=0.5, limits=SHARE)
     return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fedassay.analysis.results import Results
-from fedassay.analysis.summary import less_reference
+from fedassay.analysis.summary import is_plain, less_reference
 from fedassay.figures.panels import INTERVALS, Layout, Metric, along_sweep, beside, draw_panels
 from fedassay.figures.style import Drawn
 
@@ -54,7 +54,7 @@ def protection_cost(results: Results) -> Drawn:
     protections = [k for k in results.varied if k.startswith(("privacy", "defence", "incentives"))]
     is_bare = [
         all(
-            cell["settings"].get(section) in (None, {"name": "mean", "steps": []})
+            is_plain(cell, "mean") if section == "defence" else section not in cell["settings"]
             for section in {key.partition(".")[0] for key in protections}
         )
         for cell in results.study["cells"]

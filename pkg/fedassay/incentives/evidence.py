@@ -1,4 +1,8 @@
-"""What a server can see of whether a client works at all."""
+"""What a server can see of whether a client works at all.
+
+A rider's update is fresh noise, or the last global update g plus fresh noise. So its residual r,
+which is u or u − g, neither persists from round to round nor leans along g.
+"""
 
 import torch
 from torch import Tensor
@@ -6,31 +10,47 @@ from torch import Tensor
 from fedassay.engine.flat import Tensors
 from fedassay.engine.hooks import Context
 
+KINDS = ("noise", "replay")
 EXACT_COPY = 1e-6
 """A residual with less than this share of the update's energy is rounding error."""
 
 
+def last_global_update(context: Context, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """How the model has changed since these rows' clients last received it, and the next value of
+    `weights` in the state."""
+    weights, clients = context.weights[rows], context.clients[rows]
+    seen = context.state.get("weights")
+    if seen is None:
+        seen = torch.full((context.population, weights.shape[1]), torch.nan)
+    return (weights - seen[clients]).nan_to_num_(0), seen.index_copy_(0, clients, weights)
+
+
 def watch(updates: Tensor, context: Context) -> Tensors:
-    """Sum each client's updates, and their residuals from the last global update."""
+    last, seen = last_global_update(context, torch.arange(len(updates)))
+    residuals = torch.stack([updates, updates - last], 1)
+    energy, along = residuals.square().sum(2), (residuals * last[:, None]).sum(2)
+    terms = torch.stack([energy, energy**2, along, energy * last.square().sum(1, True)], 2).double()
     state = context.state or {
-        "sums": updates.new_zeros(context.population, 2, updates.shape[1]),
-        "energies": updates.new_zeros(context.population, 2),
-        "weights": context.weights[0],
+        "sums": residuals.new_zeros(context.population, *residuals.shape[1:]),
+        "terms": terms.new_zeros(context.population, *terms.shape[1:]),
     }
-    residuals = torch.stack([updates, updates - (context.weights[0] - state["weights"])], 1)
     return {
         "sums": state["sums"].index_add_(0, context.clients, residuals),
-        "energies": state["energies"].index_add_(0, context.clients, residuals.square().sum(2)),
-        "weights": context.weights[0].clone(),
+        "terms": state["terms"].index_add_(0, context.clients, terms),
+        "weights": seen,
     }
 
 
 def work_evidence(state: Tensors) -> Tensor:
-    """The lesser of ‖Σₜ rₜ‖² / Σₜ ‖rₜ‖² for r = the update, and r = its residual.
+    """`[clients, kinds]`: z₁² + z₂² against being each kind of rider, for whom it is about χ²₂.
 
-    Independent noise gives 1, and an exact replay 0. A site's own data pull its updates the same
-    way round after round, which gives more, until DP noise drowns that pull.
+    z₁ standardises the persistence Σ_{s≠t} r_s·r_t, and z₂ the lean Σ r_t·g_t, by their deviations
+    for isotropic noise of the residuals' own size. An exact replay scores 0.
     """
-    energies = state["energies"]
-    ratios = state["sums"].square().sum(2) / energies
-    return torch.where(energies > EXACT_COPY * energies[:, :1], ratios, 0).amin(1)
+    energy, squares, along, spread = state["terms"].unbind(2)
+    parameters = state["sums"].shape[2]
+    persistence = (state["sums"].double().square().sum(2) - energy) ** 2 / (
+        2 * (energy**2 - squares)
+    )
+    evidence = parameters * (persistence.nan_to_num(0, 0) + (along**2 / spread).nan_to_num(0, 0))
+    return torch.where(energy > EXACT_COPY * energy[:, :1], evidence, 0)

@@ -7,10 +7,7 @@ import numpy as np
 
 from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
-from fedassay.study.sections.privacy import Inference
-
-CHANNELS = ("A1", "A2_topo", "A2_org", "A2_full")
-CONTROLS = ("index_only", "permuted")
+from fedassay.study.sections.privacy import UNLIKE_SHADOWS, Inference
 
 
 @dataclass(frozen=True)
@@ -54,10 +51,7 @@ class Observations:
     @classmethod
     def join(cls, runs: Sequence["Observations"]) -> "Observations":
         if len({run.parameters.shape for run in runs}) > 1:
-            raise FedassayError(
-                "inference.shadow_sweep: shadows differ in their model or number of clients. "
-                "Give them those of the target."
-            )
+            raise FedassayError(f"inference.shadow_sweep: {UNLIKE_SHADOWS}")
         return cls(*(np.concatenate([getattr(run, f.name) for run in runs]) for f in fields(cls)))
 
     def features(self, channel: str) -> np.ndarray:

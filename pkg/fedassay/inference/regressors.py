@@ -14,8 +14,9 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fedassay.inference.features import CHANNELS, Observations
-from fedassay.study.sections.privacy import Inference
+from fedassay.errors import FedassayError
+from fedassay.inference.features import Observations
+from fedassay.study.sections.privacy import CHANNELS, UNLIKE_SHADOWS, Inference
 
 TREES = (100, 200, 400)
 GRID = {"learning_rate": (0.05, 0.1), "num_leaves": (7, 15, 31), "min_data_in_leaf": (5, 10, 20)}
@@ -39,6 +40,8 @@ class Attacker:
 
     def predict(self, target: Observations) -> dict[str, np.ndarray]:
         """`index_only` gives each position its mean share over the shadows, and sees no update."""
+        if target.organisation.shape[1] != len(self.share_by_index):
+            raise FedassayError(f"inference.shadow_sweep: {UNLIKE_SHADOWS}")
         guesses = {
             name: model.predict(target.features(name)) for name, model in self.models.items()
         }

@@ -28,6 +28,7 @@ WORST = {
     "shortfall": "Share of demanded data missing",
 }
 FLAGS = {
+    "diverged": "In some runs the attack ruined the model, so that no update was finite.",
     "deficit": "In some runs the server pays out more than it takes in fees.",
     "negative_prize": "In some runs a prize is negative, since agents lose by joining.",
     "shortfall": "FACT demanded more data than exist, so shards were shrunk.",

@@ -141,6 +141,5 @@ def _mixing(cohort: Cohort) -> Mixing:
     if mixing == "gossip":
         return Mixing(np.arange(cohort.count), metropolis_weights(cohort.graph))
     if mixing == "regions":
-        totals = np.bincount(cohort.regions, cohort.shards.declared)
-        return Mixing(cohort.regions, np.tile(totals / totals.sum(), (len(totals), 1)))
+        return Mixing(cohort.regions, pools=True)
     return Mixing(np.zeros(cohort.count, np.int64))

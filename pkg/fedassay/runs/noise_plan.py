@@ -66,10 +66,11 @@ class NoisePlan:
     def run_columns(self) -> Columns:
         """`saving` is in the variance Σ wᵢ²σᵢ² that reaches the model, against the one σ for all
         that protects the worst-placed client as well."""
-        weights = self.cohort.shards.declared.astype(float) ** 2
-        uniform = self._uniform_multiplier
-        columns = {"saving": 1 - weights @ (self.multipliers / uniform) ** 2 / weights.sum()}
-        columns["saving"] = np.round(columns["saving"], 12) + 0.0
+        columns: dict[str, object] = {}
+        if not self.privacy.noise_multiplier:
+            weights = self.cohort.shards.declared.astype(float) ** 2
+            spent = weights @ (self.multipliers / self._uniform_multiplier) ** 2 / weights.sum()
+            columns["saving"] = round(1 - spent, 12) + 0.0
         if (allocation := self._fulcrum) is not None:
             is_fulcrum = self.privacy.allocation == "fulcrum"
             score = allocation.k_star if is_fulcrum else allocation.k_uniform

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from fedassay.engine.federation import Federation
 from fedassay.engine.state import State
 from fedassay.files import atomic
-from fedassay.incentives.evidence import work_evidence
+from fedassay.incentives.evidence import KINDS, work_evidence
 from fedassay.inference.observer import summaries
 from fedassay.record import Record
 from fedassay.runs.cohort import Cohort
@@ -24,7 +24,13 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
     models = federation.mixing.home if federation.mixing.models > 1 else [0]
     means = {n: v[:, models].mean(1) for n, v in history.items() if not n.startswith("fold")}
     record: Record = {
-        "run": {},
+        "run": {
+            "diverged": state.decisions["nonfinite"]
+            .eq(state.decisions["present"])
+            .all(1)
+            .any()
+            .numpy()
+        },
         "rounds": _round_numbers(cohort, federation) | means,
         "decisions": {name: values.numpy() for name, values in state.decisions.items()},
         "clients": {
@@ -46,7 +52,8 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
             "region": cohort.regions,
         }
     if "work" in federation.observers:
-        record["clients"]["work_evidence"] = work_evidence(state.of_hook("work")).numpy()
+        evidence = zip(KINDS, work_evidence(state.of_hook("work")).T.numpy(), strict=True)
+        record["clients"] |= {f"evidence_against_{kind}": values for kind, values in evidence}
     if federation.logs_steps:
         record["activity"] = {name: values.numpy() for name, values in state.activity.items()}
     if cohort.phase.kind != "shadow":

@@ -74,8 +74,7 @@ def _rule(section: poisoning.Defence, f: int, cohort: Cohort) -> Defence:
         case "probe":
             return probe
         case "pid":
-            keys = ("preset", "gains", "threshold", "warmup", "cap")
-            return Pid.of(**{k: v for k, v in section.resolved().items() if k in keys})
+            return Pid(**section.pid_settings())
         case "centred_clipping":
             return partial(robust.centred_clipping, radius=section.radius)
         case name if name in poisoning.NEED_ATTACKER_COUNT:

@@ -1,26 +1,39 @@
 """Claims that a study declares over its results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
 from fedassay.errors import listed, suggest
 from fedassay.study.keys import Conflict, Positive, Section, Text, When, one_of
+from fedassay.study.sections.privacy import CHANNELS, CONTROLS
+from fedassay.study.settings import Settings
 from fedassay.study.sweep import label
 
-HIGHER_IS_BETTER = (
-    *("accuracy", "balanced_accuracy", "client_mean_accuracy", "selected_accuracy"),
-    *("precision", "recall", "rider_auroc", "saving", "k_gap"),
-    *("loss_ratio", "selected_loss_ratio", "honest_net_gain", "surplus"),
-)
 ATTACK_METRICS = ("lift", "auroc", "top_k")
+GUARANTEES = ("epsilon", "epsilon_rdp", "epsilon_region")
 LOWER_IS_BETTER = (
-    *("loss", "selected_loss", "fact_loss", "attack_success", "honest_excluded"),
-    *("epsilon", "epsilon_rdp", "epsilon_region", "k_star", "audit_epsilon"),
-    *("rider_net_gain", "misreport_gain", *ATTACK_METRICS),
+    *("loss", "selected_loss", "fact_loss", "attack_success", "honest_excluded", "k_star"),
+    *("audit_epsilon", "rider_net_gain", "misreport_gain", *GUARANTEES, *ATTACK_METRICS),
 )
-CHANNELS = ("A1", "A2_topo", "A2_org", "A2_full", "index_only", "permuted")
+_FACT = ("selected_accuracy", "selected_loss", "fact_loss", "loss_ratio", "selected_loss_ratio")
+NEEDS: dict[tuple[str, ...], tuple[str, Callable[[Settings], object]]] = {
+    ("accuracy", "balanced_accuracy", "client_mean_accuracy", "loss", *GUARANTEES): ("", bool),
+    ("precision", "recall", "honest_excluded"): ("a defence", lambda s: not s.defence.is_fedavg),
+    ("attack_success",): ("a targeted attack", lambda s: s.attack and s.attack.is_targeted),
+    ("rider_auroc",): ("riders who send noise or replay", lambda s: s.watches_riders),
+    ("saving",): ("allocated noise", lambda s: s.privacy and not s.privacy.noise_multiplier),
+    ("k_star", "k_gap"): ("a budget and a leverage", lambda s: s.privacy and s.privacy.is_scored),
+    ("audit_epsilon",): ("privacy.audit", lambda s: s.privacy and s.privacy.audit),
+    (*_FACT, "honest_net_gain", "misreport_gain", "surplus"): (
+        "incentives",
+        lambda s: s.incentives,
+    ),
+    ("rider_net_gain",): ("incentives and free riders", lambda s: s.incentives and s.free_riders),
+    ATTACK_METRICS: ("inference", lambda s: s.inference),
+}
+METRICS = {metric: need for metrics, need in NEEDS.items() for metric in metrics}
 TESTS = ("better_than", "equivalent_to", "at_least", "at_most")
 
 Choice = dict[str, Any]
@@ -31,12 +44,13 @@ class Claim(Section):
 
     says: Text
     """The claim in plain words."""
-    metric: Annotated[str, one_of(*HIGHER_IS_BETTER, *LOWER_IS_BETTER)] = "accuracy"
+    metric: Annotated[str, one_of(*METRICS)] = "accuracy"
     """A column of `runs.csv` or `inference.csv`."""
-    channel: Annotated[str, one_of(*CHANNELS), When("metric", *ATTACK_METRICS)] = "A1"
+    channel: Annotated[str, one_of(*CHANNELS, *CONTROLS), When("metric", *ATTACK_METRICS)] = "A1"
     """Which of TADI's channels or controls."""
     where: Choice = {}
-    """Swept keys and their values. Runs that differ in other keys are averaged within a seed."""
+    """Swept keys and their values. Runs that differ in other keys are averaged within a seed;
+    for an ε, the worst counts."""
     better_than: Choice | None = None
     """The rival, as changes to `where`. Better is higher for an accuracy, lower for a loss."""
     equivalent_to: Choice | None = None
@@ -67,8 +81,8 @@ class Claim(Section):
         named = (self.better_than, self.equivalent_to, self.relative_to)
         return next((self.where | changes for changes in named if changes is not None), None)
 
-    def check(self, cells: Sequence[Choice]) -> None:
-        """`cells` are the sweep's labels."""
+    def check(self, cells: Sequence[Choice], settings: Sequence[Settings]) -> None:
+        """`cells` are the sweep's labels, for each of its `settings`."""
         for key, value in [*self.where.items(), *(self.rival or {}).items()]:
             if key not in cells[0]:
                 remedy = suggest(key, cells[0]) if cells[0] else "Add a sweep."
@@ -87,6 +101,14 @@ class Claim(Section):
                 "claims",
                 f"'{self.says}' compares runs with themselves. Under where, give another value "
                 "for a key that the rival names.",
+            )
+        needed, is_met = METRICS[self.metric]
+        places = chosen(cells, self.where) + chosen(cells, self.rival or self.where)
+        if not all(is_met(settings[place]) for place in places):
+            raise Conflict(
+                "claims",
+                f"'{self.says}' tests {self.metric}, which needs {needed} in each of its runs. Add "
+                "that, or choose other runs under where.",
             )
 
 

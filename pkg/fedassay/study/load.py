@@ -14,6 +14,7 @@ from fedassay.plugins import Plugin
 from fedassay.study.claims import Claim
 from fedassay.study.keys import Conflict, Count, Natural, Section, Text, one_of
 from fedassay.study.messages import dotted_keys, explain
+from fedassay.study.sections.privacy import UNLIKE_SHADOWS
 from fedassay.study.sections.training import Resources
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
@@ -84,7 +85,7 @@ def load_study(file: Path | str) -> Study:
         _check_shadows(cells, header.seeds)
         _check_files(cells, file.parent)
         for claim in header.claims:
-            claim.check([cell.swept for cell in cells])
+            claim.check([cell.swept for cell in cells], [cell.settings for cell in cells])
     except Conflict as conflict:
         raise FedassayError(f"{file}: {conflict.key}: {conflict}") from None
     name = header.name or file.stem
@@ -169,7 +170,11 @@ def _check_shadows(cells: list[Cell], seeds: list[int]) -> None:
             check_sweep(
                 "inference.shadow_sweep", inference.shadow_sweep, len(shadow_seeds), SETTING_KEYS
             )
-            _cells(cell.settings.resolved(), inference.shadow_sweep)
+            count = cell.settings.known_client_count()
+            for shadow in _cells(cell.settings.resolved(), inference.shadow_sweep):
+                own = shadow.settings.known_client_count()
+                if shadow.settings.model != cell.settings.model or (count and own and own != count):
+                    raise Conflict("inference.shadow_sweep", UNLIKE_SHADOWS)
     if matched > MAX_RUNS:
         raise Conflict(
             "inference.shadow_runs",

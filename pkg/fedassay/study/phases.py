@@ -46,6 +46,8 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     }
     # Baselines never leave their owner, so they train on clean labels and without noise.
     own = {key: resolved[key] for key in (*_SHARDS, "model") if key in resolved}
+    if settings.clients.partition == "regional":
+        own["topology"] = resolved["topology"] | {"mixing": "server"}
     if settings.free_riders and (
         settings.free_riders.name != "less_data" or not settings.free_riders.clients
     ):

@@ -14,16 +14,19 @@ from fedassay.data.download import download
 from fedassay.data.preprocess import preview
 from fedassay.data.raw import Request
 from fedassay.engine.executors import choose_executor
+from fedassay.engine.noise import refuse_batch_statistics
 from fedassay.engine.records import Records
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.files import digest
 from fedassay.models.build import build_model
 from fedassay.runs import threats
 from fedassay.runs.cohort import Cohort
+from fedassay.runs.noise_plan import NoisePlan
 from fedassay.runs.sharding import shard
 from fedassay.study.assumptions import broken_assumptions
 from fedassay.study.classes import class_index
 from fedassay.study.settings import Settings
+from fedassay.topology.graphs import degrees, metropolis_weights
 from fedassay.workflow.paths import DOWNLOADS
 from fedassay.workflow.plan import Plan
 
@@ -56,7 +59,9 @@ class Forecast:
                 class_index("inference.sensitive_class", named, dataset.info.class_names)
         for phase in self.plan.phases.values():
             if dataset := self._dataset(phase.settings):
-                self._add(Cohort(phase, dataset, shard(phase, dataset), self.plan.study.folder))
+                cohort = Cohort(phase, dataset, shard(phase, dataset), self.plan.study.folder)
+                _rehearse(cohort)
+                self._add(cohort)
         self.seconds += SECONDS_PER_JOB * (len(self.plan.targets) + 2 * len(self.plan.study.seeds))
 
     def _add(self, cohort: Cohort) -> None:
@@ -64,7 +69,6 @@ class Forecast:
         flops, is_stacked = self._model(cohort)
         present = (training.clients_per_round or cohort.count) / cohort.count
         steps = present * sampling.steps_after(cohort.schedule.rounds)
-        threats.behaviours(cohort)
         is_together = is_stacked and cohort.phase.kind != "pooled"
         overhead = SECONDS_PER_STEP[is_stacked] * (steps.max() if is_together else steps.sum())
         models = cohort.count if cohort.phase.kind == "alone" else 1
@@ -76,11 +80,13 @@ class Forecast:
 
     def _model(self, cohort: Cohort) -> tuple[int, bool]:
         settings, dataset = cohort.settings, cohort.dataset
-        key = digest([settings.model.resolved(), settings.data.resolved()])
+        key = digest([settings.model.resolved(), settings.data.resolved(), not settings.privacy])
         if key not in self._models:
             inputs = torch.zeros(2, *dataset.inputs.shape[1:])
             records = Records(inputs, torch.zeros(2), dataset.classes, crop=dataset.info.crop)
             model = build_model(settings.model, records, 0, cohort.folder).eval()
+            if settings.privacy:
+                refuse_batch_statistics(model)
             with FlopCounterMode(display=False) as counter:
                 model(records.fetch(torch.arange(2)))
             is_stacked = isinstance(choose_executor(model, records), StackedExecutor)
@@ -114,3 +120,17 @@ class Forecast:
                     files[name] = Path(scratch, name)
                     download(name, files[name])
             return preview(Request(settings.data, files, self.plan.study.folder))
+
+
+def _rehearse(cohort: Cohort) -> None:
+    """Build what training would, for the errors that it would meet."""
+    topology, privacy = cohort.settings.topology, cohort.settings.privacy
+    threats.behaviours(cohort)
+    threats.defence(cohort)
+    if topology.mixing == "gossip":
+        metropolis_weights(cohort.graph)
+    elif topology.name == "edges":
+        degrees(cohort.graph)
+    # Calibrating to an ε takes seconds, and `fedassay plan` does that.
+    if privacy and not privacy.epsilon:
+        NoisePlan(cohort, privacy).run_columns()

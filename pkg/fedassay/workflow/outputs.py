@@ -25,9 +25,7 @@ def outputs(study: Study) -> tuple[dict[str, Output], dict[str, Output]]:
     varied = {key for key in values if len(values[key]) > 1}
     sections = {key.partition(".")[0] for key in varied}
     private = [cell.privacy for cell in cells if cell.privacy]
-    scored = [
-        c for c in cells if c.privacy and c.privacy.budget and c.privacy.resolved().get("leverage")
-    ]
+    scored = [cell for cell in cells if cell.privacy and cell.privacy.is_scored]
     has_fulcrum = any(privacy.allocation == "fulcrum" for privacy in private)
     has_twins = ALLOCATION in varied and "uniform" in values[ALLOCATION]
     defended = [cell for cell in cells if not cell.defence.is_fedavg]

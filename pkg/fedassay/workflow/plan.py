@@ -183,7 +183,10 @@ class Plan:
             groups[label, phase.settings.model.name in ("linear", "mlp")].append(phase)
         jobs: dict[str, Job] = {}
         for (label, is_small), phases in groups.items():
-            count = math.ceil(len(phases) / (SMALL_RUNS_PER_JOB if is_small else 1))
+            count = math.ceil(
+                len(phases)
+                / (self.study.resources.runs_per_job or (SMALL_RUNS_PER_JOB if is_small else 1))
+            )
             size = math.ceil(len(phases) / count)
             for start in range(0, len(phases), size):
                 group = phases[start : start + size]
@@ -212,12 +215,12 @@ class Plan:
             "phases": trainings,
             "shards": str(shards.output),
             "fresh": self.fresh,
-            "versions": {
-                name: self.pins[name] if self.pins else _version(name)
-                for name in ("torch", "numpy", "opacus", "dp-accounting")
-            },
+            "versions": self._versions("torch", "numpy", "opacus", "dp-accounting"),
         }
         return Job("train", label, settings, [shards, *datasets], downloads)
+
+    def _versions(self, *packages: str) -> dict[str, str]:
+        return {name: self.pins[name] if self.pins else _version(name) for name in packages}
 
     def _record(self, phase: Phase) -> str:
         return str(self._training[phase.key].output / f"{phase.key}.npz")
@@ -232,9 +235,11 @@ class Plan:
         }
         trained = [self._training[phase.key] for phase in shadows]
         features = Job("tadi_features", self.study.name, inference | rows, [dataset, *trained])
-        return Job(
-            "tadi_fit", self.study.name, inference | {"features": str(features.output)}, [features]
-        )
+        fit = {
+            "features": str(features.output),
+            "versions": self._versions("lightgbm", "scikit-learn"),
+        }
+        return Job("tadi_fit", self.study.name, inference | fit, [features])
 
     def _table(self, table: str, sources: list[Job]) -> Job:
         target = RESULTS / self.study.name / f"{table}.csv"

@@ -27,6 +27,11 @@ DEFENCES = (
     *("mean", "pid", "median", "geometric_median", "centred_clipping"),
     *(*NEED_ATTACKER_COUNT, *NEED_CLEAN_SET, "oracle", PLUGIN),
 )
+PID_PRESETS: dict[str, Options] = {
+    "default": {"gains": [1.0, 0.05, 0.5], "warmup": 10, "cap": 0.3},
+    "rit": {"gains": [1.0, 0.5, 0.05], "warmup": 0, "cap": 1.0},
+    "made": {"gains": [1.0, 0.5, 0.1], "warmup": 0, "cap": 1.0},
+}
 
 _PID = When("name", "pid")
 _Gains = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=3, max_length=3)]
@@ -90,7 +95,7 @@ class Defence(Section):
     """f, for trimming, Krum and `nnm`. By default the true number of attackers: their best case."""
     radius: Annotated[Positive | None, When("name", "centred_clipping")] = None
     """By default the median distance from the previous aggregate."""
-    preset: Annotated[str, one_of("default", "rit", "made"), _PID] = "default"
+    preset: Annotated[str, one_of(*PID_PRESETS), _PID] = "default"
     """Which published PID. It sets the defaults of the next four keys."""
     gains: Annotated[_Gains | None, _PID] = None
     """[Kp, Ki, Kd]."""
@@ -110,3 +115,7 @@ class Defence(Section):
     @property
     def counts_attackers(self) -> bool:
         return self.name in NEED_ATTACKER_COUNT or "nnm" in self.steps
+
+    def pid_settings(self) -> Options:
+        keys = ("preset", "gains", "threshold", "warmup", "cap")
+        return PID_PRESETS[self.preset] | {k: v for k, v in self.resolved().items() if k in keys}

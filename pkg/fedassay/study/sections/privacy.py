@@ -7,6 +7,9 @@ from pydantic import Field, model_validator
 from fedassay.study.keys import ClassName, Conflict, Natural, Positive, Section, When, one_of
 
 REGIONAL_ALLOCATIONS = ("regional", "inverse_sqrt_size", "inverse_size", "permuted")
+CHANNELS = ("A1", "A2_topo", "A2_org", "A2_full")
+CONTROLS = ("index_only", "permuted")
+UNLIKE_SHADOWS = "shadows need the target's model and number of clients. Remove that change."
 LEVERAGES = ("degree", "scaled_degree", "dataset_size", "group_size")
 
 _Multiplier = Annotated[float, Field(ge=1e-3, le=1e6)]
@@ -52,9 +55,7 @@ class Privacy(Section):
                 "privacy takes exactly one of epsilon, noise_multiplier, budget and bound. "
                 + ("Keep one of them." if targets else "Add one, such as epsilon: 3."),
             )
-        if self.allocation == "fulcrum" and not (
-            self.level == "record" and self.budget and self.leverage
-        ):
+        if self.allocation == "fulcrum" and not self.is_scored:
             raise Conflict(
                 "allocation",
                 "fulcrum shares out a noise budget and cannot promise an ε. Give it level: record, "
@@ -73,6 +74,11 @@ class Privacy(Section):
                 "allocation", "has nothing to decide beside noise_multiplier. Remove one."
             )
         return self
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether Fulcrum's K* is defined."""
+        return bool(self.level == "record" and self.budget and self.leverage)
 
 
 class Inference(Section):

@@ -79,6 +79,8 @@ class Resources(Section):
     """`auto` takes CUDA, then MPS, then the CPU."""
     gpus: Natural = 0
     """GPUs to ask a cluster for."""
+    runs_per_job: Count | None = None
+    """By default 128 of a seed's trainings for linear models and MLPs, and otherwise 1."""
     mem_mb: Count = 3000
     """Memory, in megabytes."""
     runtime: Count = 60
