@@ -73,11 +73,12 @@ def shadow_phases(settings: Settings) -> list[Phase]:
     if inference.protocol == "matched":
         return [Phase("shadow", trained, -1 - n, True) for n in range(inference.shadow_runs)]
     # As published, shadows are ordinary runs on the targets' own records.
-    return [
-        Phase("federated", _trained(Settings.model_validate(document).resolved()), seed, True)
+    cells = [
+        _trained(Settings.model_validate(document).resolved())
         for _, document in expand(trained, inference.shadow_sweep)
-        for seed in inference.shadow_seeds or []
     ]
+    seeds = inference.shadow_seeds or []
+    return [Phase("federated", cell, seed, True) for cell in cells for seed in seeds]
 
 
 def _trained(resolved: dict[str, Any]) -> dict[str, Any]:
