@@ -1,6 +1,7 @@
 """The building blocks of a study's sections."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -64,6 +65,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
     @classmethod
+    @cache
     def conditions(cls) -> dict[str, When]:
         return {
             name: marker

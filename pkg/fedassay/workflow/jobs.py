@@ -5,13 +5,14 @@ reruns exactly when one of those changes, whatever the files' times say, and edi
 cannot disturb a workflow that is already running.
 """
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fedassay.files import digest, read_json, write_json
+from fedassay.files import digest, read_json, write_quickly
 from fedassay.imports import script_digest
 from fedassay.workflow.paths import JOBS, SCRIPTS, WORK
 
@@ -39,13 +40,13 @@ class Job:
     def key(self) -> str:
         return f"{self.label}.{digest(self.document)[:12]}"
 
-    @property
+    @cached_property
     def file(self) -> Path:
         if self.target:
             return JOBS / self.target / f"{self.key}.json"
         return job_file(self.script, self.key)
 
-    @property
+    @cached_property
     def output(self) -> Path:
         return self.target or WORK / self.script / self.key
 
@@ -62,8 +63,8 @@ def write_jobs(jobs: Iterable[Job]) -> None:
         if job.file not in seen:
             seen.add(job.file)
             waiting += job.upstream
-            if not job.file.exists():
-                write_json(job.file, job.document)
+            if not (job.file.exists() and job.file.stat().st_size):
+                write_quickly(job.file, json.dumps(job.document))
 
 
 def needs(file: Path) -> list[str]:
