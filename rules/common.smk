@@ -118,7 +118,10 @@ def study_asks():
 
         return value
 
-    return {name: resource(name) for name in REQUESTS.names}
+    # Snakemake is slow to call a function, and there are thousands of jobs.
+    fixed = ("slurm_account", "slurm_lanes", "tasks_per_gpu")
+    defaults = REQUESTS.default_training
+    return {name: defaults[name] if name in fixed else resource(name) for name in defaults}
 
 
 def training_cores(wildcards):

@@ -14,4 +14,4 @@ rule train:
     resources:
         **study_asks(),
     shell:
-        command("train", "{input.job:q} {output:q} {resources.ranks} {resources.device}")
+        command("train", "{input.job:q} {output:q} {resources.tasks} {resources.device}")

@@ -48,9 +48,8 @@ class Requests:
         return "cuda" if self.gpus(asked) else "cpu"
 
     @property
-    def names(self) -> list[str]:
-        """Those of a training job's resources."""
-        return list(self.training(Resources(), 1, 1))
+    def default_training(self) -> Request:
+        return self.training(Resources(), 1, 1)
 
     def training(self, asked: Resources, cores: int, attempt: int) -> Request:
         """`cores` is what Snakemake grants the whole job on this machine."""
@@ -65,7 +64,7 @@ class Requests:
         request = self.stage(asked.mem_mb, asked.runtime, threads, attempt)
         request |= {
             "python": shlex.join([*start, *self.software.python(self.kind(asked))]),
-            "ranks": ranks,
+            "tasks": ranks,
             # Where SLURM does not fence GPUs off, a job without one must not take another's.
             "device": "cpu" if self.on_cluster and not gpus else asked.device,
         }
@@ -74,7 +73,6 @@ class Requests:
         several, per_node = ranks > 1, config.ranks_per_node
         return request | {
             "mpi": "launcher" if several else None,
-            "tasks": ranks,
             "nodes": math.ceil(ranks / per_node) if per_node else None if several else 1,
             # The study gives each rank's memory, and SLURM's --mem is each node's.
             "mem_mb_per_cpu": math.ceil(int(request["mem_mb"] or 0) / threads) if several else None,
@@ -82,5 +80,5 @@ class Requests:
             "gpu": gpus or None,
             "gpu_model": config.gpu_type if gpus else None,
             # Otherwise the plugin reads `tasks` as tasks for each GPU.
-            "tasks_per_gpu": 0 if gpus else None,
+            "tasks_per_gpu": 0,
         }
