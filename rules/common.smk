@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 import sys
@@ -15,6 +16,9 @@ from fedassay.workflow.script import plain_errors
 from fedassay.workflow.session import Session
 from fedassay.workflow.software import environment_file
 from fedassay.workflow.start import start
+
+# A large DAG makes millions of lasting objects, and scanning them took a fifth of a dry run.
+gc.set_threshold(100_000)
 
 # Set by profiles/slurm. The executor is not known yet, and a dry run replaces it.
 ON_CLUSTER = "slurm_lanes" in workflow.resource_settings.overwrite_resource_scopes
