@@ -1,0 +1,16 @@
+title: What each protection costs, alone and together
+data: {source: pathmnist}
+clients: {count: 20, partition: dirichlet, alpha: 0.8}
+server: {clean_samples: 900, pretrain_epochs: 3}
+model: {name: cnn}
+training: {rounds: 50, batch_size: 64, lr: 0.05, evaluate_every: 5}
+attack: {name: label_flip}
+sweep:
+  # Under FACT, each agent contributes about half of its share of the records.
+  incentives: [null, {name: fact, cost: 2e-7}]
+  privacy: [null, {epsilon: 8, clip: 2}]
+  defence.name: [mean, probe]
+  attack.clients: [0, 6]
+seeds: [0, 1, 2, 3, 4]
+figures: [protection_cost, final_accuracy]
+resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 480}
