@@ -59,7 +59,8 @@ def forward(
     if kind is nn.Linear:
         weight, *bias = parameters
         if clients == 1:
-            return functional.linear(x, weight[0], *(b[0] for b in bias))
+            # Indexing would zero and copy a whole matrix on the way back.
+            return functional.linear(x, weight.squeeze(0), *(b.squeeze(0) for b in bias))
         return torch.baddbmm(bias[0][:, None], x, weight.mT) if bias else x @ weight.mT
     joined: list[Any] = [*(p.flatten(0, 1) for p in parameters), None, None]
     if kind is nn.Conv2d:
