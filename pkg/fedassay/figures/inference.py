@@ -1,5 +1,7 @@
 """What TADI learns of the clients' class mixes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -17,6 +19,8 @@ CHANNELS = {
     "index_only": "control: index",
     "permuted": "control: permuted",
 }
+MOST_SETTINGS = 6
+"""Past this many panels, the heatmaps show single settings better."""
 LIFT_MEANS = (
     "Lift is the variance of the clients' sensitive shares less the attacker's squared error: "
     "above zero, the attacker beats the best constant guess."
@@ -33,6 +37,9 @@ def inference(results: Results) -> Drawn:
         f"TADI's attack by channel. {LIFT_MEANS} The controls see no update, so lift that the "
         f"index control matches is no leak from training. {_protocol(table)} {INTERVALS}"
     )
+    if layout.facets and table.groupby(list(layout.facets)).ngroups > MOST_SETTINGS:
+        caption += f" Each seed is first averaged over {' and '.join(layout.facets)}."
+        layout = replace(layout, facets=())
     return Drawn(*draw_panels(table, metrics, layout), caption)
 
 

@@ -111,8 +111,7 @@ def audit(results: Results) -> Drawn:
         f"{runs['audit_confidence'].iloc[0]:.1%} confidence in each run. Above the upper one, it "
         f"would show a fault in the training code; below, it proves no privacy. {INTERVALS}"
     )
-    metric, layout = (
-        Metric("claim", "ε", limits=(0, math.inf)),
-        over_sweep(table, results.varied, "bound", "bars"),
-    )
+    is_wide = runs["epsilon"].max() > 30 * runs["epsilon"].min()
+    metric = Metric("claim", "ε", log=is_wide, limits=(0, math.inf))
+    layout = over_sweep(table, results.varied, "bound", "bars")
     return Drawn(*draw_panels(table, [metric], layout), caption)
