@@ -221,3 +221,37 @@ def test_local_training_stays_on_the_device(build, stacked, sigma):
     state = State(0, start.weights, optimiser=start.optimiser, activity=start.activity)
     updates, _ = run.local.train(state, np.array([0, 1, 3]), np.zeros(3, int), 1, 0.1)
     assert (updates.device.type, updates.shape) == ("meta", (3, start.weights.shape[1]))
+
+
+class OwnForward(nn.Module):
+    """With a bare parameter, a weight used outside its layer, and a statistic of the batch."""
+
+    def __init__(self, branches=False, dropout=0.0):
+        super().__init__()
+        self.first, self.last = nn.Linear(5, 4), nn.Linear(4, 3)
+        self.scale, self.dropout = nn.Parameter(torch.ones(1)), nn.Dropout(dropout)
+        self.branches = branches
+
+    def forward(self, x):
+        hidden = self.first(x) + 0.5 * (x - x.mean(0) / 2) @ self.first.weight.T
+        if self.branches and hidden.sum() > 0:
+            hidden = hidden.tanh()
+        return self.scale * self.last(self.dropout(hidden))
+
+
+@pytest.mark.parametrize("branches", [False, True])
+def test_a_models_own_forward_meets_each_record_alone(branches):
+    run = federation(lambda: OwnForward(branches))
+    inputs, labels, expected = run.records.inputs[:9], run.records.labels[:9], 0
+    for record, label in zip(inputs[:, None], labels[:, None], strict=True):
+        loss = cross_entropy(run.model(record), label)
+        own = torch.cat([g.flatten() for g in torch.autograd.grad(loss, run.model.parameters())])
+        expected += own * min(1, 2 / own.norm())
+    noise = Noise("record", 2.0, np.ones(1), Streams(0))
+    torch.testing.assert_close(run.local.executor.clipped_sum(inputs, labels, noise)[0], expected)
+
+
+def test_dropout_beside_a_bare_parameter_trains_privately_and_repeatably():
+    first, second = (federation(lambda: OwnForward(dropout=0.2), sigma=0.1).run() for _ in range(2))
+    assert torch.equal(first.weights, second.weights)
+    assert first.history["loss"][-1] < first.history["loss"][0]

@@ -114,7 +114,7 @@ def defend(
 
 
 _OWN_COLUMNS = {
-    *("run", "round", "client", "attacker", "free_rider"),
+    *("run", "seed", "cell", "round", "client", "attacker", "free_rider"),
     *("attacking", "present", "excluded", "nonfinite"),
 }
 

@@ -1,9 +1,7 @@
 """The reference executor: any `nn.Module`, one client after another."""
 
 import time
-import warnings
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +9,9 @@ from torch.nn.functional import cross_entropy
 
 from fedassay.engine.flat import FlatModel, Tensors, seeded
 from fedassay.engine.noise import Noise
+from fedassay.engine.per_record import PerRecord, per_record_gradients
 from fedassay.engine.records import Records
 from fedassay.engine.work import Drawn, Work, batch_metrics
-from fedassay.errors import FedassayError
 
 PER_SAMPLE_FLOATS = 2**24
 """Per-sample gradients are formed in chunks of about this size."""
@@ -87,51 +85,22 @@ class LoopExecutor:
         return self.gradient[None], logits.detach()
 
     def clipped_sum(self, inputs: Tensor, labels: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
-        """Σ_records g · min(1, clip / ‖g‖), from Opacus's per-sample gradients g; and logits."""
+        """Σ_records g · min(1, clip / ‖g‖), for per-record gradients g; and the logits."""
         total = torch.zeros_like(self.gradient)
         sums = self.model.split(total)
         logits = total.new_empty(len(labels), self.records.classes)
         floats = PER_SAMPLE_FLOATS if total.is_cpu else DEVICE_PER_SAMPLE_FLOATS
         chunk = max(1, floats // len(total))
-        self._per_sample_module.enable_hooks()
         for start in range(0, len(labels), chunk):
             part = slice(start, start + chunk)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Full backward hook is firing")
-                outputs = self._per_sample_module(inputs[part])
-                cross_entropy(outputs, labels[part], reduction="sum").backward()
-            logits[part] = outputs.detach()
-            gradients = self._take_per_sample_gradients()
+            found, logits[part] = self._per_record(inputs[part], labels[part])
+            gradients = {name: g.reshape(len(g), -1) for name, g in found.items()}
             norms = torch.stack([g.norm(dim=1) for g in gradients.values()]).norm(dim=0)
             factors = noise.clip_factors(norms)
             for name, per_sample in gradients.items():
                 sums[name].view(-1).addmv_(per_sample.T, factors)
-        # The server trains this module too, without noise.
-        self._per_sample_module.disable_hooks()
         return total, logits
 
-    def _take_per_sample_gradients(self) -> dict[str, Tensor]:
-        gradients = {}
-        for name, parameter in self.model.parameters.items():
-            per_sample = vars(parameter).get("grad_sample")
-            vars(parameter)["grad_sample"] = parameter.grad = None
-            if per_sample is not None:
-                gradients[name] = per_sample.detach().reshape(len(per_sample), -1)
-        return gradients
-
     @cached_property
-    def _per_sample_module(self) -> Any:
-        from opacus import GradSampleModule
-        from opacus.validators import ModuleValidator
-
-        module = self.model.module
-        for name, layer in reversed(list(module.named_modules())):
-            # Opacus's backward hooks cannot see through in-place activations.
-            if getattr(layer, "inplace", False):
-                layer.inplace = False
-            if problems := ModuleValidator.validate(layer):
-                raise FedassayError(
-                    f"model: layer '{name}' ({type(layer).__name__}) cannot train with "
-                    f"record-level privacy. Replace it. Opacus says: {problems[0]}"
-                )
-        return GradSampleModule(module, loss_reduction="sum")
+    def _per_record(self) -> PerRecord:
+        return per_record_gradients(self.model, self.records.fetch(torch.arange(1)).zero_())
