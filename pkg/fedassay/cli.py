@@ -50,7 +50,7 @@ def check(arguments: argparse.Namespace) -> None:
             print(f"Sites: {listed(info.site_names, 20)}.")
     for warning in forecast.warnings:
         print(f"Warning: {warning}")
-    trainings = f"{len(plan.phases):,} trainings, with baselines and shadows"
+    trainings = f"{len(plan.phases):,} trainings"
     if None in forecast.datasets.values():
         rounds = sum(phase.settings.training.length for phase in plan.phases.values())
         print(f"Cost: {trainings}; {rounds:,} rounds. The time is known once the data are fetched.")
@@ -70,7 +70,9 @@ def plan(arguments: argparse.Namespace) -> None:
         raise FedassayError(f"{arguments.study}: has nothing to plan. Add privacy or incentives.")
     results = Results(RESULTS / study.name)
     names = [cell.settings.known_client_names() for cell in study.cells]
-    if study.uses("privacy") or None in names:
+    # Sites' names are checked against the data wherever that needs no download.
+    is_own = not all(cell.settings.data.is_public for cell in study.cells)
+    if study.uses("privacy") or None in names or is_own:
         files = ["study.json", *["allocation.csv"] * study.uses("privacy")]
         _launch(arguments, [str(results.folder / file) for file in files])
     for number, cell in enumerate(study.cells):
@@ -98,7 +100,7 @@ def status(arguments: argparse.Namespace) -> None:
 
 
 def report(arguments: argparse.Namespace) -> None:
-    """Draw the figures and the report again from a folder of result tables, and nothing else."""
+    """Draw the figures and the report again from a copy of results/<study>, with no data."""
     from fedassay.analysis.results import Results
     from fedassay.figures.render import render
     from fedassay.report.page import write_report

@@ -1,6 +1,7 @@
 """A consortium's accounts, from its study file."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -128,3 +129,20 @@ def test_the_evidence_against_a_true_rider_is_chi_squared_and_large_against_a_wo
     for own in (evidence[:300, 0], evidence[300:600, 1]):
         assert stats.kstest(own, stats.chi2(2).cdf).pvalue > 0.01
     assert min(evidence[600].min(), evidence[300:600, 0].min()) > 50
+
+
+def test_no_report_makes_a_site_contribute_more_than_it_holds(tmp_path):
+    visits = Path(__file__).parents[2] / "examples/own-table/visits.csv"
+    study = {
+        "data": {"source": "table", "path": str(visits), "label": "readmitted", "site": "hospital"}
+        | {"patient": "patient_id"},
+        "training": {"rounds": 1},
+        "incentives": {"cost": {"Zürich": 1e-6, "007": 1e-5, "NA": 4e-4, "Day clinic": 0.01}},
+        "seeds": [0],
+    }
+    results = run_study(tmp_path, study, only=("strategies.csv", "clients.csv"))
+    held = results.table("clients").set_index("client")["site_size"]
+    reports = results.table("strategies").query("not strategy.str.startswith('less')")
+    wanted = (reports["report"] ** -0.5 + 1e-4).astype(int)
+    assert held.sum() == 421
+    assert reports["used"].tolist() == np.minimum(wanted, reports["client"].map(held)).tolist()

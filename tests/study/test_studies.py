@@ -55,7 +55,7 @@ FAULTS = [
     ("incentives: {cost: [1e-4, -1, 1e-4]}", "incentives.cost", "greater than 0"),
     ("incentives: {cost: .inf}", "incentives.cost", "finite"),
     ("incentives: {cost: .nan}", "incentives.cost", "finite"),
-    ("incentives: {cost: 5}", "incentives.cost", "0 records. Lower it to 1"),
+    ("incentives: {cost: 5}", "incentives.cost", "give k / 2m², such as 0.0001"),
     ("incentives: {cost: 1e-4}\nclients: {count: 2}", "incentives", "at least 3"),
     ("seeds: [1, 1]", "seeds", "twice"),
     ("name: ../up", "name", "cannot name"),

@@ -64,7 +64,7 @@ def noise_text(results: Results, cell: int) -> str:
     if "saving" in rows:
         measure = "score. The same score is not the same ε" if "k_star" in rows else "protection"
         lines.append(
-            f"Saving: {run['saving']:.1%} of the noise variance, over uniform noise that gives the "
-            f"worst-placed site the same {measure}."
+            f"Saving: {run['saving']:.1%} of the noise variance, against one σ for all sites that "
+            f"gives the worst-placed site the same {measure}."
         )
     return "\n".join(lines) + "\n"

@@ -158,9 +158,12 @@ class Settlement:
 
     def _under_report(self, agent: int, report: float) -> Contract:
         terms = self.contracts[agent]
-        met = terms.contribution / self.agents.demand[agent]
-        size = max(1, int(optimal_contribution(report, terms.k) * met + 1e-9))
-        return replace(terms, cost=report, contribution=size)
+        size = optimal_contribution(report, terms.k)
+        if "site_size" in self._clients:
+            size = min(size, int(self._clients["site_size"][agent]))
+        else:
+            size = int(size * terms.contribution / self.agents.demand[agent] + 1e-9)
+        return replace(terms, cost=report, contribution=max(1, size))
 
     def _multiple(self, agent: int, report: float) -> float:
         others = np.delete(self.agents.reported, agent)

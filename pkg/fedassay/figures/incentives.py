@@ -46,6 +46,8 @@ def incentives(results: Results) -> Drawn:
         "Lower is better. A gain that shrinks at the validated round came from overfitting alone. "
         f"{INTERVALS}"
     )
+    if (shortfall := runs["shortfall"].max()) > 0:
+        caption += f" The agents lack up to {shortfall:.1%} of the records that FACT demands."
     layout = over_sweep(table, results.varied, "account", "bars")
     return Drawn(*draw_panels(table, metrics, layout), caption)
 
@@ -112,11 +114,23 @@ def best_response(results: Results) -> Drawn:
     )
     layout = Layout("misreport", table.columns[2], ["belief"], "curve", "Misreport, %")
     caption = (
-        "For whom honesty pays, in closed form, with opponents' costs spread by 10%. An agent who "
-        "believes that it is the median does best by the truth, whatever its cost. One who knows "
-        "the population does best by reporting its median."
+        "For whom honesty pays, in closed form, with opponents' costs spread by 10%. It uses "
+        "neither this study's data nor its costs. An agent who believes that it is the median "
+        "does best by the truth, whatever its cost. One who knows the population does best by "
+        "reporting its median."
     )
     return Drawn(*draw_panels(table, [Metric("prize", "Expected prize, in r")], layout), caption)
+
+
+def misreports(results: Results) -> Drawn:
+    table = results.table("strategies").query("strategy == 'best report'")
+    caption = (
+        "The prize that each agent would gain over honesty by its best report, against the others' "
+        f"real reports. At zero, the truth is its best report. {INTERVALS}"
+    )
+    metric = Metric("prize_gain", "Gain by the best report, in test loss", reference=0)
+    layout = beside(table, results.varied, "client", x_label="Agent")
+    return Drawn(*draw_panels(table, [metric], layout), caption)
 
 
 def strategies(results: Results) -> Drawn:
@@ -139,7 +153,8 @@ def strategies(results: Results) -> Drawn:
 
 
 def free_riders(results: Results) -> Drawn:
-    table = results.table("ledger")
+    # Honest agents come first, and so have the colour that they have in other figures.
+    table = results.table("ledger").sort_values("role", key=lambda r: r != "honest", kind="stable")
     metrics = [
         Metric("expected_net_gain", "Measured net gain, expected", reference=0),
         Metric("modelled_net_gain", "Modelled net gain without an audit", reference=0),

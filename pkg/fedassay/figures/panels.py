@@ -199,10 +199,10 @@ def _draw_series(
         )
     value, low, high = (rows[name].to_numpy(float) for name in ("value", "low", "high"))
     if layout.kind == "points" and layout.x == "client" and len(xs) <= MOST_TICKS:
-        for gap in x[np.isnan(value)]:
+        for missing in x[np.isnan(value)]:
             place_at = axes.get_xaxis_transform()
             axes.text(
-                gap,
+                missing,
                 0.02,
                 "n/a",
                 transform=place_at,
@@ -213,7 +213,9 @@ def _draw_series(
             )
     errors = np.maximum([value - low, high - value], 0)
     if layout.kind == "curve":
-        axes.plot(x, value, color=colour, marker=marker, markevery=(0.04 * place, 0.25))
+        gap = max(1, len(x) // 4)
+        marked = list(range(place * gap // series, len(x), gap))
+        axes.plot(x, value, color=colour, marker=marker, markevery=marked)
         axes.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
     elif layout.kind == "bars":
         style = {"elinewidth": 0.8, "ecolor": "#222222"}
@@ -250,8 +252,17 @@ def _finish_axes(
         axes.set_xlabel(layout.x if layout.x_label is None else layout.x_label)
     if metric.reference is not None:
         axes.axhline(metric.reference, color="#444444", linewidth=0.7, linestyle="--")
+    low, high = axes.get_ylim()
+    if (low < metric.limits[0] or high > metric.limits[1]) and high - low < 0.15:
+        # Around a constant, the axis would show shares below 0 or above 1.
+        least, most = metric.limits
+        axes.set_ylim(max(low, least - 0.002), min(high, most + 0.002))
     if metric.log and axes.dataLim.y1 > 0:
         axes.set_yscale("log")
+        low, high = axes.get_ylim()
+        if high < 1.5 * low:
+            # Rounding in a calibrated ε must not look like a difference.
+            axes.set_ylim(low / 1.25, high * 1.25)
         plain_log_ticks(axes.yaxis)
     if layout.log_x:
         axes.set_xscale("log")

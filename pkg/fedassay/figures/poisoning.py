@@ -1,5 +1,7 @@
 """What attacks achieve, and whom defences exclude."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from matplotlib.colors import ListedColormap
@@ -101,7 +103,7 @@ def client_scores(results: Results) -> Drawn:
         for (_, is_attacker), rows in own.groupby(["client", "attacker"]):
             axes.plot(rows["round"], rows["score"], color=RED if is_attacker else BLUE, lw=0.5)
         if "threshold" in own:
-            axes.plot(own.groupby("round")["threshold"].median(), color="k", linestyle="--")
+            axes.plot(own.groupby("round")["threshold"].median(), "k--", marker="_", markevery=[-1])
         if own["score"].max() > 100 * own["score"].min() > 0:
             axes.set_yscale("log")
             plain_log_ticks(axes.yaxis)
@@ -152,9 +154,9 @@ def exclusion_by_noise(results: Results) -> Drawn:
     table = table[table["cell"].isin(results.table("decisions")["cell"])]
     table["excluded"] = table["excluded_rounds"] / table["present_rounds"].replace(0, np.nan)
     table["noise"] = table["noise_multiplier"].map(lambda sigma: float(f"{sigma:.2g}"))
-    layout = beside(
-        table, results.varied, "noise", kind="line", x_label="Site's noise multiplier σ", log_x=True
-    )
+    layout = beside(table, results.varied, "noise", x_label="Site's noise multiplier σ")
+    if table["noise"].nunique() > 1:
+        layout = replace(layout, kind="line", log_x=True)
     caption = (
         "The share of rounds in which an honest site is excluded, against its own DP noise. A "
         f"rising line is a defence that punishes privacy. {INTERVALS}"

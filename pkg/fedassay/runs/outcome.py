@@ -13,6 +13,7 @@ from fedassay.incentives.evidence import KINDS, work_evidence
 from fedassay.inference.observer import summaries
 from fedassay.record import Record
 from fedassay.runs.cohort import Cohort
+from fedassay.runs.sharding import is_by_site
 
 Columns = dict[str, np.ndarray]
 
@@ -42,6 +43,9 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
             "declared_size": shards.declared,
         },
     }
+    if cohort.settings.incentives and is_by_site(cohort.settings, cohort.dataset):
+        rows = np.setdiff1d(cohort.dataset.train_rows, shards.clean)
+        record["clients"]["site_size"] = np.bincount(cohort.dataset.sites[rows])
     if cohort.phase.observed:
         names, features = summaries(state.of_hook("tadi"), federation.flat, cohort.dataset.classes)
         record["observed"] = {

@@ -23,7 +23,7 @@ def shard(phase: Phase, dataset: Dataset) -> Shards:
     settings, streams = phase.settings, Streams(phase.seed)
     if settings.data.augment and dataset.inputs.ndim != 4:
         raise FedassayError("data.augment: applies to images, and these are features. Remove it.")
-    by_site = _is_by_site(settings, dataset)
+    by_site = is_by_site(settings, dataset)
     count = len(dataset.info.site_names) if by_site else settings.dealt_count
     try:
         settings.check_client_count(count)
@@ -56,7 +56,7 @@ def attackers(settings: Settings, count: int, seed: int) -> np.ndarray:
     return np.sort(order[: settings.attack.clients if settings.attack else 0])
 
 
-def _is_by_site(settings: Settings, dataset: Dataset) -> bool:
+def is_by_site(settings: Settings, dataset: Dataset) -> bool:
     clients, sites = settings.clients, dataset.info.site_names
     if clients.partition == "site" and not sites:
         raise FedassayError("clients.partition: these data have no sites. Use iid or dirichlet.")

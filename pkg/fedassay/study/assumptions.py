@@ -29,6 +29,7 @@ def broken_assumptions(settings: Settings, count: int) -> list[str]:
             found.append(f"pid excludes at most {most} clients, and {among}.")
         if not training.epochs and pid["warmup"] >= training.length:
             found.append(
-                f"pid excludes nobody in its {pid['warmup']} rounds of warm-up, which is all."
+                f"pid excludes nobody, since its warm-up of {pid['warmup']} rounds is the whole "
+                "training. Add rounds, or lower defence.warmup."
             )
     return found

@@ -73,6 +73,7 @@ def outputs(study: Study) -> tuple[dict[str, Output], dict[str, Output]]:
         "incentives": Output(settled, ("runs",)),
         "free_riders": Output(any(cell.incentives for cell in riders), ("ledger",)),
         "strategies": Output(settled, ("strategies",)),
+        "misreports": Output(settled, ("strategies",)),
         "truthfulness": Output(settled, ("ledger",)),
         "best_response": Output(settled),
         "penalty": Output(settled, ("ledger",)),

@@ -49,6 +49,7 @@ class Incentives(Section):
                     raise Conflict(
                         key,
                         f"at {cost:g} an agent contributes m* = √(k / 2·cost) = 0 records. "
-                        f"Lower it to {self.k / 2:g} or less.",
+                        "A cost is in units of the loss, not money: for m records, give k / 2m², "
+                        f"such as {self.k / 2e4:g} for 100.",
                     )
         return self
