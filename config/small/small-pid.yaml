@@ -3,7 +3,8 @@ data: {source: pathmnist, subset: available, train_samples: 700, test_samples: 2
 clients: {count: 20, partition: dirichlet, alpha: 0.8, min_size: 10}
 server: {clean_samples: 70, pretrain_epochs: 3}
 model: {name: cnn, channels: [8, 16, 32]}
-training: {rounds: 50, batch_size: 64, optimizer: adam, lr: 1e-3, evaluate_every: 5}
+# A client has about 30 records, so the published batch of 64 would leave it one step a round.
+training: {rounds: 50, batch_size: 8, optimizer: adam, lr: 1e-3, evaluate_every: 5}
 attack: {name: label_flip, clients: 8}
 sweep:
   defence:
