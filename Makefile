@@ -15,7 +15,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/snakefmt --check Snakefile rules
+	PATH=$(BIN):$$PATH snakefmt --check Snakefile rules
 	$(BIN)/snakemake --lint
 
 # BENCH="--data-dir DIR --device cuda --only mlp cnn" passes options on.
