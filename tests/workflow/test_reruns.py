@@ -32,7 +32,8 @@ def snakemake(folder, *arguments):
 
 
 def pending(folder):
-    return set(re.findall(r"^(?:local)?rule (\w+):", snakemake(folder, FIGURE, TABLE, "-n"), re.M))
+    printed = snakemake(folder, FIGURE, TABLE, "--dry-run")
+    return set(re.findall(r"^ *(?:local)?rule (\w+):", printed, re.M))
 
 
 def edit(path):
@@ -43,7 +44,7 @@ def edit(path):
 def checkout(tmp_path):
     folder = tmp_path / "a checkout"
     for name in ("pkg", "rules", "workflow", "config", "profiles", "envs", "containers"):
-        shutil.copytree(ROOT / name, folder / name, symlinks=True) if (ROOT / name).exists() else 0
+        shutil.copytree(ROOT / name, folder / name, symlinks=True)
     for name in ("Snakefile", "constraints.txt"):
         shutil.copy(ROOT / name, folder)
     write_study(folder, STUDY)
