@@ -17,6 +17,8 @@ rule image:
         image=$PWD/{output:q}
         (
             cd {resources.root}
+            # These are the jobs' mounts. A build fails on a folder that its base lacks.
+            unset APPTAINER_MOUNT
             apptainer build --force --mksquashfs-args '-Xcompression-level 1' {resources.base} \
                 "$image.partial" containers/{wildcards.kind}.def
         ) 2>&1 | tee {log:q}
