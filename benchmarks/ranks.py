@@ -3,6 +3,7 @@
 One pair of processes takes turns at both, so that both meet the same machine. Each turn yields the
 median time of its rounds after the first, and the ratio is the median over turns. Rounds include
 averaging and evaluation. The images are synthetic: speed does not depend on their values.
+Two unconnected runs at once show the most that the machine's second core can give.
 """
 
 import os
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-CLIENTS, RECORDS, TESTS, ROUNDS, TURNS, TARGET = 8, 128, 256, 4, 3, 1.7
+CLIENTS, RECORDS, TESTS, ROUNDS, TURNS, TARGET = 8, 128, 256, 6, 7, 1.7
 SETTINGS = {
     "data": {"source": "npz", "path": "images.npz"},
     "clients": {"count": CLIENTS, "partition": "iid"},
@@ -60,18 +61,20 @@ def take_turns(folder):
     world, turns = MPI.COMM_WORLD, []
     for _ in range(TURNS):
         two = seconds_a_round(folder, world)
+        apart = world.allreduce(seconds_a_round(folder, None), MPI.MAX)
         one = seconds_a_round(folder, None) if world.rank == 0 else two
         # A plain barrier would spin, and slow the lone rank.
         barrier = world.Ibarrier()
         while not barrier.Test():
             time.sleep(0.05)
-        turns.append((one / two, one, two))
+        turns.append((one / two, one, two, 2 * one / apart))
     if world.rank == 0:
         turns.sort()
-        ratio, one, two = turns[TURNS // 2]
+        ratio, one, two, _ = turns[TURNS // 2]
         print(
             f"A round takes {one:.2f} s on one rank and {two:.2f} s on two: {ratio:.2f}× "
-            f"(from {turns[0][0]:.2f} to {turns[-1][0]:.2f} over {TURNS} turns; target {TARGET})."
+            f"(from {turns[0][0]:.2f} to {turns[-1][0]:.2f} over {TURNS} turns; target {TARGET}). "
+            f"Two unconnected runs get {np.median([turn[3] for turn in turns]):.2f}×."
         )
 
 

@@ -1,7 +1,7 @@
 """Training speed against peer simulators.
 
 Both sides get the same records, shards, initial weights, steps, threads and precision. fedassay's
-side is built and grouped by the code that `fedassay run` uses. For a single run, the two take three
+side is built and grouped by the code that `fedassay run` uses. For a single run, the two take seven
 turns each, a turn yields the median time of its rounds after the first, and the ratio is the median
 over turns. A sweep is timed whole, once. Imports and accounting are left out on both sides.
 """
@@ -36,7 +36,7 @@ from fedassay.study.load import load_study
 from fedassay.study.phases import run_phases
 from workloads import WORKLOADS
 
-TURNS = 3
+TURNS = 7
 
 
 def jobs_of(workload, folder, data_dir):

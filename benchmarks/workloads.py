@@ -71,14 +71,14 @@ TABULAR = {"shape": (13,), "classes": 2, "records": 100 * 128}
 WORKLOADS = {
     "mlp": Workload(
         "100 clients, MLP 13-32-2",
-        study(100, MLP, rounds=12, batch_size=32, lr=0.1),
+        study(100, MLP, rounds=60, batch_size=32, lr=0.1),
         ("pfl-research",),
         40,
         **TABULAR,
     ),
     "mlp-dp": Workload(
         "The same with DP-SGD",
-        study(100, MLP, NOISE, rounds=6, batch_size=32, lr=0.1),
+        study(100, MLP, NOISE, rounds=30, batch_size=32, lr=0.1),
         OPACUS[:2],
         70,
         **TABULAR,
@@ -102,7 +102,7 @@ WORKLOADS = {
     ),
     "cnn": Workload(
         "20 clients, three-block CNN on 28x28",
-        study(20, {"name": f"{__file__}:three_blocks"}, rounds=8, batch_size=32, lr=0.1),
+        study(20, {"name": f"{__file__}:three_blocks"}, rounds=12, batch_size=32, lr=0.1),
         ("pfl-research",),
         1.8,
         (28, 28, 3),

@@ -20,8 +20,13 @@ class Activation:
     """(gradient at the output, output) → gradient at the input."""
 
 
+def _relu_backward(gradient: Tensor, output: Tensor) -> Tensor:
+    # In place, so that a block's activations stay in cache.
+    return torch.ops.aten.threshold_backward.grad_input(gradient, output, 0, grad_input=gradient)
+
+
 ACTIVATIONS: dict[type, Activation] = {
-    nn.ReLU: Activation(torch.relu_, lambda g, out: torch.ops.aten.threshold_backward(g, out, 0)),
+    nn.ReLU: Activation(torch.relu_, _relu_backward),
     nn.Tanh: Activation(torch.tanh_, torch.ops.aten.tanh_backward),
     nn.Sigmoid: Activation(torch.sigmoid_, torch.ops.aten.sigmoid_backward),
 }

@@ -16,12 +16,18 @@ from fedassay.progress import INTERVAL_SECONDS
 from fedassay.workflow.paths import ROOT
 from fedassay.workflow.script import ERROR_PREFIX, PREFIX
 
+# As `-m snakemake`, without collecting garbage all through its imports and again at its exit.
+_SNAKEMAKE = (
+    "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze); "
+    "from snakemake.cli import main; main()"
+)
+
 
 def launch(targets: Sequence[str], config: dict[str, Any], cores: int | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         config_file = Path(scratch, "config.json")
         config_file.write_text(json.dumps(config))
-        command = [sys.executable, "-P", "-m", "snakemake", *targets]
+        command = [sys.executable, "-P", "-c", _SNAKEMAKE, *targets]
         command += ["--snakefile", str(ROOT / "Snakefile"), "--configfile", str(config_file)]
         command += ["--workflow-profile", str(ROOT / "profiles" / "default")]
         command += [

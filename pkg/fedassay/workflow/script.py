@@ -1,5 +1,6 @@
 """What every script does around its one call: read its job, log, and report errors plainly."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -46,3 +47,5 @@ def run_job(work: Callable[[dict[str, Any], Path], None]) -> None:
             raise FedassayError("fedassay's code changed while the workflow ran. Start it again.")
         work(job, output)
         retire_others(file)
+    # Python would spend up to half a second on collecting garbage as it exits.
+    gc.freeze()

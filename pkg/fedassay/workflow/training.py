@@ -1,10 +1,12 @@
 """One training job: take each phase from the store, training it first if need be."""
 
+import gc
 import logging
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -76,6 +78,15 @@ def _resolve(job: dict[str, Any], wanted: dict[str, Any]) -> _Wanted:
     return _Wanted(cohort, entry, Path(wanted["marker"]))
 
 
+@cache
+def _import_torch() -> None:
+    """Collecting garbage among its lasting objects would take a quarter of the time."""
+    gc.disable()
+    import_module("torch")
+    gc.freeze()
+    gc.enable()
+
+
 def _train_missing(
     members: list[_Wanted], name: str, fresh: bool, ranks: Ranks, device: str
 ) -> int:
@@ -85,6 +96,7 @@ def _train_missing(
         if missing := [one for one in members if one.entry.identity in identities]:
             with running([one.marker for one in missing], ranks.is_first):
                 # Only now is torch worth importing.
+                _import_torch()
                 from fedassay.engine.world import World
                 from fedassay.runs.machine import Machine, choose_device
                 from fedassay.runs.train import train
