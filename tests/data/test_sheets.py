@@ -3,6 +3,7 @@
 import io
 import re
 import unicodedata
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -101,6 +102,28 @@ def test_excel_finds_its_sheet_or_asks(table):
     with pytest.raises(FedassayError, match="has data in May, June"):
         table(workbook("May", "June"), "table.xlsx")
     assert_same(table(workbook("May", "June"), "table.xlsx", site="hospital", sheet="june"), clean)
+
+
+def with_formula(cell, stored):
+    """The workbook with one cell's XML replaced, since openpyxl stores no formula's value."""
+    file, pattern = io.BytesIO(), rf'<c r="{cell}"([^>]*/>|.*?</c>)'
+    with zipfile.ZipFile(io.BytesIO(workbook("May"))) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            new.writestr(
+                name, re.sub(pattern, f'<c r="{cell}"{stored}</c>', old.read(name).decode())
+            )
+    return file.getvalue()
+
+
+def test_a_formula_counts_only_once_it_is_calculated(table):
+    def read(stored):
+        return table(with_formula("D5", stored), "table.xlsx", site="hospital")
+
+    assert_same(read("><f>980+0.25</f><v>980.25</v>"), table(CLEAN, site="hospital"))
+    emptied = table(CLEAN.replace("980.25", ""), site="hospital")
+    assert_same(read(' t="str"><f>""</f><v></v>'), emptied)
+    with pytest.raises(FedassayError, match="cell D5: its formula has never been calculated"):
+        read("><f>980+0.25</f><v/>")
 
 
 def test_a_record_is_not_taken_for_the_header(table):

@@ -148,7 +148,28 @@ def _read_book(path: Path, book: Any, wanted: dict[str, str], name: str | None) 
         raise FedassayError(f"data.sheet: {path} has data in {listed(fitting)}. Name one of them.")
     title = max(guesses, key=lambda title: _likeness(guesses[title], wanted))
     number, header = _require_columns(path, guesses[title], wanted)
-    return _collect(path, header, itertools.islice(_excel_rows(sheets[title]), number, None), False)
+    body = itertools.islice(_excel_rows(sheets[title]), number, None)
+    cells = _collect(path, header, body, False)
+    if (cells == "").any(axis=None):
+        _refuse_uncalculated(path, sheets[title], number + 1)
+    return cells
+
+
+def _refuse_uncalculated(path: Path, sheet: Any, first_row: int) -> None:
+    """A program that writes a formula may store no value for it, which would read as missing."""
+    import openpyxl
+
+    with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+        formulas = book[sheet.title]
+        formulas.reset_dimensions()
+        cells = (itertools.chain.from_iterable(s.iter_rows(first_row)) for s in (formulas, sheet))
+        for written, stored in zip(*cells, strict=True):
+            # A formula that gave empty text is stored as text.
+            if written.data_type == "f" and stored.value is None and stored.data_type == "n":
+                raise FedassayError(
+                    f"{path}, cell {written.coordinate}: its formula has never been calculated. "
+                    "Open the file in Excel or LibreOffice, and save it."
+                )
 
 
 def _excel_rows(sheet: Any) -> Iterator[Row]:
