@@ -23,3 +23,12 @@ def test_nearly_equal_epsilons_get_distinct_ticks():
     figure, _ = draw_panels(table, [Metric("epsilon", "ε", log=True)], Layout("client"))
     labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
     assert len(set(labels)) == len(labels) > 2
+
+
+def test_a_panel_with_a_gap_keeps_to_the_ticks_below_it():
+    table = pd.DataFrame({"rate": [0, 0.5, 1], "recall": [None, 0.8, 1], "lost": 0.1, "seed": 0})
+    metrics = [Metric("recall", "Recall"), Metric("lost", "Lost")]
+    figure, _ = draw_panels(table, metrics, Layout("rate", kind="line"))
+    upper, lower = figure.axes
+    assert upper.get_xlim() == lower.get_xlim()
+    assert upper.get_xlim()[0] < 0

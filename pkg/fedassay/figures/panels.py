@@ -140,11 +140,14 @@ def grid(
     figure = Figure(figsize=size, layout="constrained")
     if left_out > 0:
         figure.supxlabel(f"{left_out} more panels are in the figure's CSV only.", fontsize=7)
-    cells, panels = figure.add_gridspec(rows, columns), []
+    cells = figure.add_gridspec(rows, columns)
+    panels: list[tuple[Axes, pd.DataFrame, int, bool]] = []
     for place, (title, own) in enumerate(groups):
         block, column = divmod(place, columns)
         for row in range(depth):
-            axes = figure.add_subplot(cells[block * depth + row, column])
+            # Only the lowest panel labels its ticks.
+            above = panels[-1][0] if row else None
+            axes = figure.add_subplot(cells[block * depth + row, column], sharex=above)
             axes.set_title("" if row else "\n".join(wrap(t, int(panel_width * 15)) for t in title))
             panels.append((axes, own, row, column == 0))
     return figure, panels
