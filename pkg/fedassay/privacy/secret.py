@@ -36,6 +36,11 @@ def run_secret(identity: str) -> bytes:
     return hmac.digest(_key(), identity.encode(), "sha256")
 
 
+def keyed(digest: str) -> str:
+    """A digest of private data that cannot be checked against a guess at one patient's values."""
+    return run_secret(f"digest/{digest}").hex()
+
+
 def _check_value(key: bytes) -> str:
     """It tells keys apart, and reveals nothing of them."""
     return hmac.digest(key, b"check", "sha256").hex()[:16]

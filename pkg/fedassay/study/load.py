@@ -82,6 +82,7 @@ def load_study(file: Path | str) -> Study:
         check_sweep("sweep", header.sweep, len(header.seeds), SETTING_KEYS)
         cells = _cells(base, header.sweep)
         _check_idle_keys(cells)
+        cells = _drawn_alike(cells)
         _check_shadows(cells, header.seeds)
         _check_files(cells, file.parent)
         for claim in header.claims:
@@ -146,6 +147,19 @@ def _cells(base: dict[str, Any], sweep: dict[str, list[Any]]) -> list[Cell]:
     return cells
 
 
+def _drawn_alike(cells: list[Cell]) -> list[Cell]:
+    """The cells, with the user's own records dealt as privacy needs if any cell has privacy."""
+    is_private = any(cell.settings.privacy for cell in cells)
+
+    def adjusted(settings: Settings) -> Settings:
+        if settings.data.is_public or not is_private:
+            return settings
+        data = settings.data.model_copy(update={"independent": True})
+        return settings.model_copy(update={"data": data})
+
+    return [Cell(cell.swept, adjusted(cell.settings)) for cell in cells]
+
+
 def _fails_unswept(base: dict[str, Any], conflict: Conflict) -> bool:
     """Whether the fault has nothing to do with the swept values."""
     try:
@@ -205,7 +219,7 @@ def _check_files(cells: list[Cell], folder: Path) -> None:
             Plugin.find(name, folder).check()
         except FedassayError as error:
             raise Conflict(key, str(error)) from None
-    for section in ("data", "topology"):
+    for section in ("data", "server", "topology"):
         for path in {getattr(c.settings, section).resolved().get("path") for c in cells} - {None}:
             if not (folder / Path(path).expanduser()).exists():
                 raise Conflict(

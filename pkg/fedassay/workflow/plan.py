@@ -103,13 +103,15 @@ class Plan:
         return self._over_cells("describe", "study", {"about": about}, target)
 
     def files(self, settings: Settings) -> dict[str, Path]:
-        return locate(settings.data, self._folder, self.data_dir, DOWNLOADS)
+        files = locate(settings.data, self._folder, self.data_dir, DOWNLOADS)
+        public = settings.server.path
+        return files | ({"server": self._folder / Path(public).expanduser()} if public else {})
 
     def dataset(self, settings: Settings) -> Job:
         """The job that leaves the records on which `settings` trains."""
         model = settings.model
         frozen = {k: getattr(model, k) for k in ("backbone", "backbone_size", "components")}
-        key = digest([settings.data.resolved(), frozen if model.frozen else None])
+        key = digest([settings.data.resolved(), settings.server.path, model.frozen and frozen])
         if key not in self._datasets:
             job = self._preprocess(settings)
             if model.frozen:

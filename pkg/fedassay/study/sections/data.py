@@ -82,6 +82,9 @@ class Data(Section):
     """Keep a stratified sample of this many test records."""
     seed: Natural = 0
     """Seeds the split and the samples, which all runs share."""
+    independent: Annotated[bool, When("source", *OWN)] = False
+    """Each patient or row draws its own client and place in line, and sizes count patients. It is
+    on in every run of a study that has privacy, so that all arms are dealt alike."""
 
     @property
     def is_public(self) -> bool:

@@ -37,6 +37,8 @@ class Clients(Section):
 class Server(Section):
     """Records that the server keeps for itself."""
 
+    path: Text | None = None
+    """Public records that the server holds, in a file or folder like `data.path`."""
     clean_samples: Natural = 0
     """How many training records are withheld from the clients."""
     clean_classes: Count | None = None
