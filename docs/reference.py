@@ -7,10 +7,13 @@ import json
 from pathlib import Path
 from typing import get_args
 
+from fedassay.declare import Metric
+from fedassay.registry import declared
 from fedassay.study.claims import Claim
-from fedassay.study.keys import Choices
+from fedassay.study.keys import Choices, Section
 from fedassay.study.load import Header
 from fedassay.study.messages import section_type
+from fedassay.study.methods import option_types
 from fedassay.study.sections.training import Resources
 from fedassay.study.settings import Settings
 from fedassay.study.sweep import MAX_RUNS
@@ -37,7 +40,11 @@ LIMITS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
 
 def descriptions(model):
-    pairs = itertools.pairwise(ast.parse(inspect.getsource(model)).body[0].body)
+    """Of its own keys, and of those that its methods add."""
+    types = [model, *option_types(model.kind).values()] if hasattr(model, "kind") else [model]
+    classes = {own for kind in types for own in kind.__mro__ if issubclass(own, Section)}
+    bodies = [ast.parse(inspect.getsource(own)).body[0].body for own in classes]
+    pairs = [pair for body in bodies for pair in itertools.pairwise(body)]
     return {
         key.target.id: " ".join(text.value.value.split())
         for key, text in pairs
@@ -84,6 +91,10 @@ def reference():
     for name, model in sections.items():
         if model:
             lines += ["", f"## {name}", "", inspect.getdoc(model), "", *head, *table(model)]
+    lines += ["", "## Metrics", "", "| Metric | Meaning | Better | Needs |", "|---|---|---|---|"]
+    lines += [
+        f"| `{m.name}` | {m.label} | {m.better} | {m.needs} |" for m in declared(Metric).values()
+    ]
     return "\n".join(lines) + "\n"
 
 

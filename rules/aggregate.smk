@@ -1,3 +1,7 @@
+from fedassay.declare import Table
+from fedassay.registry import declared
+
+
 rule describe:
     """Record the resolved study, its data and the libraries' versions."""
     input:
@@ -19,24 +23,6 @@ rule describe:
         command("describe")
 
 
-rule allocate:
-    """Each client's planned noise and ε, without training."""
-    input:
-        unpack(named("results/{study}/allocation.csv")),
-    output:
-        "results/{study}/allocation.csv",
-    log:
-        LOGS / "allocate/{study}.log",
-    benchmark:
-        LOGS / "allocate/{study}.tsv"
-    conda:
-        ENVIRONMENT
-    resources:
-        **asks(mem_mb=2000, runtime=60),
-    shell:
-        command("allocate")
-
-
 rule aggregate:
     """Gather one table from the runs' records."""
     input:
@@ -48,7 +34,7 @@ rule aggregate:
     benchmark:
         LOGS / "aggregate/{study}/{table}.tsv"
     wildcard_constraints:
-        table="runs|rounds|clients|hardware|decisions|sites|ledger|strategies|steps|timing",
+        table="|".join(n for n, t in declared(Table).items() if t.needs != "tables"),
     conda:
         ENVIRONMENT
     resources:
@@ -68,7 +54,8 @@ rule derive:
     benchmark:
         LOGS / "derive/{study}/{table}.tsv"
     wildcard_constraints:
-        table="inference|summary|severity|equivalence|pareto|verdicts",
+        table="(?!(?:%s)[.])[^/]+"
+        % "|".join(n for n, t in declared(Table).items() if t.needs != "tables"),
     group:
         "outputs-{study}"
     conda:
@@ -76,7 +63,7 @@ rule derive:
     resources:
         **asks(mem_mb=2000, runtime=10),
     shell:
-        command("derive")
+        command("aggregate")
 
 
 rule weights:

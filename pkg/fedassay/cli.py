@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from fedassay.declare import load
 from fedassay.errors import FedassayError, listed
 from fedassay.files import read_json
 from fedassay.plugins import plain_message
@@ -62,7 +63,7 @@ def check(arguments: argparse.Namespace) -> None:
 
 def plan(arguments: argparse.Namespace) -> None:
     """Print each site's noise and ε, and FACT's contributions and penalties. Trains nothing."""
-    from fedassay.analysis.plan_text import contracts_text, noise_text
+    from fedassay.analysis.plan_text import noise_text
     from fedassay.analysis.results import Results
 
     study = load_study(arguments.study)
@@ -81,7 +82,7 @@ def plan(arguments: argparse.Namespace) -> None:
             print("; ".join([*swept, f"seed {study.seeds[0]}"]))
         if fact := cell.settings.incentives:
             clients = names[number] or results.study["cells"][number]["clients"]
-            print(contracts_text(fact, clients, study.seeds[0]))
+            print(load(fact.method.plan)(fact.own, clients, study.seeds[0]))
         if cell.settings.privacy:
             print(noise_text(results, number))
 
@@ -102,14 +103,13 @@ def status(arguments: argparse.Namespace) -> None:
 def report(arguments: argparse.Namespace) -> None:
     """Draw the figures and the report again from a copy of results/<study>, with no data."""
     from fedassay.analysis.results import Results
-    from fedassay.figures.render import render
+    from fedassay.figures.render import redraw
     from fedassay.report.page import write_report
 
     if not (arguments.study / "study.json").is_file():
         raise FedassayError(f"{arguments.study} has no study.json. Name a folder results/<study>.")
     results, folder = Results(arguments.study), FIGURES / arguments.study.resolve().name
-    for figure in results.study["figures"]:
-        render(results, figure, folder)
+    redraw(results, folder)
     write_report(results, folder / "report.html")
     print(f"Report: {folder / 'report.html'}")
 

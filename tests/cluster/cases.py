@@ -10,15 +10,16 @@ from fedassay.data.dataset import open_dataset
 from fedassay.data.download import download
 from fedassay.data.preprocess import preprocess
 from fedassay.data.raw import Request
+from fedassay.declare import Defence
 from fedassay.engine.state import save_checkpoint
 from fedassay.engine.together import join
 from fedassay.engine.world import World
+from fedassay.registry import declared
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
 from fedassay.runs.sharding import shard
 from fedassay.runs.train import prepare, run_with_checkpoints
 from fedassay.study.phases import run_phases
-from fedassay.study.sections.poisoning import DEFENCES
 from fedassay.study.settings import Settings
 
 BATCH_NORM = """
@@ -57,7 +58,7 @@ CASES = PLAIN | {
     | {"training": TRAINING | {"clients_per_round": 3}, "defence": {"name": "median"}},
     "resumed": FLIPS | {"training": ADAM, "defence": {"name": "pid"}},
     "replay": {"free_riders": {"name": "replay", "clients": 2}},
-    **{name: FLIPS | {"defence": {"name": name}} for name in DEFENCES[:-1]},
+    **{name: FLIPS | {"defence": {"name": name}} for name in declared(Defence)},
     **{
         name: FLIPS | {"attack": {"name": name, "clients": 2}}
         for name in ("sign_flip", "gaussian", "alie", "ipm", "min_max", "evade")

@@ -24,7 +24,7 @@ from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.state import State
-from fedassay.inference.observer import observe
+from fedassay.methods.tadi.observer import observe
 from fedassay.randomness import Streams
 
 IMAGE = (2, 8, 8)

@@ -12,7 +12,6 @@ from torch.testing import assert_close
 
 from building import federation
 from fedassay.attacks.updates import sign_flip
-from fedassay.defences.pid import Pid
 from fedassay.engine.aggregate import Mixing, aggregate
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.hooks import Attack, Decision, Forgery, weighted_mean
@@ -20,6 +19,7 @@ from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.state import State, load_checkpoint, save_checkpoint
 from fedassay.engine.world import World
 from fedassay.errors import FedassayError
+from fedassay.methods.pid.rule import Pid
 from fedassay.topology.graphs import metropolis_weights
 
 

@@ -11,10 +11,16 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.stats import norm
 
-from fedassay.incentives.agents import Agents
-from fedassay.incentives.competition import believed_win, best_report, expected_multiple, real_win
-from fedassay.incentives.fact import Contract, draw_triples, optimal_contribution, payouts, rewards
-from fedassay.study.sections.incentives import Incentives
+from fedassay.methods.fact.agents import Agents
+from fedassay.methods.fact.competition import believed_win, best_report, expected_multiple, real_win
+from fedassay.methods.fact.contract import (
+    Contract,
+    draw_triples,
+    optimal_contribution,
+    payouts,
+    rewards,
+)
+from fedassay.methods.fact.options import FactOptions
 
 CASES = json.loads(Path(__file__).with_name("fact_cases.json").read_text())
 quick = settings(max_examples=60, deadline=None, derandomize=True)
@@ -101,13 +107,13 @@ def test_rewards_from_the_authors_logged_losses(name):
 
 def test_the_authors_drawn_costs():
     case, names = CASES["nonuniform_costs"], list("0123456789")
-    demand = Agents.of(Incentives(cost=case["logged_cost"], k=1), names, 0).demand
+    demand = Agents.of(FactOptions(cost=case["logged_cost"], k=1), names, 0).demand
     assert demand.tolist() == case["expected_m_star"]
     assert [*demand[:6], *demand[6:] // 4] == case["expected_samples_used_with_4_free_riders"]
 
 
 def test_drawn_costs_have_the_stated_spread():
-    costs = Agents.of(Incentives(cost=1e-6, cost_spread=0.1), [*map(str, range(5000))], 0).costs
+    costs = Agents.of(FactOptions(cost=1e-6, cost_spread=0.1), [*map(str, range(5000))], 0).costs
     assert (costs.mean(), costs.std()) == (approx(1e-6, rel=0.01), approx(1e-7, rel=0.04))
 
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from building import federation, run_study
-from fedassay.inference.features import Observations
-from fedassay.inference.observer import observe, summaries
-from fedassay.inference.regressors import fit, folds
-from fedassay.study.sections.privacy import Inference
+from fedassay.methods.tadi.features import Observations
+from fedassay.methods.tadi.observer import observe, summaries
+from fedassay.methods.tadi.options import TadiOptions
+from fedassay.methods.tadi.regressors import fit, folds
 
 
 def test_running_sums_equal_summaries_of_the_whole_series():
@@ -49,10 +49,10 @@ def observations(runs, seed):
 
 @pytest.mark.parametrize("regressor", ["lightgbm", "ridge", "mlp"])
 def test_each_regressor_learns_what_its_channel_shows(regressor, monkeypatch):
-    monkeypatch.setattr("fedassay.inference.regressors.TREES", (5, 50))
-    monkeypatch.setattr("fedassay.inference.regressors.GRID", {"learning_rate": (0.001, 0.1)})
+    monkeypatch.setattr("fedassay.methods.tadi.regressors.TREES", (5, 50))
+    monkeypatch.setattr("fedassay.methods.tadi.regressors.GRID", {"learning_rate": (0.001, 0.1)})
     target = observations(5, 1)
-    guesses = fit(observations(50, 0), Inference(regressor=regressor)).predict(target)
+    guesses = fit(observations(50, 0), TadiOptions(regressor=regressor)).predict(target)
     errors = {name: np.mean((guess - target.share) ** 2) for name, guess in guesses.items()}
     assert {name for name in errors if errors[name] < 0.02} == {"A1", "A2_full"}
     assert len(errors) == 6

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,31 +10,22 @@ import torch
 from torch.testing import assert_close
 
 from building import context, federation
-from fedassay.defences import robust
-from fedassay.defences.oracle import oracle
-from fedassay.defences.pid import Pid
-from fedassay.defences.probe import probe
-from fedassay.defences.steps import after_steps
+from fedassay.declare import Defence
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.flat import seeded
 from fedassay.engine.hooks import Attack, Forgery
 from fedassay.engine.state import load_checkpoint, save_checkpoint
+from fedassay.registry import declared
+from fedassay.runs.threats import rule
+from fedassay.study.sections.poisoning import DefenceSection
 
-DEFENCES = {
-    "median": robust.median,
-    "trimmed_mean": partial(robust.trimmed_mean, f=1),
-    "krum": partial(robust.krum, f=1),
-    "multi_krum": partial(robust.multi_krum, f=1),
-    "geometric_median": robust.geometric_median,
-    "centred_clipping": robust.centred_clipping,
-    "fltrust": robust.fltrust,
-    "pid": Pid.of(warmup=1),
-    "rit": Pid.of("rit"),
-    "made": Pid.of("made"),
-    "probe": probe,
-    "oracle": partial(oracle, attackers=[1]),
-    "steps": after_steps(robust.centred_clipping, ["clip", "nnm"], 1),
+SECTIONS = {name: {"name": name} for name in declared(Defence)} | {
+    "pid": {"name": "pid", "warmup": 1},
+    "rit": {"name": "pid", "preset": "rit"},
+    "made": {"name": "pid", "preset": "made"},
+    "steps": {"name": "centred_clipping", "steps": ["clip", "nnm"]},
 }
+DEFENCES = {name: rule(DefenceSection(**keys), 1, [1], Path()) for name, keys in SECTIONS.items()}
 every_defence = pytest.mark.parametrize("name", DEFENCES)
 
 
@@ -88,7 +78,7 @@ def test_non_finite_updates_never_get_through(name, value):
     assert state.history["loss"].max() < 2
 
 
-@pytest.mark.parametrize("name", sorted(DEFENCES.keys() - {"pid", "rit"}))
+@pytest.mark.parametrize("name", sorted(DEFENCES.keys() - {"mean", "pid", "rit"}))
 def test_a_huge_finite_update_does_no_harm(name):
     """PID as published admits everyone in its first round."""
     assert defended(name, 3e38).run().history["loss"].max() < 2

@@ -13,12 +13,12 @@ from building import context, federation
 from fedassay.attacks import labels, updates
 from fedassay.attacks.riders import idle_rider
 from fedassay.defences import robust
-from fedassay.defences.pid import Pid
 from fedassay.defences.steps import after_steps
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.flat import seeded
 from fedassay.engine.hooks import CleanSet, Decision
-from fedassay.study.sections.poisoning import Attack
+from fedassay.methods.pid.rule import Pid
+from fedassay.study.sections.poisoning import AttackSection
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
@@ -149,9 +149,9 @@ def test_label_attacks():
     clean, rng = torch.arange(90) % 9, np.random.default_rng(0)
     shifted = labels.label_flip(0.25).relabel(clean, 9, rng)
     assert ((shifted - clean) % 9).bincount().tolist() == [68, 22]
-    assert set(((labels.label_flip(1, True).relabel(clean, 9, rng) - clean) % 9).tolist()) == set(
-        range(1, 9)
-    )
+    assert set(
+        ((labels.label_flip(1, "random").relabel(clean, 9, rng) - clean) % 9).tolist()
+    ) == set(range(1, 9))
     targeted = labels.targeted_flip(0.5, 2, 7).relabel(clean, 9, rng)
     assert targeted.bincount().tolist() == [10, 10, 5, 10, 10, 10, 10, 15, 10]
 
@@ -173,7 +173,7 @@ def test_a_backdoor_takes_and_its_success_is_measured():
 
 
 def test_attackers_switch_on_late_and_on_and_off():
-    schedule = Attack(clients=1, start=3, period=2).is_active
+    schedule = AttackSection(clients=1, start=3, period=2).is_active
     assert [round for round in range(1, 10) if schedule(round)] == [3, 4, 7, 8]
     late = Behaviour("attack", labels.label_flip(1), [1], schedule)
     losses = [federation(behaviours=b).run().history["loss"][:, 0] for b in ([late], [])]

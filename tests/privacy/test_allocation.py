@@ -12,7 +12,7 @@ from building import run_study
 from fedassay.analysis.statistics import equivalence_test
 from fedassay.data.partition import coupled_shares
 from fedassay.errors import FedassayError
-from fedassay.inference.metrics import attack_metrics
+from fedassay.methods.tadi.metrics import attack_metrics
 from fedassay.privacy import fulcrum
 from fedassay.privacy.accounting import Mechanism, epsilon, epsilon_rdp
 from fedassay.privacy.regional import Regions, lateral_floor, prior_entropy

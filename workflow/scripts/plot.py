@@ -9,7 +9,7 @@ from fedassay.workflow.script import run_job
 
 
 def main(job: dict[str, Any], output: Path) -> None:
-    render(Results(Path(job["results"])), job["figure"], output.parent)
+    render(Results(Path(job["results"])), job["figure"], output.parent, Path(job["study"]).parent)
 
 
 run_job(main)

@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from fedassay.inference.regressors import fit
-from fedassay.inference.tadi import load_stage, save_stage
-from fedassay.study.sections.privacy import Inference
+from fedassay.declare import load
+from fedassay.study.settings import Settings
 from fedassay.workflow.script import run_job
 
 
 def main(job: dict[str, Any], output: Path) -> None:
-    save_stage(fit(load_stage(Path(job["features"])), Inference(**job["inference"])), output)
+    settings = Settings.model_validate(job["settings"])
+    assert settings.inference
+    shadows = [(Path(record), seed) for record, seed in job["shadows"]]
+    load(settings.inference.method.fit)(settings, Path(job["dataset"]), shadows, output)
 
 
 run_job(main)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from fedassay.analysis.ranking import auroc
 from fedassay.analysis.runs import Run
-from fedassay.inference.metrics import auroc
 
 
 def attacking(run: Run) -> np.ndarray:
     """`[rounds, clients]`: who attacks when."""
     attack, rounds = run.settings.attack, len(run.federated["decisions"]["present"])
     is_active = [
-        bool(attack and attack.fraction != 0 and attack.is_active(round + 1))
+        bool(attack and attack.keywords.get("fraction") != 0 and attack.is_active(round + 1))
         for round in range(rounds)
     ]
     return np.outer(is_active, run.federated["clients"]["attacker"])

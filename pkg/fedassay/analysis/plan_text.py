@@ -1,10 +1,6 @@
 """A study's plan in words, for the terminal."""
 
-import pandas as pd
-
 from fedassay.analysis.results import Results
-from fedassay.incentives.agents import Agents
-from fedassay.study.sections.incentives import Incentives
 
 _HEADINGS = {
     "client": "site",
@@ -19,28 +15,7 @@ _HEADINGS = {
 }
 
 
-def contracts_text(fact: Incentives, names: list[str], seed: int) -> str:
-    agents = Agents.of(fact, names, seed)
-    table = pd.DataFrame(
-        {
-            "site": name,
-            "reported cost": terms.cost,
-            "contribution m*": terms.contribution,
-            "λ": terms.strength,
-            "penalty at m*": terms.penalty(terms.contribution),
-            "at m*/2": terms.penalty(terms.contribution // 2),
-            "at 0": terms.penalty(0),
-        }
-        for name, terms in zip(names, agents.contracts(agents.demand), strict=True)
-    )
-    return (
-        f"{table.to_string(index=False, float_format=_short)}\n"
-        f"FACT asks for {sum(agents.demand.tolist()):,} records; where fewer exist, contributions "
-        "shrink. Penalties for using less apply only under an audit.\n"
-    )
-
-
-def _short(value: float) -> str:
+def short(value: float) -> str:
     return f"{value:,.0f}" if value >= 1e4 else f"{value:.4g}"
 
 
@@ -51,7 +26,7 @@ def noise_text(results: Results, cell: int) -> str:
     shown = rows[[column for column in _HEADINGS if column in rows]].rename(columns=_HEADINGS)
     run = rows.iloc[0]
     lines = [
-        shown.to_string(index=False, float_format=_short),
+        shown.to_string(index=False, float_format=short),
         f"ε holds at δ = {run['delta']:g} against an observer of a site's own updates.",
     ]
     if "epsilon_region" in rows:

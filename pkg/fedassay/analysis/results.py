@@ -4,12 +4,18 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
+from fedassay.declare import USERS_KINDS, Declaration, load
 from fedassay.files import atomic, check_format, read_json
+from fedassay.registry import declared
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_Kind = TypeVar("_Kind", bound=Declaration)
 RESULTS_FORMAT = 1
 _FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*")
@@ -49,6 +55,8 @@ def _escape(value: Any) -> Any:
 @dataclass(frozen=True)
 class Results:
     folder: Path
+    study_folder: Path | None = None
+    """Where the user's own figures are. Without it, no code that the results name is run."""
 
     @cached_property
     def study(self) -> dict[str, Any]:
@@ -66,6 +74,18 @@ class Results:
         """The swept keys that take more than one value."""
         cells = [cell["swept"] for cell in self.study["cells"]]
         return [key for key in cells[0] if len({cell[key] for cell in cells}) > 1]
+
+    def declared(self, kind: type[_Kind]) -> dict[str, _Kind]:
+        """The built-in declarations of a kind, and those that the study included."""
+        users = [
+            USERS_KINDS[found["kind"]].of_user(found["name"], found["code"], found["declares"])
+            for found in self.study.get("include", [])
+        ]
+        return declared(kind, users)
+
+    def figure(self, name: str) -> "Figure":
+        """One of the study's figures, drawn afresh."""
+        return load("fedassay.figures.render:draw")(self, name).figure
 
     def table(self, name: str) -> pd.DataFrame:
         """A table, with the seed and the swept values beside each row that belongs to a run."""

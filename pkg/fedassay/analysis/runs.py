@@ -21,6 +21,8 @@ class Run:
     """By kind of phase."""
     attacker: Path | None
     """TADI's fitted regressors."""
+    folder: Path
+    """Where the study's relative paths start."""
 
     @cached_property
     def phases(self) -> dict[str, Record]:
@@ -33,10 +35,13 @@ class Run:
 
 def runs_of(job: dict[str, Any]) -> Iterator[Run]:
     """One at a time, so that only one run's records are in memory."""
-    for cell in job["cells"]:
+    folder = Path(job.get("study", "")).parent
+    for cell in job.get("cells", []):
         settings = Settings.model_validate(cell["settings"])
         attacker = Path(cell["attacker"]) if cell.get("attacker") else None
         for run in cell["runs"]:
             records = {kind: Path(path) for kind, path in run.get("records", {}).items()}
             dataset = Path(cell["dataset"])
-            yield Run(run["run"], run["seed"], cell["swept"], settings, dataset, records, attacker)
+            yield Run(
+                run["run"], run["seed"], cell["swept"], settings, dataset, records, attacker, folder
+            )

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from fedassay.analysis.runs import Run
+from fedassay.analysis.stacking import for_each_run
 from fedassay.analysis.statistics import t_quantile
 
 
@@ -70,9 +71,8 @@ def _auroc(scores: np.ndarray, positive: np.ndarray) -> Estimate:
     return Estimate(of_positives.value, of_positives.influence + of_negatives.influence)
 
 
-def site_rows(run: Run) -> pd.DataFrame | None:
-    if not run.settings.baselines:
-        return None
+@for_each_run(lambda settings: settings.baselines)
+def site_rows(run: Run) -> pd.DataFrame:
     arms = {
         arm: run.phases[arm]["predictions"]
         for arm in ("federated", "pooled", "alone")

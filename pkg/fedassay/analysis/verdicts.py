@@ -7,7 +7,8 @@ import pandas as pd
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.statistics import CONFIDENCE, t_quantile
-from fedassay.study.claims import ATTACK_METRICS, GUARANTEES, LOWER_IS_BETTER, Claim, chosen
+from fedassay.declare import Metric
+from fedassay.study.claims import Claim, chosen
 from fedassay.study.sweep import label
 
 ROUNDING = 1e-12
@@ -27,20 +28,21 @@ def verdict_table(results: Results) -> pd.DataFrame:
 
 def _row(claim: Claim, results: Results, confidence: float) -> dict[str, object]:
     cells = [cell["swept"] for cell in results.study["cells"]]
-    table = results.table("inference" if claim.metric in ATTACK_METRICS else "runs")
+    metric = results.declared(Metric)[claim.metric]
+    table = results.table(metric.table)
     table = table[table["channel"] == claim.channel] if "channel" in table else table
-    values = table.get(claim.metric, pd.Series(np.nan, table.index)).astype(float)
+    values = table.get(metric.column or metric.name, pd.Series(np.nan, table.index)).astype(float)
 
     def by_seed(choice: dict) -> pd.Series:
         own = table["cell"].isin(chosen(cells, choice))
-        if claim.metric in GUARANTEES:
+        if metric.worst:
             # A mean of guarantees is no guarantee, and a run without privacy has none.
             return values[own].fillna(np.inf).groupby(table["seed"][own]).max()
         return values[own].groupby(table["seed"][own]).mean()
 
     samples = by_seed(claim.where) - (0 if claim.rival is None else by_seed(claim.rival))
     samples = samples.dropna()
-    if claim.metric in GUARANTEES and claim.rival is None:
+    if metric.worst and claim.rival is None:
         value = low = high = samples.max()
     elif np.isinf(samples).any():
         value, low, high = samples.mean(), samples.min(), samples.max()
@@ -50,8 +52,8 @@ def _row(claim: Claim, results: Results, confidence: float) -> dict[str, object]
     data = [results.study["cells"][n]["data"]["description"] for n in chosen(cells, claim.where)]
     return {
         "claim": claim.says,
-        "verdict": judge(claim, low, high),
-        "test": _test(claim),
+        "verdict": judge(claim, metric, low, high),
+        "test": _test(claim, metric),
         "value": value,
         "low": low,
         "high": high,
@@ -63,33 +65,33 @@ def _row(claim: Claim, results: Results, confidence: float) -> dict[str, object]
     }
 
 
-def judge(claim: Claim, low: float, high: float) -> str:
-    least, most = _allowed(claim)
+def judge(claim: Claim, metric: Metric, low: float, high: float) -> str:
+    least, most = _allowed(claim, metric)
     if least <= low and high <= most:
         return "supported"
     return "contradicted" if high < least or low > most else "inconclusive"
 
 
-def _allowed(claim: Claim) -> tuple[float, float]:
+def _allowed(claim: Claim, metric: Metric) -> tuple[float, float]:
     if claim.margin:
         return -claim.margin, claim.margin
     if claim.at_least is not None:
         return claim.at_least - ROUNDING, math.inf
     if claim.at_most is not None:
         return -math.inf, claim.at_most + ROUNDING
-    return (ROUNDING, math.inf) if claim.metric not in LOWER_IS_BETTER else (-math.inf, -ROUNDING)
+    return (ROUNDING, math.inf) if metric.better == "higher" else (-math.inf, -ROUNDING)
 
 
-def _test(claim: Claim) -> str:
+def _test(claim: Claim, metric: Metric) -> str:
     def at(choice: dict) -> str:
         return "; ".join(f"{key} = {label(value)}" for key, value in choice.items())
 
-    words = claim.metric + (f" of {claim.channel}" if claim.metric in ATTACK_METRICS else "")
+    words = claim.metric + (f" of {claim.channel}" if claim.channel else "")
     words += f" at {at(claim.where)}" if claim.where else ""
     if claim.rival is not None:
         changes = {k: v for k, v in claim.rival.items() if claim.where.get(k, claim) != v}
         words += f", less that at {at(changes)},"
-    least, most = (round(end, 10) + 0.0 for end in _allowed(claim))
+    least, most = (round(end, 10) + 0.0 for end in _allowed(claim, metric))
     if claim.margin:
         return f"{words} is within ±{most:g}"
     if claim.better_than is not None:

@@ -7,14 +7,20 @@ import torch
 from torch import Tensor
 
 from fedassay.engine.hooks import Attack
+from fedassay.errors import FedassayError
 
 TRIGGER_VALUE = 2.0
 """In the model's scaled inputs: a bright pixel, or a feature two deviations above its mean."""
 TRIGGER_FEATURES = 3
 
 
-def label_flip(fraction: float, randomly: bool = False) -> Attack:
+def label_flip(
+    fraction: float = 1.0, flip: str = "shift", source: int | None = None, target: int = 0
+) -> Attack:
     """⌊ρ·n⌋ labels, drawn afresh, go from y to (y + 1) mod k, or to a random other class."""
+    if source is not None:
+        return targeted_flip(fraction, source, target)
+    randomly = flip == "random"
 
     def relabel(labels: Tensor, classes: int, rng: np.random.Generator) -> Tensor:
         chosen = _sample(torch.arange(len(labels)), fraction, rng)
@@ -26,6 +32,8 @@ def label_flip(fraction: float, randomly: bool = False) -> Attack:
 
 def targeted_flip(fraction: float, source: int, target: int) -> Attack:
     """A share ρ of the labels `source` become `target`."""
+    if source == target:
+        raise FedassayError("attack.target: is the source too. Name another class.")
 
     def relabel(labels: Tensor, classes: int, rng: np.random.Generator) -> Tensor:
         return labels.index_fill(
@@ -35,7 +43,7 @@ def targeted_flip(fraction: float, source: int, target: int) -> Attack:
     return Attack(relabel=relabel, source=source, target=target)
 
 
-def backdoor(fraction: float, target: int) -> Attack:
+def backdoor(fraction: float = 0.5, target: int = 0) -> Attack:
     """A share ρ of the other classes' records get a trigger and the label `target` (Gu et al.,
     2017)."""
 

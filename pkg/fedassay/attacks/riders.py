@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from fedassay.defences.evidence import last_global_update
 from fedassay.engine.hooks import Attack, Context, Forgery
-from fedassay.incentives.evidence import last_global_update
 
 
 def idle_rider(replays: bool) -> Attack:

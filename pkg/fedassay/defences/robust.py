@@ -9,7 +9,12 @@ from torch import Tensor
 
 from fedassay.defences import geometry
 from fedassay.defences.geometry import column_chunks, combine, distances_to, shrink_factors
-from fedassay.engine.hooks import Context, Decision
+from fedassay.engine.hooks import Context, Decision, weighted_mean
+
+
+def mean(updates: Tensor, context: Context) -> Decision:
+    """FedAvg (McMahan et al., 2017), which alone weights the clients by size."""
+    return Decision(weighted_mean(updates, context.sizes))
 
 
 def median(updates: Tensor, context: Context) -> Decision:

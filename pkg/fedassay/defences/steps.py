@@ -35,4 +35,4 @@ def after_steps(defence: Defence, steps: Sequence[str], f: int) -> Defence:
             mixture = STEPS[step](mixture @ products @ mixture.T, f) @ mixture
         return defence(combine(mixture, updates), context)
 
-    return composed if steps else defence
+    return composed

@@ -1,1 +1,116 @@
-"""Figures and the report, drawn from the result tables."""
+"""The figures that belong to no one method. Each is drawn from a study's tables alone."""
+
+from typing import Any
+
+from fedassay.declare import Figure
+
+PROTECTIONS = ("privacy", "defence", "incentives")
+
+
+def _is_defended(settings: Any) -> bool:
+    return not settings.defence.is_fedavg
+
+
+def _has_defence(study: Any) -> bool:
+    return study.has(_is_defended)
+
+
+def _can_cost_protections(study: Any) -> bool:
+    """Whether several protections are varied, and one cell has none of them."""
+    varied = [name for name in PROTECTIONS if study.varies(name)]
+    return len(varied) > 1 and study.has(
+        lambda s: not any(_is_defended(s) if n == "defence" else getattr(s, n) for n in varied)
+    )
+
+
+def _has_matrix(study: Any) -> bool:
+    return study.varies("defence") and bool({"attack", "attack.name"} & {*study.varied})
+
+
+DECLARES = (
+    Figure("matrix", ".poisoning:matrix", "Each defence under each attack", applies=_has_matrix),
+    Figure("final_accuracy", ".training:final_accuracy", "Result", applies=lambda s: s.varied),
+    Figure(
+        "protection_cost",
+        ".training:protection_cost",
+        "What protections cost",
+        applies=_can_cost_protections,
+    ),
+    Figure(
+        "attack_success",
+        ".poisoning:attack_success",
+        "The attack's success",
+        applies=lambda study: study.has(lambda s: s.attack and s.attack.is_targeted),
+        shows=("attack_success",),
+    ),
+    Figure(
+        "site_gains",
+        ".training:site_gains",
+        "Which site gains by joining",
+        ("sites",),
+        lambda study: study.has(lambda settings: "alone" in settings.baselines),
+    ),
+    Figure("sites", ".training:sites", "Each site", ("sites",), lambda s: s.uses("baselines")),
+    Figure(
+        "detection",
+        ".poisoning:detection",
+        "Whom the defence excludes",
+        applies=lambda study: study.varied and _has_defence(study),
+        shows=("precision", "recall", "honest_excluded"),
+    ),
+    Figure(
+        "exclusion_by_noise",
+        ".poisoning:exclusion_by_noise",
+        "Exclusions against noise",
+        ("clients", "decisions"),
+        lambda study: study.has(lambda settings: settings.privacy and _is_defended(settings)),
+    ),
+    Figure(
+        "rider_detection",
+        ".poisoning:rider_detection",
+        "Finding free riders",
+        applies=lambda study: study.has(lambda settings: settings.watches_riders),
+        shows=("rider_auroc",),
+    ),
+    Figure(
+        "privacy",
+        ".privacy:privacy",
+        "Each site's noise and ε",
+        ("allocation",),
+        lambda study: study.uses("privacy"),
+        shows=("epsilon", "epsilon_rdp", "epsilon_region", "saving"),
+    ),
+    Figure(
+        "audit",
+        ".privacy:audit",
+        "The audit",
+        applies=lambda study: study.has(lambda s: s.privacy and s.privacy.audit),
+        shows=("audit_epsilon",),
+    ),
+    Figure("accuracy", ".training:accuracy", "Accuracy by round", ("rounds",), detail=True),
+    Figure("loss", ".training:loss", "Loss by round", ("rounds",), shows=("loss",), detail=True),
+    Figure(
+        "exclusions",
+        ".poisoning:exclusions",
+        "Exclusions by round",
+        ("decisions",),
+        _has_defence,
+        detail=True,
+    ),
+    Figure(
+        "exclusion_map",
+        ".poisoning:exclusion_map",
+        "Each client's fate",
+        ("decisions",),
+        _has_defence,
+        detail=True,
+    ),
+    Figure(
+        "client_scores",
+        ".poisoning:client_scores",
+        "Each client's score",
+        ("decisions",),
+        lambda study: study.has(lambda settings: settings.defence.method.logs),
+        detail=True,
+    ),
+)

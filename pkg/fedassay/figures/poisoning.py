@@ -23,7 +23,7 @@ from fedassay.figures.panels import (
     plain_log_ticks,
     shown,
 )
-from fedassay.figures.style import OKABE_ITO, Drawn
+from fedassay.figures.style import OKABE_ITO, Drawn, nothing_to_draw
 from fedassay.figures.training import SHARE, headline
 
 BLUE, RED = OKABE_ITO[:2]
@@ -33,6 +33,7 @@ FATES = {
     "attacking, kept": RED,
     "attacking, excluded": "#fbdcc3",
 }
+NOT_SCORES = ["excluded", "nonfinite", "threshold"]
 DETECTION = [
     Metric("precision", "Precision", limits=SHARE),
     Metric("recall", "Recall", limits=SHARE),
@@ -97,7 +98,16 @@ def exclusion_map(results: Results) -> Drawn:
 
 
 def client_scores(results: Results) -> Drawn:
-    table = _first_seed(results.table("decisions"), results).dropna(subset="score")
+    table = _first_seed(results.table("decisions"), results)
+    # A defence that logs no `score` is shown by the first number that it does log.
+    logged = table.columns[table.columns.get_loc("attacking") + 1 :].drop(
+        NOT_SCORES, errors="ignore"
+    )
+    logged = sorted(logged, key=lambda name: name != "score")
+    if not logged:
+        return nothing_to_draw("No defence logs a score")
+    table = table.assign(score=table[logged].astype(float).bfill(axis=1).iloc[:, 0])
+    table = table.dropna(subset="score")
     figure, panels = grid(table, results.varied, 1, 2.2)
     for axes, own, _, is_left in panels:
         for (_, is_attacker), rows in own.groupby(["client", "attacker"]):
@@ -118,7 +128,9 @@ def client_scores(results: Results) -> Drawn:
 
 
 def attack_success(results: Results) -> Drawn:
-    table = results.table("runs").dropna(subset="attack_success")
+    if "attack_success" not in (table := results.table("runs")):
+        return nothing_to_draw("No attack has a target")
+    table = table.dropna(subset="attack_success")
     caption = (
         "The share of the other classes' test records, stamped where the attack has a trigger, "
         f"that the final model gives the attackers' target. Lower is safer. {INTERVALS}"

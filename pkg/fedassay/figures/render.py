@@ -5,14 +5,36 @@ from pathlib import Path
 import matplotlib as mpl
 
 from fedassay.analysis.results import Results
-from fedassay.figures import incentives, inference, poisoning, privacy, training
-from fedassay.figures.style import RC, save
+from fedassay.declare import Figure, is_built_in, load
+from fedassay.errors import FedassayError, suggest
+from fedassay.figures.style import RC, Drawn, save
 
-FAMILIES = (training, poisoning, incentives, privacy, inference)
 
-
-def render(results: Results, name: str, folder: Path) -> None:
-    """A figure is drawn by the function of its name."""
-    draw = next(getattr(family, name) for family in FAMILIES if hasattr(family, name))
+def draw(results: Results, name: str, folder: Path | None = None) -> Drawn:
+    """A user's figure is sought from `folder`, the study's."""
+    if name not in (known := results.study["figures"]):
+        raise FedassayError(f"{results.folder} has no figure '{name}'. {suggest(name, known)}")
+    code, folder = results.declared(Figure)[name].code, folder or results.study_folder
+    if not (folder or is_built_in(code)):
+        raise FedassayError(f"'{name}' is drawn by {code}. Run the study to draw it again.")
     with mpl.rc_context(RC):
-        save(draw(results), results, folder / name)
+        drawn = load(code, folder, {}, "results")(results)
+    if not isinstance(drawn, Drawn):
+        raise FedassayError(
+            f"{code} returned a {type(drawn).__name__}. Return Drawn(figure, table, caption), from "
+            "fedassay.figures.style."
+        )
+    return drawn
+
+
+def render(results: Results, name: str, destination: Path, folder: Path | None = None) -> None:
+    drawn = draw(results, name, folder)
+    with mpl.rc_context(RC):
+        save(drawn, results, destination / name)
+
+
+def redraw(results: Results, destination: Path) -> None:
+    """Every built-in figure. A results folder may come from anyone, so no code of theirs runs."""
+    for name in results.study["figures"]:
+        if is_built_in(results.declared(Figure)[name].code):
+            render(results, name, destination)

@@ -17,6 +17,7 @@ from fedassay.files import atomic, write_text
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = "osD^vPX*"
 COLUMN_INCHES = 3.5
+NOTHING = "Nothing to draw."
 RC: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -44,6 +45,13 @@ class Drawn:
     table: pd.DataFrame
     """Exactly what is plotted."""
     caption: str
+
+
+def nothing_to_draw(reason: str) -> Drawn:
+    """For what only the results can tell. The report leaves such a figure out."""
+    figure = Figure(figsize=(COLUMN_INCHES, 0.8))
+    figure.suptitle(wrap(reason, 55))
+    return Drawn(figure, pd.DataFrame({"value": [np.nan]}), f"{NOTHING} {reason}.")
 
 
 def colours(count: int) -> list[Any]:

@@ -59,6 +59,7 @@ def write_report(results: Results, path: Path) -> None:
                 "caption": (path.parent / f"{name}.txt").read_text("utf-8"),
             }
             for name in results.study["figures"]
+            if (path.parent / f"{name}.png").exists()
         ],
         sites=[
             (_label(cells[cell]), rows.drop(columns="cell").dropna(axis="columns", how="all"))

@@ -10,6 +10,8 @@ from torch import nn
 from fedassay.data.augment import augment
 from fedassay.data.dataset import Dataset
 from fedassay.data.raw import stratified_choice
+from fedassay.declare import load
+from fedassay.defences.evidence import watch
 from fedassay.engine.aggregate import Mixing
 from fedassay.engine.federation import Federation
 from fedassay.engine.hooks import Observer
@@ -17,8 +19,6 @@ from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.records import Records
 from fedassay.engine.sampling import Sampling
-from fedassay.incentives.evidence import watch
-from fedassay.inference.observer import observe
 from fedassay.models.build import build_model
 from fedassay.randomness import Streams
 from fedassay.runs import threats
@@ -86,8 +86,8 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
 
 def _observers(cohort: Cohort) -> dict[str, Observer]:
     observers: dict[str, Observer] = {}
-    if cohort.phase.observed:
-        observers["tadi"] = partial(observe, classes=cohort.dataset.classes)
+    if observer := cohort.phase.observer:
+        observers[observer.name] = partial(load(observer.code), classes=cohort.dataset.classes)
     if cohort.settings.watches_riders:
         observers["work"] = watch
     return observers

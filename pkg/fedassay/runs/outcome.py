@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
+from fedassay.declare import load
+from fedassay.defences.evidence import KINDS, work_evidence
 from fedassay.engine.federation import Federation
 from fedassay.engine.state import State
 from fedassay.files import atomic
-from fedassay.incentives.evidence import KINDS, work_evidence
-from fedassay.inference.observer import summaries
 from fedassay.record import Record
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.sharding import is_by_site
@@ -46,15 +46,9 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
     if cohort.settings.incentives and is_by_site(cohort.settings, cohort.dataset):
         rows = np.setdiff1d(cohort.dataset.train_rows, shards.clean)
         record["clients"]["site_size"] = np.bincount(cohort.dataset.sites[rows])
-    if cohort.phase.observed:
-        names, features = summaries(state.of_hook("tadi"), federation.flat, cohort.dataset.classes)
-        record["observed"] = {
-            "names": np.array(names),
-            "features": features,
-            "class_counts": shards.class_counts(cohort.dataset.labels, cohort.dataset.classes),
-            "degree": cohort.degrees,
-            "region": cohort.regions,
-        }
+    if observer := cohort.phase.observer:
+        seen = state.of_hook(observer.name)
+        record["observed"] = load(observer.observed)(cohort, federation.flat, seen)
     if "work" in federation.observers:
         evidence = zip(KINDS, work_evidence(state.of_hook("work")).T.numpy(), strict=True)
         record["clients"] |= {f"evidence_against_{kind}": values for kind, values in evidence}

@@ -8,8 +8,8 @@ from fedassay.data import partition
 from fedassay.data.dataset import Dataset
 from fedassay.data.raw import stratified_choice
 from fedassay.data.shards import Shards
+from fedassay.declare import load
 from fedassay.errors import FedassayError, listed
-from fedassay.incentives.agents import Agents, shrink
 from fedassay.randomness import Streams
 from fedassay.study.keys import Conflict
 from fedassay.study.phases import Phase
@@ -24,7 +24,8 @@ def shard(phase: Phase, dataset: Dataset) -> Shards:
     if settings.data.augment and dataset.inputs.ndim != 4:
         raise FedassayError("data.augment: applies to images, and these are features. Remove it.")
     by_site = is_by_site(settings, dataset)
-    count = len(dataset.info.site_names) if by_site else settings.dealt_count
+    names = settings.client_names(dataset.info.site_names)
+    count = len(names)
     try:
         settings.check_client_count(count)
     except Conflict as conflict:
@@ -32,9 +33,8 @@ def shard(phase: Phase, dataset: Dataset) -> Shards:
     clean, pool = _withhold(settings, dataset, count, streams.generator("clean"))
     rng = streams.generator("partition")
     if by_site:
-        names, (train, test) = dataset.info.site_names, _by_site(phase, dataset, pool, rng)
+        train, test = _by_site(phase, dataset, pool, rng)
     else:
-        names = [str(client) for client in range(count)]
         train, test = _by_partition(phase, dataset, pool, count, rng)
     declared = np.array([len(rows) for rows in train])
     if (riders := settings.free_riders) and riders.name == "less_data":
@@ -106,9 +106,9 @@ def _by_site(
             f"data.site: no training record is left at {listed(empty)}. Correct the name if it is "
             "misspelt, or add or remove its rows."
         )
-    if fact := phase.settings.incentives:
+    if phase.settings.incentives:
         # A site cannot lend records to another, so each is capped by what it holds.
-        demand = Agents.of(fact, names, phase.seed).demand
+        demand = _demand(phase, names)
         train = [rows[:wanted] for rows, wanted in zip(train, demand, strict=True)]
     return train, group(dataset.test_rows)
 
@@ -141,9 +141,8 @@ def _class_counts(
 
 def _sizes(phase: Phase, available: int, count: int, rng: np.random.Generator) -> np.ndarray:
     clients = phase.settings.clients
-    if fact := phase.settings.incentives:
-        names = [str(client) for client in range(count)]
-        return shrink(Agents.of(fact, names, phase.seed).demand, available)
+    if phase.settings.incentives:
+        return shrink(_demand(phase, phase.settings.client_names([])), available)
     if not clients.size:
         return available // count + (np.arange(count) < available % count)
     sizes = np.full(count, clients.size)
@@ -154,6 +153,24 @@ def _sizes(phase: Phase, available: int, count: int, rng: np.random.Generator) -
         raise FedassayError(
             f"clients.size: {count} clients need {sizes.sum():,} records, and there are "
             f"{available:,}. Lower it."
+        )
+    return sizes
+
+
+def _demand(phase: Phase, names: list[str]) -> np.ndarray:
+    mechanism = phase.settings.incentives
+    assert mechanism
+    return load(mechanism.method.code)(mechanism.own, names, phase.seed)
+
+
+def shrink(demand: np.ndarray, available: int) -> np.ndarray:
+    """Where more is demanded than exists, all shards shrink in proportion, rounded down."""
+    total = sum(demand.tolist())
+    sizes = np.array([size * min(available, total) // total for size in demand.tolist()])
+    if not sizes.all():
+        raise FedassayError(
+            f"incentives.cost: the agents' demands add up to {total:,} records, and sharing out "
+            f"the {available:,} that exist leaves one with none. Raise the lowest cost."
         )
     return sizes
 

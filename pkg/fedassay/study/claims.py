@@ -1,39 +1,16 @@
 """Claims that a study declares over its results."""
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from pydantic import model_validator
 
+from fedassay.declare import Metric
 from fedassay.errors import listed, suggest
-from fedassay.study.keys import Conflict, Positive, Section, Text, When, one_of
-from fedassay.study.sections.privacy import CHANNELS, CONTROLS
+from fedassay.study.keys import Conflict, Positive, Section, Text
 from fedassay.study.settings import Settings
 from fedassay.study.sweep import label
 
-ATTACK_METRICS = ("lift", "auroc", "top_k")
-GUARANTEES = ("epsilon", "epsilon_rdp", "epsilon_region")
-LOWER_IS_BETTER = (
-    *("loss", "selected_loss", "fact_loss", "attack_success", "honest_excluded", "k_star"),
-    *("audit_epsilon", "rider_net_gain", "misreport_gain", *GUARANTEES, *ATTACK_METRICS),
-)
-_FACT = ("selected_accuracy", "selected_loss", "fact_loss", "loss_ratio", "selected_loss_ratio")
-NEEDS: dict[tuple[str, ...], tuple[str, Callable[[Settings], object]]] = {
-    ("accuracy", "balanced_accuracy", "client_mean_accuracy", "loss", *GUARANTEES): ("", bool),
-    ("precision", "recall", "honest_excluded"): ("a defence", lambda s: not s.defence.is_fedavg),
-    ("attack_success",): ("a targeted attack", lambda s: s.attack and s.attack.is_targeted),
-    ("rider_auroc",): ("riders who send noise or replay", lambda s: s.watches_riders),
-    ("saving",): ("allocated noise", lambda s: s.privacy and not s.privacy.noise_multiplier),
-    ("k_star", "k_gap"): ("a budget and a leverage", lambda s: s.privacy and s.privacy.is_scored),
-    ("audit_epsilon",): ("privacy.audit", lambda s: s.privacy and s.privacy.audit),
-    (*_FACT, "honest_net_gain", "misreport_gain", "surplus"): (
-        "incentives",
-        lambda s: s.incentives,
-    ),
-    ("rider_net_gain",): ("incentives and free riders", lambda s: s.incentives and s.free_riders),
-    ATTACK_METRICS: ("inference", lambda s: s.inference),
-}
-METRICS = {metric: need for metrics, need in NEEDS.items() for metric in metrics}
 TESTS = ("better_than", "equivalent_to", "at_least", "at_most")
 
 Choice = dict[str, Any]
@@ -44,10 +21,10 @@ class Claim(Section):
 
     says: Text
     """The claim in plain words."""
-    metric: Annotated[str, one_of(*METRICS)] = "accuracy"
-    """A column of `runs.csv` or `inference.csv`."""
-    channel: Annotated[str, one_of(*CHANNELS, *CONTROLS), When("metric", *ATTACK_METRICS)] = "A1"
-    """Which of TADI's channels or controls."""
+    metric: Text = "accuracy"
+    """One of the [metrics](#metrics), or your own."""
+    channel: Text | None = None
+    """Which of an inference attack's channels or controls. By default the first, TADI's `A1`."""
     where: Choice = {}
     """Swept keys and their values. Runs that differ in other keys are averaged within a seed;
     for an ε, the worst counts."""
@@ -81,8 +58,11 @@ class Claim(Section):
         named = (self.better_than, self.equivalent_to, self.relative_to)
         return next((self.where | changes for changes in named if changes is not None), None)
 
-    def check(self, cells: Sequence[Choice], settings: Sequence[Settings]) -> None:
-        """`cells` are the sweep's labels, for each of its `settings`."""
+    def checked(
+        self, cells: Sequence[Choice], settings: Sequence[Settings], metrics: Mapping[str, Metric]
+    ) -> Self:
+        """The claim with its metric and channel settled. `cells` are the sweep's labels, for each
+        of its `settings`."""
         for key, value in [*self.where.items(), *(self.rival or {}).items()]:
             if key not in cells[0]:
                 remedy = suggest(key, cells[0]) if cells[0] else "Add a sweep."
@@ -102,14 +82,22 @@ class Claim(Section):
                 f"'{self.says}' compares runs with themselves. Under where, give another value "
                 "for a key that the rival names.",
             )
-        needed, is_met = METRICS[self.metric]
         places = chosen(cells, self.where) + chosen(cells, self.rival or self.where)
-        if not all(is_met(settings[place]) for place in places):
+        name = "attacker_auroc" if self.metric == "auroc" else self.metric
+        if name not in metrics:
+            raise Conflict("claims.metric", f"'{name}' is not known. {suggest(name, metrics)}")
+        metric = metrics[name]
+        if not all(metric.applies(settings[place]) for place in places):
             raise Conflict(
                 "claims",
-                f"'{self.says}' tests {self.metric}, which needs {needed} in each of its runs. Add "
+                f"'{self.says}' tests {name}, which needs {metric.needs} in each of its runs. Add "
                 "that, or choose other runs under where.",
             )
+        if self.channel and self.channel not in metric.channels:
+            remedy = suggest(self.channel, metric.channels) if metric.channels else "Remove it."
+            raise Conflict("claims.channel", f"{name} has no channel '{self.channel}'. {remedy}")
+        channel = self.channel or next(iter(metric.channels), None)
+        return self.model_copy(update={"metric": name, "channel": channel})
 
 
 def chosen(cells: Sequence[Choice], choice: Choice) -> list[int]:

@@ -1,9 +1,11 @@
 """A class that a study names."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from fedassay.errors import FedassayError, suggest
 from fedassay.names import fold
+from fedassay.study.methods import MethodSection
 
 
 def class_index(key: str, named: int | str, class_names: Sequence[str]) -> int:
@@ -14,3 +16,15 @@ def class_index(key: str, named: int | str, class_names: Sequence[str]) -> int:
     if isinstance(named, int) and named < len(names):
         return named
     raise FedassayError(f"{key}: '{named}' is no class. {suggest(named, class_names)}")
+
+
+def numbered_keywords(
+    key: str, section: MethodSection, class_names: Sequence[str]
+) -> dict[str, Any]:
+    """A method's keywords, with each class that they name as its number."""
+    return {
+        name: class_index(f"{key}.{name}", value, class_names)
+        if name in section.method.classes
+        else value
+        for name, value in section.keywords.items()
+    }

@@ -39,9 +39,10 @@ class When:
     def __init__(self, key: str, *values: str, required: bool = False) -> None:
         vars(self).update(key=key, values=values, required=required)
 
-    def holds(self, section: BaseModel) -> bool:
-        value = getattr(section, self.key)
-        return (PLUGIN if is_plugin(str(value)) else value) in self.values
+    def holds(self, section: "Section") -> bool:
+        value, above = getattr(section, self.key), section.conditions().get(self.key)
+        is_idle = above is not None and not above.holds(section)
+        return not is_idle and (PLUGIN if is_plugin(str(value)) else value) in self.values
 
     def __str__(self) -> str:
         return f"{self.key} is {' or '.join(self.values)}"
@@ -100,5 +101,5 @@ class Section(BaseModel):
         return {
             name: value.resolved() if isinstance(value, Section) else value
             for name, value in self
-            if name not in idle and value is not None
+            if name in type(self).model_fields and name not in idle and value is not None
         }

@@ -8,17 +8,19 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
+from fedassay import declare
 from fedassay.errors import FedassayError
 from fedassay.files import check_format
 from fedassay.plugins import Plugin
+from fedassay.registry import declared
 from fedassay.study.claims import Claim
+from fedassay.study.decorators import Decorators
 from fedassay.study.keys import Conflict, Count, Natural, Section, Text, one_of
 from fedassay.study.messages import dotted_keys, explain
-from fedassay.study.sections.privacy import UNLIKE_SHADOWS
 from fedassay.study.sections.training import Resources
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
-from fedassay.study.sweep import MAX_RUNS, check_sweep, expand
+from fedassay.study.sweep import check_sweep, expand
 
 STUDY_FORMAT = 1
 
@@ -42,6 +44,8 @@ class Header(Section):
     """What the figures show as accuracy."""
     figures: list[str] = []
     """Draw only these. By default, all that apply."""
+    include: list[Text] = []
+    """Your own [metrics, tables and figures](own-code.md#declarations), each `file.py:function`."""
     claims: list[Claim] = []
     """Claims to judge."""
     resources: Resources = Resources()
@@ -80,13 +84,15 @@ def load_study(file: Path | str) -> Study:
     try:
         header = _validate(Header, {k: v for k, v in document.items() if k not in base})
         check_sweep("sweep", header.sweep, len(header.seeds), SETTING_KEYS)
-        cells = _cells(base, header.sweep)
+        cells = cells_of(base, header.sweep, file.parent)
         _check_idle_keys(cells)
         cells = _drawn_alike(cells)
-        _check_shadows(cells, header.seeds)
+        _check_inference(cells, header.seeds)
         _check_files(cells, file.parent)
-        for claim in header.claims:
-            claim.check([cell.swept for cell in cells], [cell.settings for cell in cells])
+        included = [Decorators(file.parent).declaration(code) for code in header.include]
+        swept, settings = [cell.swept for cell in cells], [cell.settings for cell in cells]
+        metrics = declared(declare.Metric, included)
+        claims = [claim.checked(swept, settings, metrics) for claim in header.claims]
     except Conflict as conflict:
         raise FedassayError(f"{file}: {conflict.key}: {conflict}") from None
     name = header.name or file.stem
@@ -99,7 +105,8 @@ def load_study(file: Path | str) -> Study:
         resources=header.resources,
         metric=header.metric,
         figures=header.figures,
-        claims=header.claims,
+        claims=claims,
+        included=included,
     )
 
 
@@ -134,9 +141,13 @@ def _validate(model: type[_Model], document: dict[str, Any]) -> _Model:
         raise Conflict(*explain(error, KEYS)) from None
 
 
-def _cells(base: dict[str, Any], sweep: dict[str, list[Any]]) -> list[Cell]:
-    cells = []
+def cells_of(
+    base: dict[str, Any], sweep: dict[str, list[Any]], folder: Path | None = None
+) -> list[Cell]:
+    """With the study's `folder`, users' methods get what their decorators declare."""
+    cells, decorators = [], Decorators(folder) if folder else None
     for swept, document in expand(base, sweep):
+        document = decorators.added_to(document) if decorators else document
         try:
             cells.append(Cell(swept, _validate(Settings, document)))
         except Conflict as conflict:
@@ -169,32 +180,13 @@ def _fails_unswept(base: dict[str, Any], conflict: Conflict) -> bool:
     return False
 
 
-def _check_shadows(cells: list[Cell], seeds: list[int]) -> None:
-    matched = 0
-    for cell in cells:
-        inference = cell.settings.inference
-        if inference and inference.protocol == "matched":
-            matched += inference.shadow_runs
-        elif inference:
-            shadow_seeds = inference.shadow_seeds or []
-            if set(shadow_seeds) & set(seeds):
-                raise Conflict(
-                    "inference.shadow_seeds", "shares a seed with the targets. Use others."
-                )
-            check_sweep(
-                "inference.shadow_sweep", inference.shadow_sweep, len(shadow_seeds), SETTING_KEYS
-            )
-            count = cell.settings.known_client_count()
-            for shadow in _cells(cell.settings.resolved(), inference.shadow_sweep):
-                own = shadow.settings.known_client_count()
-                if shadow.settings.model != cell.settings.model or (count and own and own != count):
-                    raise Conflict("inference.shadow_sweep", UNLIKE_SHADOWS)
-    if matched > MAX_RUNS:
-        raise Conflict(
-            "inference.shadow_runs",
-            f"this makes {matched:,} shadow runs over the sweep, and the limit is {MAX_RUNS:,}. "
-            "Use fewer, or split the study.",
-        )
+def _check_inference(cells: list[Cell], seeds: list[int]) -> None:
+    for method in declared(declare.Inference).values():
+        own = [
+            c for c in cells if c.settings.inference and c.settings.inference.name == method.name
+        ]
+        if own:
+            declare.load(method.check)(own, seeds)
 
 
 def _check_idle_keys(cells: list[Cell]) -> None:

@@ -1,13 +1,16 @@
-"""The trainings behind a run: the federation, its baselines, and TADI's shadows."""
+"""The trainings behind a run: the federation, its baselines, and an attacker's shadows."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from fedassay.declare import Inference, load
 from fedassay.files import digest
+from fedassay.registry import declared
+from fedassay.study.sections.incentives import IDLE_RIDER
+from fedassay.study.sections.poisoning import AFTER_STEPS
 from fedassay.study.sections.training import Training
 from fedassay.study.settings import Settings
-from fedassay.study.sweep import expand
 
 _SHARDS = ("data", "clients", "server", "incentives", "free_riders")
 
@@ -21,12 +24,17 @@ class Phase:
     """`federated`, `alone` (each client by itself), `pooled` or `shadow`."""
     resolved: dict[str, Any]
     seed: int
-    observed: bool = False
+    observed: str | None = None
+    """The inference attack that watches it."""
     keeps_predictions: bool = False
 
     @cached_property
     def settings(self) -> Settings:
         return Settings.model_validate(self.resolved)
+
+    @property
+    def observer(self) -> Inference | None:
+        return declared(Inference)[self.observed] if self.observed else None
 
     def document(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -39,11 +47,8 @@ class Phase:
 def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     resolved = settings.resolved()
     compared = bool(settings.baselines)
-    phases = {
-        "federated": Phase(
-            "federated", _trained(resolved), seed, bool(settings.inference), compared
-        )
-    }
+    observed = settings.inference.name if settings.inference else None
+    phases = {"federated": Phase("federated", trained(resolved), seed, observed, compared)}
     # Baselines never leave their owner, so they train on clean labels and without noise.
     own = {key: resolved[key] for key in (*_SHARDS, "model") if key in resolved}
     if settings.clients.partition == "regional":
@@ -52,9 +57,10 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
         settings.free_riders.name != "less_data" or not settings.free_riders.clients
     ):
         del own["free_riders"]
-    for kind in sorted({*settings.baselines, *(["alone"] if settings.incentives else [])}):
-        local = settings.incentives and kind == "alone" and settings.incentives.local_training
-        own["training"] = _unbroken(local or settings.training)
+    mechanism = settings.incentives
+    needed = mechanism.method.baselines(mechanism.own) if mechanism else {}
+    for kind in sorted({*settings.baselines, *needed}):
+        own["training"] = _unbroken(needed.get(kind) or settings.training)
         phases[kind] = Phase(kind, dict(own), seed, keeps_predictions=compared)
     return phases
 
@@ -67,19 +73,23 @@ def _unbroken(training: Training) -> dict[str, Any]:
 
 
 def shadow_phases(settings: Settings) -> list[Phase]:
-    """The attacker's rehearsals. Matched ones have negative seeds, so never a target's."""
+    """The inference attacker's own trainings."""
     assert settings.inference
-    trained, inference = _trained(settings.resolved()), settings.inference
-    if inference.protocol == "matched":
-        return [Phase("shadow", trained, -1 - n, True) for n in range(inference.shadow_runs)]
-    # As published, shadows are ordinary runs on the targets' own records.
-    cells = [
-        _trained(Settings.model_validate(document).resolved())
-        for _, document in expand(trained, inference.shadow_sweep)
-    ]
-    seeds = inference.shadow_seeds or []
-    return [Phase("federated", cell, seed, True) for cell in cells for seed in seeds]
+    return load(settings.inference.method.shadows)(settings)
 
 
-def _trained(resolved: dict[str, Any]) -> dict[str, Any]:
+def trained(resolved: dict[str, Any]) -> dict[str, Any]:
+    """The sections that can change a federation's outcome."""
     return {key: value for key, value in resolved.items() if key not in ("inference", "baselines")}
+
+
+def training_code(phase: Phase) -> tuple[str, ...]:
+    """The code of the methods that a training loads by name."""
+    settings, observer = phase.settings, phase.observer
+    riders, defence = settings.free_riders, settings.defence
+    sections = (settings.attack, None if defence.is_fedavg else defence, settings.incentives)
+    code = [section.method.code for section in sections if section]
+    code += [AFTER_STEPS] if defence.steps else []
+    code += [IDLE_RIDER] if riders and riders.are_idle else []
+    code += [observer.code, observer.observed] if observer else []
+    return tuple(code)

@@ -1,19 +1,21 @@
 """The settings of one run, and the combinations that are refused."""
 
-from collections.abc import Iterator
-from typing import Annotated, Self
+from collections.abc import Collection, Iterator
+from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
 from fedassay.names import fold, natural_order
 from fedassay.plugins import is_plugin
 from fedassay.study.keys import Conflict, Section, one_of
+from fedassay.study.methods import MethodSection
 from fedassay.study.sections.data import WITHOUT_SITES, Data
 from fedassay.study.sections.federation import Clients, Server, Topology
 from fedassay.study.sections.incentives import FreeRiders, Incentives
+from fedassay.study.sections.inference import Inference
 from fedassay.study.sections.model import BATCH_NORM_MODELS, Model
-from fedassay.study.sections.poisoning import DATA_ATTACKS, NEED_CLEAN_SET, Attack, Defence
-from fedassay.study.sections.privacy import Inference, Privacy
+from fedassay.study.sections.poisoning import AttackSection, DefenceSection
+from fedassay.study.sections.privacy import Privacy
 from fedassay.study.sections.training import Training
 
 DEFAULT_CLIENTS = 10
@@ -27,9 +29,9 @@ class Settings(Section):
     model: Model = Model()
     training: Training = Training()
     privacy: Privacy | None = None
-    attack: Attack | None = None
+    attack: AttackSection | None = None
     free_riders: FreeRiders | None = None
-    defence: Defence = Defence()
+    defence: DefenceSection = DefenceSection()
     incentives: Incentives | None = None
     inference: Inference | None = None
     baselines: list[Annotated[str, one_of("alone", "pooled")]] = []
@@ -65,8 +67,8 @@ class Settings(Section):
 
     def known_client_names(self) -> list[str] | None:
         """The clients' names, where the study alone tells them."""
-        if self.incentives and isinstance(self.incentives.cost, dict):
-            return sorted(self.incentives.cost, key=lambda name: natural_order(fold(name)))
+        if isinstance(self._listed_clients, dict):
+            return sorted(self._listed_clients, key=lambda name: natural_order(fold(name)))
         is_dealt = self._lacks_sites or self.clients.partition not in (None, "site")
         return self.client_names([]) if is_dealt else None
 
@@ -85,14 +87,22 @@ class Settings(Section):
     def watches_riders(self) -> bool:
         """Whether a server looks for clients who send no real update."""
         riders, has_server = self.free_riders, self.topology.mixing != "gossip"
-        return bool(riders and riders.clients and riders.name != "less_data" and has_server)
+        return bool(riders and riders.are_idle and has_server)
 
     @property
     def dealt_count(self) -> int:
         """The number of clients where the records are dealt, not held by sites."""
-        costs = self.incentives and self.incentives.cost
-        listed = len(costs) if isinstance(costs, list | dict) else None
-        return self.clients.count or listed or DEFAULT_CLIENTS
+        return self.clients.count or len(self._listed_clients) or DEFAULT_CLIENTS
+
+    @property
+    def methods(self) -> dict[str, MethodSection]:
+        """The sections in use that choose a method, by key."""
+        return {key: section for key, section in self if isinstance(section, MethodSection)}
+
+    @property
+    def _listed_clients(self) -> Collection[Any]:
+        mechanism = self.incentives
+        return (mechanism and mechanism.method.clients(mechanism.own)) or ()
 
     @property
     def _lacks_sites(self) -> bool:
@@ -133,35 +143,22 @@ class Settings(Section):
         ):
             yield Conflict(
                 "incentives",
-                "FACT sets each shard's size. Remove clients.size, and use clients.partition: iid, "
-                "dirichlet or site.",
+                f"{self.incentives.method.label} sets each shard's size. Remove clients.size, and "
+                "use clients.partition: iid, dirichlet or site.",
             )
         if self.privacy and self.training.class_weights != "equal":
             yield Conflict(
                 "training.class_weights",
                 "come from the clients' labels, and no noise covers them. Remove them or privacy.",
             )
-        if not self.server.clean_samples and self.defence.name in NEED_CLEAN_SET:
-            yield Conflict(
-                "defence.name",
-                f"{self.defence.name} tests updates on the server's own records. Give it some, "
-                "such as server: {clean_samples: 140}.",
-            )
-        if not self.server.clean_samples and self.attack and self.attack.name == "evade":
-            yield Conflict(
-                "attack.name", "evade hides from the server's records. Set server.clean_samples."
-            )
-        local = self.incentives and self.incentives.local_training
-        if local and (local.length, local.evaluate_every, local.class_weights) != (
-            self.training.length,
-            self.training.evaluate_every,
-            self.training.class_weights,
-        ):
-            yield Conflict(
-                "incentives.local_training",
-                "is compared with training. Give both the same length, evaluate_every and "
-                "class_weights.",
-            )
+        for key, section in self.methods.items():
+            if "clean_set" in section.method.needs and not self.server.clean_samples:
+                yield Conflict(
+                    f"{key}.name",
+                    f"{section.name} needs the server's own records. Give it some, such as "
+                    "server: {clean_samples: 140}.",
+                )
+            yield from section.method.conflicts(self, None)
 
     def _graph_conflicts(self) -> Iterator[Conflict]:
         leverage = self.privacy.resolved().get("leverage") if self.privacy else None
@@ -189,7 +186,7 @@ class Settings(Section):
             "training.clients_per_round": self.training.clients_per_round,
             "free_riders": self.free_riders and self.free_riders.clients,
             "inference": self.inference,
-            "attack": self.attack and self.attack.name not in DATA_ATTACKS,
+            "attack": self.attack and self.attack.method.forges,
         }
         for key, is_used in breaking.items():
             if is_used:
@@ -231,20 +228,15 @@ class Settings(Section):
                 "privacy.noise_multiplier",
                 f"lists {len(multipliers)} values for {count} clients. Give one each, or a number.",
             )
-        costs = self.incentives and self.incentives.cost
-        if isinstance(costs, list) and len(costs) != count:
-            yield Conflict(
-                "incentives.cost",
-                f"lists {len(costs)} costs for {count} clients. Give one each, or a number.",
-            )
         present = self.training.clients_per_round or count
-        most = (present - 1) // 2 if self.defence.name == "trimmed_mean" else present - 3
+        most = (
+            self.defence.method.most_f(present) if "f" in self.defence.method.needs else present - 3
+        )
         if self.defence.counts_attackers and self.tolerated > max(0, most):
             yield Conflict(
                 "defence.tolerate",
                 f"among {present} clients a round, {self.defence.name} is not defined for "
                 f"{self.tolerated} attackers. Set it to {max(0, most)} or fewer.",
             )
-        for key in ("incentives", "inference"):
-            if getattr(self, key) and count < 3:
-                yield Conflict(key, f"needs at least 3 clients, not {count}. Add clients.")
+        for section in self.methods.values():
+            yield from section.method.conflicts(self, count)

@@ -1,9 +1,11 @@
 """A study: a grid of settings, each run on the same seeds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fedassay.declare import Condition, Declaration
 from fedassay.files import digest
 from fedassay.study.claims import Claim
 from fedassay.study.sections.training import Resources
@@ -34,6 +36,8 @@ class Study:
     metric: str
     figures: list[str]
     claims: list[Claim]
+    included: list[Declaration]
+    """The user's own metrics, tables and figures."""
 
     @property
     def folder(self) -> Path:
@@ -42,3 +46,25 @@ class Study:
 
     def uses(self, section: str) -> bool:
         return any(getattr(cell.settings, section) for cell in self.cells)
+
+    def has(self, condition: Condition) -> bool:
+        """Whether this holds of any cell's settings."""
+        return any(condition(cell.settings) for cell in self.cells)
+
+    @cached_property
+    def swept(self) -> dict[str, set[Any]]:
+        """The values of each swept key."""
+        return {key: {cell.swept[key] for cell in self.cells} for key in self.cells[0].swept}
+
+    @property
+    def varied(self) -> list[str]:
+        """The swept keys that take more than one value."""
+        return [key for key, values in self.swept.items() if len(values) > 1]
+
+    def varies(self, *sections: str) -> bool:
+        """Whether the cells differ in any of these sections."""
+        return any(
+            getattr(cell.settings, name) != getattr(self.cells[0].settings, name)
+            for name in sections
+            for cell in self.cells
+        )

@@ -24,7 +24,7 @@ from fedassay.runs.cohort import Cohort
 from fedassay.runs.noise_plan import NoisePlan
 from fedassay.runs.sharding import shard
 from fedassay.study.assumptions import broken_assumptions
-from fedassay.study.classes import class_index
+from fedassay.study.classes import numbered_keywords
 from fedassay.study.settings import Settings
 from fedassay.topology.graphs import degrees, metropolis_weights
 from fedassay.workflow.paths import DOWNLOADS
@@ -55,8 +55,7 @@ class Forecast:
             names = cell.settings.client_names(dataset.info.site_names if dataset else [])
             self.warnings |= dict.fromkeys(broken_assumptions(cell.settings, len(names)))
             if dataset and cell.settings.inference:
-                named = cell.settings.inference.sensitive_class
-                class_index("inference.sensitive_class", named, dataset.info.class_names)
+                numbered_keywords("inference", cell.settings.inference, dataset.info.class_names)
         for phase in self.plan.phases.values():
             if dataset := self._dataset(phase.settings):
                 cohort = Cohort(phase, dataset, shard(phase, dataset), self.plan.study.folder)

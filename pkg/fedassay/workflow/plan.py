@@ -12,21 +12,25 @@ from pathlib import Path
 from typing import Any
 
 from fedassay.data.catalogue import REMOTES, locate
-from fedassay.errors import FedassayError, suggest
+from fedassay.declare import Figure, Table
+from fedassay.errors import FedassayError
 from fedassay.files import digest
 from fedassay.imports import script_digest
 from fedassay.plugins import is_plugin
+from fedassay.registry import declared
 from fedassay.study.phases import Phase, run_phases, shadow_phases
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
 from fedassay.workflow.fingerprints import (
     fingerprint,
+    named_code,
+    phase_files,
     plugin_digest,
     templates_digest,
     training_files,
 )
 from fedassay.workflow.jobs import Job
-from fedassay.workflow.outputs import Output, outputs
+from fedassay.workflow.outputs import Output, about, outputs
 from fedassay.workflow.paths import DOWNLOADS, FIGURES, HUB, MARKERS, RESULTS, SCRIPTS
 
 SMALL_RUNS_PER_JOB = 128
@@ -51,18 +55,21 @@ class Plan:
         name, (tables, figures) = self.study.name, self._outputs
         made = {"study": self.description}
         for table, output in tables.items():
-            if output.applies:
-                made[table] = self._table(table, [made[source] for source in output.tables])
+            made[table] = self._table(table, output, [made[source] for source in output.tables])
         plots = [
             Job(
                 "plot",
                 figure,
-                {"results": str(RESULTS / name), "figure": figure},
+                {
+                    "results": str(RESULTS / name),
+                    "figure": figure,
+                    "study": self._file,
+                    "uses": named_code(output.code, self._folder),
+                },
                 [made[source] for source in ("study", *output.tables)],
                 target=FIGURES / name / f"{figure}.pdf",
             )
             for figure, output in figures.items()
-            if output.applies
         ]
         settings = {"results": str(RESULTS / name)}
         export = Job(
@@ -77,30 +84,15 @@ class Plan:
     @cached_property
     def _outputs(self) -> tuple[dict[str, Output], dict[str, Output]]:
         tables, figures = outputs(self.study)
-        for name in self.study.figures:
-            if name not in figures or not figures[name].applies:
-                drawn = outputs(replace(self.study, figures=[]))[1]
-                remedy = suggest(name, (figure for figure in drawn if drawn[figure].applies))
-                raise FedassayError(f"{self.study.file}: figures: there is no '{name}'. {remedy}")
         return tables, figures
 
     @cached_property
     def description(self) -> Job:
         study = self.study
-        tables, figures = ([n for n, o in kind.items() if o.applies] for kind in self._outputs)
-        about = {
-            "name": study.name,
-            "title": study.title,
-            "scale": self.scale,
-            "seeds": study.seeds,
-            "metric": study.metric,
-            "claims": [claim.resolved() for claim in study.claims],
-            "tables": tables,
-            "figures": figures,
-            "training_code": script_digest(SCRIPTS / "train.py")[:12],
-        }
+        head = about(study) | {"scale": self.scale}
+        head["training_code"] = script_digest(SCRIPTS / "train.py")[:12]
         target = RESULTS / study.name / "study.json"
-        return self._over_cells("describe", "study", {"about": about}, target)
+        return self._over_cells("describe", "study", {"about": head}, target)
 
     def files(self, settings: Settings) -> dict[str, Path]:
         files = locate(settings.data, self._folder, self.data_dir, DOWNLOADS)
@@ -133,7 +125,7 @@ class Plan:
 
     def marker(self, phase: Phase) -> Path:
         """It outlives the job, which changes whenever a run is added beside this one."""
-        files = training_files(phase.settings, self._folder)
+        files = phase_files(phase, self._folder)
         uses = [self.dataset(phase.settings).key, files, script_digest(SCRIPTS / "train.py")]
         return MARKERS / digest([phase.key, uses])[:24]
 
@@ -202,12 +194,21 @@ class Plan:
             {"phase": phase.document(), "dataset": str(dataset.output)}
             for phase, dataset in zip(phases, datasets, strict=True)
         ]
-        shards = Job("shard", label, {"study": self._file, "phases": entries}, datasets)
+        shards = Job(
+            "shard",
+            label,
+            {
+                "study": self._file,
+                "phases": entries,
+                "uses": [phase_files(phase, self._folder)["methods"] for phase in phases],
+            },
+            datasets,
+        )
         trainings, downloads = [], []
         for phase, entry in zip(phases, entries, strict=True):
             pretrained = phase.settings.model.pretrained
             weights, fetched = self._pretrained(pretrained) if pretrained else (None, [])
-            files = training_files(phase.settings, self._folder)
+            files = phase_files(phase, self._folder)
             uses = {"weights": weights, "files": files}
             trainings.append(entry | uses | {"marker": str(self.marker(phase))})
             downloads += fetched
@@ -230,31 +231,34 @@ class Plan:
     def _attacker(self, cell: Cell) -> Job:
         assert cell.settings.inference
         shadows, dataset = shadow_phases(cell.settings), self.dataset(cell.settings)
-        inference = {"study": self._file, "inference": cell.settings.inference.resolved()}
-        rows = {
+        method = cell.settings.inference.method
+        settings = {
+            "study": self._file,
+            "settings": cell.settings.resolved(),
             "dataset": str(dataset.output),
             "shadows": [[self._record(p), p.seed] for p in shadows],
+            "uses": named_code([method.fit], self._folder),
+            "versions": self._versions(*method.packages),
         }
         trained = [self._training[phase.key] for phase in shadows]
-        features = Job("tadi_features", self.study.name, inference | rows, [dataset, *trained])
-        fit = {
-            "features": str(features.output),
-            "versions": self._versions("lightgbm", "scikit-learn"),
-        }
-        return Job("tadi_fit", self.study.name, inference | fit, [features])
+        return Job("tadi_fit", self.study.name, settings, [dataset, *trained])
 
-    def _table(self, table: str, sources: list[Job]) -> Job:
+    def _table(self, table: str, output: Output, sources: list[Job]) -> Job:
         target = RESULTS / self.study.name / f"{table}.csv"
-        if sources:
-            settings = {"table": table, "results": str(target.parent)}
-            return Job("derive", table, settings, [self.description, *sources], target=target)
-        if table == "allocation":
+        settings = {"table": table, "results": str(target.parent), "study": self._file}
+        settings["uses"] = digest(named_code(output.code, self._folder))
+        if output.needs == "tables":
+            job = Job("aggregate", table, settings, target=target)
+        elif output.needs == "data":
             files = [
                 training_files(cell.settings, self._folder).get("topology.path")
                 for cell in self.study.cells
             ]
-            return self._over_cells("allocate", table, {"files": files}, target)
-        return self._over_runs("tadi_score" if table == "guesses" else "aggregate", table, target)
+            job = self._over_cells("aggregate", table, {"files": files}, target)
+        else:
+            job = self._over_runs("aggregate", table, target, output.needs == "attacker")
+        upstream = [*job.upstream, self.description, *sources]
+        return replace(job, settings=job.settings | settings, upstream=upstream)
 
     def _cell(self, cell: Cell) -> dict[str, Any]:
         return {
@@ -287,9 +291,9 @@ class Plan:
                 upstream += [self._training[phase.key] for phase in phases.values()]
         return cells, upstream
 
-    def _over_runs(self, script: str, label: str, target: Path) -> Job:
+    def _over_runs(self, script: str, label: str, target: Path, attacked: bool = False) -> Job:
         cells, upstream = self._trained_cells
-        if script == "tadi_score":
+        if attacked:
             fits = [self._attacker(c) if c.settings.inference else None for c in self.study.cells]
             cells = [
                 c | {"attacker": fit and str(fit.output)}
@@ -301,7 +305,7 @@ class Plan:
     def _obsolete(self, tables: dict[str, Output], figures: dict[str, Output]) -> Iterator[str]:
         """What an earlier form of the study may have left, and would now mislead."""
         name = self.study.name
-        for table in (table for table, output in tables.items() if not output.applies):
+        for table in (table for table in declared(Table) if table not in tables):
             yield str(RESULTS / name / f"{table}.csv")
-        for figure in (figure for figure, output in figures.items() if not output.applies):
+        for figure in (figure for figure in declared(Figure) if figure not in figures):
             yield from (str(FIGURES / name / f"{figure}{suffix}") for suffix in FIGURE_SUFFIXES)

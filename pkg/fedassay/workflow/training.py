@@ -20,7 +20,7 @@ from fedassay.runs.cohort import Cohort
 from fedassay.runs.groups import groups
 from fedassay.runs.store import Entry, Group
 from fedassay.study.phases import Phase
-from fedassay.workflow.fingerprints import fingerprint, training_files
+from fedassay.workflow.fingerprints import fingerprint, phase_files
 from fedassay.workflow.markers import FINISHED, mark, running
 from fedassay.workflow.paths import STORE
 from fedassay.workflow.ranks import Ranks
@@ -68,7 +68,7 @@ def _check_versions(planned: dict[str, str]) -> None:
 
 def _resolve(job: dict[str, Any], wanted: dict[str, Any]) -> _Wanted:
     folder, phase = Path(job["study"]).parent, Phase(**wanted["phase"])
-    if training_files(phase.settings, folder) != wanted["files"]:
+    if phase_files(phase, folder) != wanted["files"]:
         raise FedassayError("a file that the study names changed while it ran. Start it again.")
     shards = Shards.load(Path(job["shards"], f"{phase.key}.npz"))
     weights = Path(wanted["weights"]["folder"]) if wanted["weights"] else None

@@ -1,13 +1,14 @@
 """The `incentives` and `free_riders` sections."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from fedassay.study.keys import Conflict, Natural, Positive, Section, Text, When, one_of
-from fedassay.study.sections.training import Training
+from fedassay import declare
+from fedassay.study.keys import Natural, Section, When, one_of
+from fedassay.study.methods import MethodSection, with_methods
 
-Costs = Positive | list[Positive] | dict[Text, Positive]
+IDLE_RIDER = "fedassay.attacks.riders:idle_rider"
 
 
 class FreeRiders(Section):
@@ -20,36 +21,17 @@ class FreeRiders(Section):
     share: Annotated[float, Field(gt=0, le=1), When("name", "less_data")] = 0.25
     """The part of its data that a rider uses."""
 
+    @property
+    def are_idle(self) -> bool:
+        """Whether there are riders who do no training at all."""
+        return bool(self.clients) and self.name != "less_data"
 
-class Incentives(Section):
-    """FACT, which sets each agent's contribution from its cost, and settles after training."""
 
-    name: Annotated[str, one_of("fact")] = "fact"
+@with_methods
+class Incentives(MethodSection):
+    """A mechanism that sets each agent's contribution, and settles after training."""
+
+    kind = declare.Mechanism
+
+    name: str = "fact"
     """The mechanism."""
-    cost: Costs
-    """The true cost of a record: one for all agents, a list, or `{site: cost}`."""
-    cost_spread: Annotated[float, Field(ge=0, le=0.25)] = 0.0
-    """Draw each agent's cost from a normal with this deviation, as a share of `cost`."""
-    reported_cost: dict[Text, Positive] = {}
-    """`{agent: cost}` for agents who misreport. They contribute what the report calls for."""
-    k: Positive = 2.0
-    """The constant γσ²L."""
-    alpha: Annotated[float, Field(ge=0, lt=2)] = 2 - 1e-6
-    """The nearer to 2, the harsher the penalty for a shortfall."""
-    local_training: Training | None = None
-    """Replaces `training` for the local phase, as the published CIFAR-10 runs did."""
-
-    @model_validator(mode="after")
-    def _asks_for_records(self) -> Self:
-        for key in ("cost", "reported_cost"):
-            costs = getattr(self, key)
-            costs = costs.values() if isinstance(costs, dict) else costs
-            for cost in [costs] if isinstance(costs, float) else costs:
-                if cost > self.k / 2:
-                    raise Conflict(
-                        key,
-                        f"at {cost:g} an agent contributes m* = √(k / 2·cost) = 0 records. "
-                        "A cost is in units of the loss, not money: for m records, give k / 2m², "
-                        f"such as {self.k / 2e4:g} for 100.",
-                    )
-        return self

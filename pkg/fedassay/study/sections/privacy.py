@@ -1,15 +1,12 @@
-"""The `privacy` and `inference` sections: the noise, and the attack that it should stop."""
+"""The `privacy` section."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fedassay.study.keys import ClassName, Conflict, Natural, Positive, Section, When, one_of
+from fedassay.study.keys import Conflict, Positive, Section, When, one_of
 
 REGIONAL_ALLOCATIONS = ("regional", "inverse_sqrt_size", "inverse_size", "permuted")
-CHANNELS = ("A1", "A2_topo", "A2_org", "A2_full")
-CONTROLS = ("index_only", "permuted")
-UNLIKE_SHADOWS = "shadows need the target's model and number of clients. Remove that change."
 LEVERAGES = ("degree", "scaled_degree", "dataset_size", "group_size")
 
 _Multiplier = Annotated[float, Field(ge=1e-3, le=1e6)]
@@ -79,28 +76,3 @@ class Privacy(Section):
     def is_scored(self) -> bool:
         """Whether Fulcrum's K* is defined."""
         return bool(self.level == "record" and self.budget and self.leverage)
-
-
-class Inference(Section):
-    """TADI, which guesses each client's share of a sensitive class from its updates."""
-
-    name: Annotated[str, one_of("tadi")] = "tadi"
-    """The attack."""
-    sensitive_class: ClassName = 0
-    """By name, or else by number from 0."""
-    regressor: Annotated[str, one_of("lightgbm", "ridge", "mlp")] = "lightgbm"
-    """What the attacker fits on its shadow runs."""
-    tune: Annotated[bool, When("regressor", "lightgbm")] = True
-    """Search the published grid by cross-validation on the shadows."""
-    organisation: Annotated[str, one_of("region", "client")] = "region"
-    """The organisation label that the attacker knows."""
-    protocol: Annotated[str, one_of("matched", "published")] = "matched"
-    """`published` reproduces the paper's unsound shadows, and every figure then says so."""
-    shadow_runs: Annotated[int, Field(ge=2, le=1000), When("protocol", "matched")] = 20
-    """Shadow runs for each setting of the sweep."""
-    shadow_seeds: Annotated[
-        list[Natural] | None, Field(min_length=2), When("protocol", "published", required=True)
-    ] = None
-    """The shadows' seeds, none of them a target's."""
-    shadow_sweep: Annotated[dict[str, Any], When("protocol", "published")] = {}
-    """How the shadows differ from the target, written like `sweep`."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedassay.errors import FedassayError, listed, suggest
-from fedassay.incentives.fact import Contract, optimal_contribution
+from fedassay.methods.fact.contract import Contract, optimal_contribution
+from fedassay.methods.fact.options import FactOptions
 from fedassay.names import fold
 from fedassay.randomness import Streams
-from fedassay.study.sections.incentives import Incentives
 
 LEAST_DRAW = 0.1
 """A drawn cost is at least this share of its mean, and so stays positive."""
@@ -17,12 +17,12 @@ LEAST_DRAW = 0.1
 
 @dataclass(frozen=True)
 class Agents:
-    fact: Incentives
+    fact: FactOptions
     costs: np.ndarray
     reported: np.ndarray
 
     @classmethod
-    def of(cls, fact: Incentives, names: Sequence[str], seed: int) -> "Agents":
+    def of(cls, fact: FactOptions, names: Sequence[str], seed: int) -> "Agents":
         draws = Streams(seed).generator("costs").standard_normal(len(names))
         costs = _true_costs(fact, names) * np.maximum(1 + fact.cost_spread * draws, LEAST_DRAW)
         misreported = _by_name("incentives.reported_cost", fact.reported_cost, names)
@@ -44,19 +44,11 @@ class Agents:
         return [Contract(cost, k, alpha, size, total - size) for cost, size in pairs]
 
 
-def shrink(demand: np.ndarray, available: int) -> np.ndarray:
-    """Where more is demanded than exists, all shards shrink in proportion, rounded down."""
-    total = sum(demand.tolist())
-    sizes = np.array([size * min(available, total) // total for size in demand.tolist()])
-    if not sizes.all():
-        raise FedassayError(
-            f"incentives.cost: the agents' demands add up to {total:,} records, and sharing out "
-            f"the {available:,} that exist leaves one with none. Raise the lowest cost."
-        )
-    return sizes
+def demand(fact: FactOptions, names: Sequence[str], seed: int) -> np.ndarray:
+    return Agents.of(fact, names, seed).demand
 
 
-def _true_costs(fact: Incentives, names: Sequence[str]) -> np.ndarray:
+def _true_costs(fact: FactOptions, names: Sequence[str]) -> np.ndarray:
     if isinstance(fact.cost, dict):
         costs = _by_name("incentives.cost", fact.cost, names)
         if missing := [name for name, cost in zip(names, costs, strict=True) if np.isnan(cost)]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from fedassay.errors import FedassayError
+from fedassay.methods.tadi.options import UNLIKE_SHADOWS, TadiOptions
 from fedassay.randomness import Streams
-from fedassay.study.sections.privacy import UNLIKE_SHADOWS, Inference
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Observations:
         cls,
         observed: dict[str, np.ndarray],
         sensitive: int,
-        inference: Inference,
+        inference: TadiOptions,
         run: int,
         seed: int,
     ) -> "Observations":

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedassay.analysis.results import Results
 from fedassay.analysis.statistics import equivalence_test
+from fedassay.methods.fulcrum import ALLOCATION
 
-ALLOCATION = "privacy.allocation"
 MARGIN_POINTS = 0.5
 LEVEL = 0.05
 
@@ -24,13 +25,13 @@ def against_uniform(runs: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
     return pairs.assign(gain=100 * gain)
 
 
-def equivalence_table(runs: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
+def equivalence(results: Results) -> pd.DataFrame:
     """Whether accuracy stays within half a point of uniform noise's.
 
     `as published` takes every pair of runs as independent, though they share seeds. `by seed`
     averages within each seed first, and alone carries a verdict.
     """
-    rows = []
+    runs, swept, rows = results.table("runs"), results.varied, []
     for labels, pairs in _groups(runs, swept):
         samples = {"as published": pairs["gain"], "by seed": pairs.groupby("seed")["gain"].mean()}
         for test, gains in samples.items():
@@ -50,9 +51,9 @@ def _verdict(result: dict[str, float]) -> str:
     return "inconclusive"
 
 
-def pareto_table(runs: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
+def pareto(results: Results) -> pd.DataFrame:
     """Fulcrum's published summaries of a budget sweep, with what they leave out: ε."""
-    rows = []
+    runs, swept, rows = results.table("runs"), results.varied, []
     for labels, pairs in _groups(runs, swept):
         others = [key for key in swept if key not in labels]
         cells = pairs.dropna(subset="k_star")

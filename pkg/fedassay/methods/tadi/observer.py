@@ -7,6 +7,7 @@ from torch.linalg import vector_norm
 
 from fedassay.engine.flat import FlatModel, Tensors
 from fedassay.engine.hooks import Context
+from fedassay.runs.cohort import Cohort
 
 SUMMARIES = ("mean", "std", "last", "slope")
 
@@ -44,6 +45,18 @@ def observe(updates: Tensor, context: Context, classes: int) -> Tensors:
     return {
         "sums": state["sums"].index_add(0, context.clients, terms),
         "last": state["last"].index_copy(0, context.clients, x),
+    }
+
+
+def observed(cohort: Cohort, model: FlatModel, state: Tensors) -> dict[str, np.ndarray]:
+    dataset = cohort.dataset
+    names, features = summaries(state, model, dataset.classes)
+    return {
+        "names": np.array(names),
+        "features": features,
+        "class_counts": cohort.shards.class_counts(dataset.labels, dataset.classes),
+        "degree": cohort.degrees,
+        "region": cohort.regions,
     }
 
 

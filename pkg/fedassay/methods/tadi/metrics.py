@@ -1,6 +1,20 @@
 """How well an attacker's guesses p̂ match the clients' shares p, within one run."""
 
 import numpy as np
+import pandas as pd
+
+from fedassay.analysis.ranking import auroc
+from fedassay.analysis.results import Results
+
+
+def inference(results: Results) -> pd.DataFrame:
+    groups = results.table("guesses").groupby(["run", "channel"], sort=False)
+    return pd.DataFrame(
+        {"run": run, "channel": channel}
+        | attack_metrics(clients["share"].to_numpy(), clients["guess"].to_numpy())
+        | {"protocol": clients["protocol"].iloc[0]}
+        for (run, channel), clients in groups
+    )
 
 
 def attack_metrics(share: np.ndarray, guess: np.ndarray) -> dict[str, float]:
@@ -19,15 +33,6 @@ def attack_metrics(share: np.ndarray, guess: np.ndarray) -> dict[str, float]:
         "top_k": float(_in_top(share, k) @ _in_top(guess, k)) / k,
         "variance": float(share.var()),
     }
-
-
-def auroc(positives: np.ndarray, negatives: np.ndarray) -> float:
-    """The chance that a positive scores above a negative, a tie counting half."""
-    if not (len(positives) and len(negatives)):
-        return np.nan
-    ordered = np.sort(negatives)
-    ranks = ordered.searchsorted(positives, "left") + ordered.searchsorted(positives, "right")
-    return float(ranks.mean() / (2 * len(negatives)))
 
 
 def _in_top(values: np.ndarray, k: int) -> np.ndarray:

@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fedassay.errors import FedassayError
-from fedassay.inference.features import Observations
-from fedassay.study.sections.privacy import CHANNELS, UNLIKE_SHADOWS, Inference
+from fedassay.methods.tadi.features import Observations
+from fedassay.methods.tadi.options import CHANNELS, UNLIKE_SHADOWS, TadiOptions
 
 TREES = (100, 200, 400)
 GRID = {"learning_rate": (0.05, 0.1), "num_leaves": (7, 15, 31), "min_data_in_leaf": (5, 10, 20)}
@@ -49,7 +49,7 @@ class Attacker:
         return {name: np.clip(guess, 0, 1) for name, guess in guesses.items()}
 
 
-def fit(shadows: Observations, inference: Inference) -> Attacker:
+def fit(shadows: Observations, inference: TadiOptions) -> Attacker:
     models = {
         channel: _fit_channel(shadows.features(channel), shadows, inference)
         for channel in (*CHANNELS, "permuted")
@@ -59,7 +59,7 @@ def fit(shadows: Observations, inference: Inference) -> Attacker:
     )
 
 
-def _fit_channel(features: np.ndarray, shadows: Observations, inference: Inference) -> Any:
+def _fit_channel(features: np.ndarray, shadows: Observations, inference: TadiOptions) -> Any:
     """Departures: ridge sees standardised features, and trees split on 63 bins a feature."""
     if inference.regressor == "lightgbm":
         settings, trees = UNTUNED, TREES[-1]

@@ -16,8 +16,8 @@ from fedassay.figures.panels import (
 )
 from fedassay.figures.style import COLUMN_INCHES, Drawn, colours
 from fedassay.figures.training import ACCURACY, LOSS, round_axis
-from fedassay.incentives.competition import believed_win
-from fedassay.incentives.fact import Contract
+from fedassay.methods.fact.competition import believed_win
+from fedassay.methods.fact.contract import Contract
 
 MISREPORTS = np.linspace(-0.2, 0.2, 121)
 PENALTY_REACH = 500

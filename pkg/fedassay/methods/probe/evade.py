@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fedassay.defences.probe import FLOOR, agreement, logit_changes
 from fedassay.engine.hooks import Attack, Context, Forgery
+from fedassay.methods.probe.rule import FLOOR, agreement, logit_changes
 
 MIXTURES = 21
 LENGTH = 2.0

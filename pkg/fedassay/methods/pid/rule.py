@@ -13,7 +13,7 @@ from fedassay.defences.geometry import combine, distances_to, geometric_median
 from fedassay.defences.robust import ranked
 from fedassay.engine.flat import Tensors
 from fedassay.engine.hooks import Context, Decision, weighted_mean
-from fedassay.study.sections.poisoning import Defence
+from fedassay.methods.pid import PidOptions
 
 MEDIAN_FACTOR = 1.5
 FALSE_ALARMS = 0.0099
@@ -24,6 +24,10 @@ DEVIATIONS = {
 }
 MADE_MEDIAN_ROUNDS = 7
 MADE_DECAY = 0.9
+
+
+def pid(updates: Tensor, context: Context, **options: Any) -> Decision:
+    return Pid.of(**options)(updates, context)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Pid:
 
     @classmethod
     def of(cls, preset: str = "default", **changes: Any) -> "Pid":
-        return cls(**Defence(name="pid", preset=preset, **changes).pid_settings())
+        return cls(**PidOptions(preset=preset, **changes).with_preset())
 
     def __call__(self, updates: Tensor, context: Context) -> Decision:
         clients, zeros = context.clients, torch.zeros(context.population, dtype=torch.float64)

@@ -12,9 +12,15 @@ import numpy as np
 import pandas as pd
 
 from fedassay.analysis.runs import Run
-from fedassay.incentives.agents import Agents
-from fedassay.incentives.competition import best_report, expected_multiple, real_win
-from fedassay.incentives.fact import Contract, draw_triples, optimal_contribution, payouts, rewards
+from fedassay.methods.fact.agents import Agents
+from fedassay.methods.fact.competition import best_report, expected_multiple, real_win
+from fedassay.methods.fact.contract import (
+    Contract,
+    draw_triples,
+    optimal_contribution,
+    payouts,
+    rewards,
+)
 from fedassay.randomness import Streams
 
 MISREPORT = 0.1
@@ -33,7 +39,7 @@ class Settlement:
     def agents(self) -> Agents:
         assert self.run.settings.incentives
         return Agents.of(
-            self.run.settings.incentives, self._clients["client"].tolist(), self.run.seed
+            self.run.settings.incentives.own, self._clients["client"].tolist(), self.run.seed
         )
 
     @cached_property

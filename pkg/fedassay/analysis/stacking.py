@@ -1,0 +1,32 @@
+"""Tables that put each run's rows under one another."""
+
+from collections.abc import Callable, Iterable
+
+import pandas as pd
+
+from fedassay.analysis.results import Results
+from fedassay.analysis.runs import Run
+from fedassay.declare import Condition, always
+
+Rows = Callable[[Run], pd.DataFrame]
+TableCode = Callable[[Results, Iterable[Run]], pd.DataFrame]
+
+
+def for_each_run(applies: Condition = always) -> Callable[[Rows], TableCode]:
+    """A decorator that makes a table from one run's rows, where `applies` holds of its settings."""
+    return lambda rows_of: lambda _, runs: stack((r for r in runs if applies(r.settings)), rows_of)
+
+
+def stack(runs: Iterable[Run], rows_of: Rows) -> pd.DataFrame:
+    """Each run's rows under one another, with `run` as the first column."""
+    parts = {run.name: rows_of(run) for run in runs}
+    table = pd.concat(parts, names=["run"]).droplevel(1).reset_index()
+    # A column that some runs lack would otherwise turn from whole numbers into floats.
+    whole = {name for rows in parts.values() for name in rows.select_dtypes("integer")}
+    return table.astype(
+        {n: "Int64" for n in whole if table[n].isna().any() and _is_whole(table[n])}
+    )
+
+
+def _is_whole(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and bool((column.dropna() % 1 == 0).all())

@@ -1,0 +1,249 @@
+"""Declarations: what a defence, attack, metric, table or figure is, without importing its code.
+
+The study's choices, the reference page, the claimable metrics, the outputs and the code digests all
+follow from them. A built-in one stands in its package's `DECLARES`. A user's is a decorator:
+
+    @declare.Metric(label="F1 score", limits=(0, 1))
+    def f1(predictions): ...
+"""
+
+import importlib
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from fedassay.errors import FedassayError, listed
+from fedassay.plugins import Plugin
+
+_Function = TypeVar("_Function")
+Condition = Callable[[Any], object]
+
+
+def always(_: object) -> bool:
+    return True
+
+
+def nothing(*_: object) -> tuple[()]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str = ""
+    code: str = ""
+    """`module:function`. In `DECLARES`, a leading dot stands for the declaring package."""
+    label: str = ""
+    """What figures and the report call it."""
+
+    USERS_KEYS: ClassVar[dict[str, Any]] = {"label": str}
+    """What a user's decorator may set, with each value's type."""
+
+    def __call__(self, function: _Function) -> _Function:
+        """As a decorator it changes nothing, since it is read from the source."""
+        return function
+
+    def document(self) -> dict[str, Any]:
+        """A user's declaration, as `study.json` holds it."""
+        changed = {
+            k: v for k in self.USERS_KEYS if (v := getattr(self, k)) != getattr(type(self), k)
+        }
+        return {
+            "kind": type(self).__name__,
+            "name": self.name,
+            "code": self.code,
+            "declares": changed,
+        }
+
+    @classmethod
+    def of_user(cls, name: str, code: str, keywords: Mapping[str, Any]) -> Self:
+        checked = {}
+        for key, value in keywords.items():
+            if key not in cls.USERS_KEYS:
+                raise FedassayError(
+                    f"{code}: a {cls.__name__} cannot declare '{key}'. Use "
+                    f"{listed(cls.USERS_KEYS)}."
+                )
+            try:
+                checked[key] = TypeAdapter(cls.USERS_KEYS[key]).validate_python(value)
+            except ValidationError as error:
+                raise FedassayError(f"{code}: {key}: {error.errors()[0]['msg']}.") from None
+        return cls(name, code, **{"label": code.rpartition(":")[2]} | checked)
+
+
+@dataclass(frozen=True)
+class Method(Declaration):
+    """What a section's `name` chooses."""
+
+    options: type | None = None
+    """A `Section` with the keys that this method adds to its section."""
+    classes: Collection[str] = ()
+    """The options that name a class."""
+    needs: Collection[str] = ()
+    conflicts: Callable[[Any, int | None], Iterable[Exception]] = nothing
+    """(settings, the number of clients if known) → what it cannot be combined with."""
+
+
+@dataclass(frozen=True)
+class Defence(Method):
+    """`code(updates, context, **options)` gives a `Decision` in each round.
+
+    `needs` may hold `clean_set`, the server's records; `majority`, an honest one; and `f` and
+    `attackers`, which the code then receives: how many attackers to expect, and who they are.
+    """
+
+    logs: bool = True
+    """Whether it logs a score for each client."""
+    most_f: Callable[[int], int] = lambda clients: clients - 1
+    warnings: Callable[[Any, int, int], Iterable[str]] = nothing
+    """(settings, clients that a server hears, attackers among them) → its broken assumptions."""
+
+    USERS_KEYS = Method.USERS_KEYS | {
+        "needs": tuple[Literal["clean_set", "majority", "f", "attackers"], ...],
+        "logs": bool,
+    }
+
+
+@dataclass(frozen=True)
+class Attack(Method):
+    """`code(**options)` gives an `engine.hooks.Attack`. `needs` may hold `clean_set`."""
+
+    targeted: bool | Condition = True
+    """Whether it aims at a class, and so has an `attack_success`; or that, given its options."""
+    forges: bool = True
+    """Whether it sends updates that no training gave."""
+
+    USERS_KEYS = Method.USERS_KEYS | {
+        "needs": tuple[Literal["clean_set"], ...],
+        "targeted": bool,
+        "forges": bool,
+    }
+
+
+@dataclass(frozen=True)
+class Mechanism(Method):
+    """An incentive mechanism. `code(options, client names, seed)` gives the number of records
+    that it asks of each client."""
+
+    plan: str = ""
+    """(options, client names, seed) → the text of `fedassay plan`."""
+    clients: Callable[[Any], Collection[Any] | None] = lambda options: None
+    """The clients that its options list: a dict by name, or a list."""
+    baselines: Callable[[Any], Mapping[str, Any]] = lambda options: {}
+    """The baselines that it needs, each with a `training` section of its own or None."""
+
+
+@dataclass(frozen=True)
+class Inference(Method):
+    """An inference attack. `code(updates, context, classes)` observes each round."""
+
+    observed: str = ""
+    """(cohort, model, the observer's last state) → the columns that the run's record keeps."""
+    shadows: str = ""
+    """(settings) → the attacker's own trainings."""
+    check: str = ""
+    """(cells, seeds) raises a `Conflict` for what only the whole study shows."""
+    fit: str = ""
+    """(settings, dataset, each shadow's record and seed, destination) stores the attacker."""
+    packages: tuple[str, ...] = ()
+    """The libraries whose versions can change the fitted attacker."""
+
+
+@dataclass(frozen=True)
+class Metric(Declaration):
+    """A column that claims can test. With `code(predictions)`, it is computed for every run and
+    site, with its sampling error. Without, `table` gets it from elsewhere."""
+
+    better: str = "higher"
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    """What it can be. No interval goes further."""
+    applies: Condition = always
+    """Given one run's settings."""
+    needs: str = ""
+    """That condition in words."""
+    table: str = "runs"
+    column: str = ""
+    """Where that differs from its name."""
+    channels: tuple[str, ...] = ()
+    """The values of `channel` in a table with several rows for a run. The first is the default."""
+    in_points: bool = False
+    """A share, which is shown in per cent and whose differences are points."""
+    worst: bool = False
+    """Report the largest over runs: a mean of guarantees is no guarantee."""
+    leak: bool = False
+    """What an attack found. A low value shows no protection, since another attack may find more."""
+    summarised: bool = False
+    """Whether the summary table and the report show it."""
+
+    USERS_KEYS = Declaration.USERS_KEYS | {
+        "better": Literal["higher", "lower"],
+        "limits": tuple[float, float],
+        "in_points": bool,
+    }
+
+
+@dataclass(frozen=True)
+class Output(Declaration):
+    tables: tuple[str, ...] = ("runs",)
+    """The tables that it reads."""
+    applies: Condition = always
+    """Given the study."""
+
+    USERS_KEYS = Declaration.USERS_KEYS | {"tables": tuple[str, ...]}
+
+
+@dataclass(frozen=True)
+class Table(Output):
+    """`code(results)` gives a DataFrame from other tables. Where it `needs` the runs' `data`, their
+    `records` or also their fitted `attacker`, it is `code(results, runs)`."""
+
+    needs: str = "tables"
+
+
+@dataclass(frozen=True)
+class Figure(Output):
+    """`code(results)` gives a `Drawn`: the figure, the table that it plots, and its caption."""
+
+    shows: tuple[str, ...] = ()
+    """Metrics. The report opens with a figure that shows the metric of its first claim."""
+    detail: bool = False
+    """Whether it comes after the main figures."""
+
+
+@dataclass(frozen=True)
+class Columns(Declaration):
+    """`code(run)` gives further columns of `table`, by name."""
+
+    table: str = "runs"
+    applies: Condition = always
+    """Given one run's settings."""
+    shown: Mapping[str, str] = field(default_factory=dict)
+    """Those that the report shows for each site, with their headings."""
+
+
+@dataclass(frozen=True)
+class Flag(Declaration):
+    """A column of `runs`. If it is true in any run, the report warns with the `label`."""
+
+
+USERS_KINDS = {kind.__name__: kind for kind in (Defence, Attack, Metric, Table, Figure)}
+
+
+def load(
+    code: str, folder: Path | None = None, options: Mapping[str, Any] = {}, *arguments: str
+) -> Callable[..., Any]:
+    """The function that `code` names, with `options` bound. A user's is sought from `folder`, and
+    checked to take `arguments`."""
+    if is_built_in(code):
+        module, _, function = code.partition(":")
+        return partial(getattr(importlib.import_module(module), function), **options)
+    assert folder
+    return Plugin.find(code, folder).load(dict(options), *arguments)
+
+
+def is_built_in(code: str) -> bool:
+    return code.startswith("fedassay.") and ".py:" not in code

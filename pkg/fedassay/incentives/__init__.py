@@ -1,1 +1,0 @@
-"""FACT: contributions, penalties and settlement."""

@@ -1,1 +1,0 @@
-"""TADI: inferring a client's class mix from its updates."""

@@ -1,0 +1,60 @@
+"""FACT's keys in the `incentives` section."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from fedassay.study.keys import Conflict, Positive, Section, Text
+from fedassay.study.sections.training import Training
+
+Costs = Positive | list[Positive] | dict[Text, Positive]
+
+
+class FactOptions(Section):
+    cost: Costs
+    """The true cost of a record: one for all agents, a list, or `{site: cost}`."""
+    cost_spread: Annotated[float, Field(ge=0, le=0.25)] = 0.0
+    """Draw each agent's cost from a normal with this deviation, as a share of `cost`."""
+    reported_cost: dict[Text, Positive] = {}
+    """`{agent: cost}` for agents who misreport. They contribute what the report calls for."""
+    k: Positive = 2.0
+    """The constant γσ²L."""
+    alpha: Annotated[float, Field(ge=0, lt=2)] = 2 - 1e-6
+    """The nearer to 2, the harsher the penalty for a shortfall."""
+    local_training: Training | None = None
+    """Replaces `training` for the local phase, as the published CIFAR-10 runs did."""
+
+    @model_validator(mode="after")
+    def _asks_for_records(self) -> Self:
+        for key in ("cost", "reported_cost"):
+            costs = getattr(self, key)
+            costs = costs.values() if isinstance(costs, dict) else costs
+            for cost in [costs] if isinstance(costs, float) else costs:
+                if cost > self.k / 2:
+                    raise Conflict(
+                        key,
+                        f"at {cost:g} an agent contributes m* = √(k / 2·cost) = 0 records. "
+                        "A cost is in units of the loss, not money: for m records, give k / 2m², "
+                        f"such as {self.k / 2e4:g} for 100.",
+                    )
+        return self
+
+
+def conflicts(settings: Any, count: int | None) -> Iterator[Conflict]:
+    fact, training = settings.incentives.own, settings.training
+    alike = ("length", "evaluate_every", "class_weights")
+    local = fact.local_training or training
+    if any(getattr(local, key) != getattr(training, key) for key in alike):
+        yield Conflict(
+            "incentives.local_training",
+            "is compared with training. Give both the same length, evaluate_every and "
+            "class_weights.",
+        )
+    if count and isinstance(fact.cost, list) and len(fact.cost) != count:
+        yield Conflict(
+            "incentives.cost",
+            f"lists {len(fact.cost)} costs for {count} clients. Give one each, or a number.",
+        )
+    if count and count < 3:
+        yield Conflict("incentives", f"needs at least 3 clients, not {count}. Add clients.")

@@ -1,0 +1,8 @@
+"""The `probe` defence, and the attack that was written against it."""
+
+from fedassay.declare import Attack, Defence
+
+DECLARES = (
+    Defence("probe", ".rule:probe", "probe", needs=("clean_set", "majority")),
+    Attack("evade", ".evade:evade", "Evade probe", needs=("clean_set",), targeted=False),
+)

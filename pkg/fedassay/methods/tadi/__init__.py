@@ -1,0 +1,74 @@
+"""TADI, which guesses each client's share of a sensitive class from its updates."""
+
+from typing import Any
+
+from fedassay.declare import Figure, Inference, Metric, Table
+from fedassay.methods.tadi.options import CHANNELS, CONTROLS, TadiOptions, conflicts
+
+
+def _is_used(settings: Any) -> bool:
+    return bool(settings.inference) and settings.inference.name == "tadi"
+
+
+def _in_study(study: Any) -> bool:
+    return study.has(_is_used)
+
+
+def _over_a_range(study: Any) -> bool:
+    return _in_study(study) and any(len(values) > 2 for values in study.swept.values())
+
+
+def _metric(name: str, label: str, **rest: Any) -> Metric:
+    found: Any = {"table": "inference", "channels": CHANNELS + CONTROLS, "leak": True}
+    return Metric(name, "", label, "lower", applies=_is_used, needs="inference", **found, **rest)
+
+
+DECLARES = (
+    Inference(
+        "tadi",
+        ".observer:observe",
+        "TADI",
+        TadiOptions,
+        classes=("sensitive_class",),
+        conflicts=conflicts,
+        observed=".observer:observed",
+        shadows=".shadows:shadows",
+        check=".shadows:check",
+        fit=".attack:fit_attacker",
+        packages=("lightgbm", "scikit-learn"),
+    ),
+    Table("guesses", ".attack:guesses", tables=(), applies=_in_study, needs="attacker"),
+    Table("inference", ".metrics:inference", tables=("guesses",), applies=_in_study),
+    _metric("lift", "TADI's lift"),
+    _metric("attacker_auroc", "Attacker's AUROC", column="auroc", limits=(0, 1)),
+    _metric("top_k", "Attacker's top-k overlap", limits=(0, 1)),
+    Figure(
+        "inference",
+        ".figures:inference",
+        "What TADI finds",
+        ("inference",),
+        _in_study,
+        shows=("lift", "attacker_auroc"),
+    ),
+    Figure("lift_heatmap", ".figures:lift_heatmap", "TADI's lift", ("inference",), _over_a_range),
+    Figure(
+        "auroc_heatmap", ".figures:auroc_heatmap", "TADI's AUROC", ("inference",), _over_a_range
+    ),
+    Figure(
+        "lift_against_epsilon",
+        ".figures:lift_against_epsilon",
+        "TADI's lift against ε",
+        ("inference", "runs"),
+        lambda study: _over_a_range(study) and study.has(lambda s: _is_used(s) and s.privacy),
+    ),
+    Figure(
+        "lift_against_score",
+        ".figures:lift_against_score",
+        "TADI's lift against Fulcrum's score",
+        ("inference", "runs"),
+        lambda study: (
+            _over_a_range(study)
+            and study.has(lambda s: _is_used(s) and s.privacy and s.privacy.is_scored)
+        ),
+    ),
+)

@@ -1,0 +1,61 @@
+"""TADI after the shadow runs: fitting the attacker, and its guesses about each target run.
+
+The attacker is a pickle. It passes between the stages of one workflow only, and is rebuilt when
+code changes.
+"""
+
+import pickle
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import pandas as pd
+
+from fedassay.analysis.runs import Run
+from fedassay.analysis.stacking import for_each_run
+from fedassay.data.dataset import open_dataset
+from fedassay.files import atomic
+from fedassay.methods.tadi.features import Observations
+from fedassay.methods.tadi.regressors import Attacker, fit
+from fedassay.record import load_record
+from fedassay.study.classes import numbered_keywords
+from fedassay.study.settings import Settings
+
+Records = Sequence[tuple[Path, int]]
+"""Each run's record and seed."""
+
+
+def fit_attacker(settings: Settings, dataset: Path, shadows: Records, destination: Path) -> None:
+    assert settings.inference
+    attacker = fit(_observations(settings, dataset, shadows), settings.inference.own)
+    with atomic(destination) as scratch:
+        scratch.write_bytes(pickle.dumps(attacker))
+
+
+@for_each_run(lambda settings: settings.inference)
+def guesses(run: Run) -> pd.DataFrame:
+    assert run.settings.inference and run.attacker
+    target = _observations(run.settings, run.dataset, [(run.records["federated"], run.seed)])
+    known = {"client": run.federated["clients"]["client"], "share": target.share}
+    protocol = run.settings.inference.own.protocol
+    return pd.concat(
+        pd.DataFrame({"channel": channel, **known, "guess": guess, "protocol": protocol})
+        for channel, guess in _attacker(run.attacker).predict(target).items()
+    )
+
+
+def _observations(settings: Settings, dataset: Path, runs: Records) -> Observations:
+    section, class_names = settings.inference, open_dataset(dataset).info.class_names
+    assert section
+    sensitive = numbered_keywords("inference", section, class_names)["sensitive_class"]
+    return Observations.join(
+        [
+            Observations.of_run(load_record(path)["observed"], sensitive, section.own, number, seed)
+            for number, (path, seed) in enumerate(runs)
+        ]
+    )
+
+
+@lru_cache(maxsize=1)
+def _attacker(path: Path) -> Attacker:
+    return pickle.loads(path.read_bytes())

@@ -1,0 +1,38 @@
+"""TADI's keys in the `inference` section."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from fedassay.study.keys import ClassName, Conflict, Natural, Section, When, one_of
+
+CHANNELS = ("A1", "A2_topo", "A2_org", "A2_full")
+CONTROLS = ("index_only", "permuted")
+UNLIKE_SHADOWS = "shadows need the target's model and number of clients. Remove that change."
+
+
+class TadiOptions(Section):
+    sensitive_class: ClassName = 0
+    """By name, or else by number from 0."""
+    regressor: Annotated[str, one_of("lightgbm", "ridge", "mlp")] = "lightgbm"
+    """What the attacker fits on its shadow runs."""
+    tune: Annotated[bool, When("regressor", "lightgbm")] = True
+    """Search the published grid by cross-validation on the shadows."""
+    organisation: Annotated[str, one_of("region", "client")] = "region"
+    """The organisation label that the attacker knows."""
+    protocol: Annotated[str, one_of("matched", "published")] = "matched"
+    """`published` reproduces the paper's unsound shadows, and every figure then says so."""
+    shadow_runs: Annotated[int, Field(ge=2, le=1000), When("protocol", "matched")] = 20
+    """Shadow runs for each setting of the sweep."""
+    shadow_seeds: Annotated[
+        list[Natural] | None, Field(min_length=2), When("protocol", "published", required=True)
+    ] = None
+    """The shadows' seeds, none of them a target's."""
+    shadow_sweep: Annotated[dict[str, Any], When("protocol", "published")] = {}
+    """How the shadows differ from the target, written like `sweep`."""
+
+
+def conflicts(settings: Any, count: int | None) -> Iterator[Conflict]:
+    if count and count < 3:
+        yield Conflict("inference", f"needs at least 3 clients, not {count}. Add clients.")
