@@ -12,7 +12,7 @@ include: "rules/download.smk"
 include: "rules/preprocess.smk"
 include: "rules/shard.smk"
 include: "rules/train.smk"
-include: "rules/tadi.smk"
+include: "rules/attack.smk"
 include: "rules/aggregate.smk"
 include: "rules/plot.smk"
 

@@ -1,17 +1,22 @@
-from fedassay.declare import Table
-from fedassay.registry import declared
+DESCRIBE = Jobs(WORK / "describe/{key}")
+PROVENANCE = Jobs("results/{study}/study.json")
+TABLE = Jobs("results/{study}/{table}.csv")
+WEIGHTS = Jobs("results/{study}/weights/inputs.json")
+EXPORT = Jobs("results/{study}/export/runs.parquet")
 
 
 rule describe:
-    """Record the resolved study, its data and the libraries' versions."""
+    """Describe the resolved study and its data, for the tables and figures."""
     input:
-        unpack(named("results/{study}/study.json")),
+        job=DESCRIBE.file,
+        data=DESCRIBE.made_by("preprocess", "embed"),
+        software=software(),
     output:
-        "results/{study}/study.json",
+        DESCRIBE.output,
     log:
-        LOGS / "describe/{study}.log",
+        LOGS / "describe/{key}.log",
     benchmark:
-        LOGS / "describe/{study}.tsv"
+        LOGS / "describe/{key}.tsv"
     # On the terminal and before any training, so that its warnings are seen.
     priority: 10
     localrule: True
@@ -20,42 +25,50 @@ rule describe:
     resources:
         **asks(mem_mb=2000, runtime=10),
     shell:
-        command("describe")
+        command()
 
 
 rule aggregate:
-    """Gather one table from the runs' records."""
+    """Gather one table from the runs' data, records or attackers."""
     input:
-        unpack(named("results/{study}/{table}.csv")),
+        job=TABLE.file,
+        study=TABLE.made_by("describe"),
+        data=TABLE.made_by("preprocess", "embed"),
+        records=TABLE.made_by("train"),
+        attackers=TABLE.made_by("attack"),
+        tables=TABLE.made_by("aggregate"),
+        software=software(),
     output:
-        "results/{study}/{table}.csv",
+        TABLE.output,
     log:
         LOGS / "aggregate/{study}/{table}.log",
     benchmark:
         LOGS / "aggregate/{study}/{table}.tsv"
     wildcard_constraints:
-        table="|".join(n for n, t in declared(Table).items() if t.needs != "tables"),
+        table=FROM_RUNS,
     conda:
         ENVIRONMENT
     resources:
-        **asks(mem_mb=3000, runtime=10),
+        **asks(mem_mb=3000, runtime=60),
     shell:
-        command("aggregate")
+        command()
 
 
 rule derive:
     """Compute one table from other tables."""
     input:
-        unpack(named("results/{study}/{table}.csv")),
+        job=TABLE.file,
+        study=TABLE.made_by("describe"),
+        tables=TABLE.made_by("aggregate"),
+        software=software(),
     output:
-        "results/{study}/{table}.csv",
+        TABLE.output,
     log:
         LOGS / "derive/{study}/{table}.log",
     benchmark:
         LOGS / "derive/{study}/{table}.tsv"
     wildcard_constraints:
-        table="(?!(?:%s)[.])[^/]+"
-        % "|".join(n for n, t in declared(Table).items() if t.needs != "tables"),
+        table=rf"(?!(?:{FROM_RUNS})\.)\w+",
     group:
         "outputs-{study}"
     conda:
@@ -63,15 +76,40 @@ rule derive:
     resources:
         **asks(mem_mb=2000, runtime=10),
     shell:
-        command("aggregate")
+        command()
+
+
+rule provenance:
+    """Record the study, its claims and the libraries' versions beside its tables."""
+    input:
+        job=PROVENANCE.file,
+        study=PROVENANCE.made_by("describe"),
+        runs="results/{study}/runs.csv",
+        software=software(),
+    output:
+        PROVENANCE.output,
+    log:
+        LOGS / "provenance/{study}.log",
+    benchmark:
+        LOGS / "provenance/{study}.tsv"
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **asks(mem_mb=2000, runtime=10),
+    shell:
+        command()
 
 
 rule weights:
-    """Gather the runs' final weights."""
+    """Link the runs' final weights, and say how to prepare records for them."""
     input:
-        unpack(named("results/{study}/weights")),
+        job=WEIGHTS.file,
+        data=WEIGHTS.made_by("preprocess", "embed"),
+        records=WEIGHTS.made_by("train"),
+        software=software(),
     output:
-        directory("results/{study}/weights"),
+        WEIGHTS.output,
     log:
         LOGS / "weights/{study}.log",
     benchmark:
@@ -81,15 +119,17 @@ rule weights:
     resources:
         **asks(mem_mb=2000, runtime=10),
     shell:
-        command("weights")
+        command()
 
 
 rule export:
-    """Write the tables as Parquet, LaTeX and Excel."""
+    """Write every table as Parquet, LaTeX and Excel."""
     input:
-        unpack(named("results/{study}/export")),
+        job=EXPORT.file,
+        tables=EXPORT.made_by("aggregate"),
+        software=software(),
     output:
-        directory("results/{study}/export"),
+        EXPORT.output,
     log:
         LOGS / "export/{study}.log",
     benchmark:
@@ -101,4 +141,4 @@ rule export:
     resources:
         **asks(mem_mb=3000, runtime=10),
     shell:
-        command("export")
+        command()

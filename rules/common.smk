@@ -6,16 +6,16 @@ from functools import cache
 from pathlib import Path
 
 # A checkout runs its own library, whichever one is installed.
-sys.path.insert(0, str(Path(workflow.basedir, "pkg")))
+sys.path.insert(0, str(Path(workflow.current_basedir).parent / "pkg"))
 
+from fedassay.declare import Table
 from fedassay.imports import LIBRARY_ROOT
-from fedassay.workflow.jobs import job_file, needs
-from fedassay.workflow.paths import DOWNLOADS, HUB, IMAGES, LOGS, ROOT, SCRIPTS, WORK
+from fedassay.registry import declared
+from fedassay.workflow.messages import plain_errors
+from fedassay.workflow.paths import HERE, IMAGES, ROOT, SCRIPTS
 from fedassay.workflow.requests import Requests
-from fedassay.workflow.script import plain_errors
 from fedassay.workflow.session import Session
 from fedassay.workflow.software import environment_file
-from fedassay.workflow.start import start
 
 # A large DAG makes millions of lasting objects, and scanning them took a fifth of a dry run.
 gc.set_threshold(100_000)
@@ -31,6 +31,8 @@ with plain_errors():
 
 REQUESTS = Requests(SOFTWARE, ON_CLUSTER)
 ENVIRONMENT = str(environment_file("cpu"))
+LOGS, WORK = HERE.logs, HERE.work
+FROM_RUNS = "|".join(name for name, table in declared(Table).items() if table.needs != "tables")
 
 # Passed by environment, because Snakemake would rerun every job when a path in a command moved.
 os.environ.update(
@@ -41,7 +43,11 @@ os.environ.update(
 
 onstart:
     with plain_errors():
-        start(SESSION)
+        SESSION.start()
+
+
+onsuccess:
+    SESSION.finish()
 
 
 wildcard_constraints:
@@ -52,34 +58,46 @@ wildcard_constraints:
     table=r"\w+",
 
 
-def command(script, arguments="{input.job:q} {output:q}"):
-    return f'{{resources.python}} "$FEDASSAY_SCRIPTS/{script}.py" {arguments} 2>&1 | tee {{log:q}}'
+def command(arguments=""):
+    script = '{resources.python} -P "$FEDASSAY_SCRIPTS/stage.py" {input.job:q}'
+    return f"{script} {arguments} < /dev/null 2>&1 | tee {{log:q}}"
 
 
 def software(owner="_stages"):
-    return ancient(str(WORK / "software" / owner))
+    """What a job waits for if it runs in a container."""
+    return ancient(str(WORK / "software" / owner)) if SOFTWARE.method == "apptainer" else []
 
 
-def keyed(script):
-    """Inputs of a job whose output is named by digest, so that no input's time matters."""
+class Jobs:
+    """The planned jobs of one rule, by their output.
 
-    def inputs(wildcards):
-        file = job_file(script, ".".join(wildcards))
-        ready = software(wildcards.study) if script == "train" else software()
-        return {"job": ancient(str(file)), "needs": ancient(needs(file)), "software": ready}
+    Each has a key, a digest of its settings, its code and its inputs' keys. An intermediate output
+    is named by it, and any other is made again when its receipt holds another.
+    """
 
-    return inputs
+    def __init__(self, output):
+        self.output = str(output)
 
-
-def named(pattern):
-    """Inputs of a job whose output has a fixed name."""
-
-    def inputs(wildcards):
+    def file(self, wildcards):
+        """The stage's arguments, as JSON."""
+        output = self.output.format(**wildcards)
         with plain_errors():
-            job = SESSION.job(pattern.format(**wildcards))
-        return {"job": str(job.file), "needs": job.document["needs"], "software": software()}
+            file, _ = SESSION.job_of(output)
+            if SESSION.is_due(output):
+                workflow.dag.forcefiles.add(output)
+        return ancient(str(file))
 
-    return inputs
+    def made_by(self, *stages):
+        """The outputs of these stages that a job reads."""
+        # Where the key is in the name, no input's time matters.
+        is_settled = self.output.startswith(str(WORK)) and not SESSION.config.fresh
+
+        def inputs(wildcards):
+            _, needs = SESSION.job_of(self.output.format(**wildcards))
+            paths = [path for stage in stages for path in needs.get(stage, [])]
+            return ancient(paths) if is_settled else paths
+
+        return inputs
 
 
 def everything(wildcards):

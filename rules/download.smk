@@ -1,7 +1,13 @@
+FILES = Jobs(HERE.downloads / "{file}")
+MODELS = Jobs(HERE.hub / "{repository}")
+
+
 rule download:
     """Fetch one published file that data_dir does not hold."""
+    input:
+        job=FILES.file,
     output:
-        DOWNLOADS / "{file}",
+        FILES.output,
     log:
         LOGS / "download/{file}.log",
     benchmark:
@@ -12,13 +18,15 @@ rule download:
     resources:
         **on_host(mem_mb=1000, runtime=240),
     shell:
-        command("download", "{wildcards.file:q} {output:q}")
+        command()
 
 
 rule download_model:
     """Fetch pretrained weights from the Hugging Face Hub."""
+    input:
+        job=MODELS.file,
     output:
-        directory(HUB / "{repository}"),
+        directory(MODELS.output),
     log:
         LOGS / "download_model/{repository}.log",
     benchmark:
@@ -29,4 +37,4 @@ rule download_model:
     resources:
         **on_host(mem_mb=1000, runtime=60),
     shell:
-        command("download_model", "{wildcards.repository:q} {output:q}")
+        command()

@@ -1,9 +1,17 @@
+PLOT = Jobs("figures/{study}/{figure}.pdf")
+REPORT = Jobs("figures/{study}/report.html")
+INDEX = Jobs("figures/index.html")
+
+
 rule plot:
     """Draw one figure, with the table that it plots and its caption."""
     input:
-        unpack(named("figures/{study}/{figure}.pdf")),
+        job=PLOT.file,
+        study=PLOT.made_by("describe"),
+        tables=PLOT.made_by("aggregate"),
+        software=software(),
     output:
-        "figures/{study}/{figure}.pdf",
+        PLOT.output,
         report(
             "figures/{study}/{figure}.png",
             caption="../workflow/caption.rst",
@@ -23,15 +31,19 @@ rule plot:
     resources:
         **asks(mem_mb=2000, runtime=10),
     shell:
-        command("plot")
+        command()
 
 
 rule report:
     """Put a study's summary and figures on one page."""
     input:
-        unpack(named("figures/{study}/report.html")),
+        job=REPORT.file,
+        study="results/{study}/study.json",
+        tables=REPORT.made_by("aggregate"),
+        figures=REPORT.made_by("plot"),
+        software=software(),
     output:
-        "figures/{study}/report.html",
+        REPORT.output,
     log:
         LOGS / "report/{study}.log",
     benchmark:
@@ -43,15 +55,18 @@ rule report:
     resources:
         **asks(mem_mb=2000, runtime=10),
     shell:
-        command("report")
+        command()
 
 
 rule index:
     """List every study's report, with a scorecard of their claims."""
     input:
-        unpack(named("figures/index.html")),
+        job=INDEX.file,
+        reports=INDEX.made_by("report"),
+        software=software(),
     output:
-        "figures/index.html",
+        INDEX.output,
+        "figures/scorecard.csv",
     log:
         LOGS / "index.log",
     benchmark:
@@ -62,4 +77,4 @@ rule index:
     resources:
         **asks(mem_mb=2000, runtime=10),
     shell:
-        command("index")
+        command()

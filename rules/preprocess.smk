@@ -1,9 +1,15 @@
+PREPROCESS = Jobs(WORK / "preprocess/{key}")
+EMBED = Jobs(WORK / "embed/{key}")
+
+
 rule preprocess:
     """Store a data set once, for every study that reads it alike."""
     input:
-        unpack(keyed("preprocess")),
+        job=PREPROCESS.file,
+        files=PREPROCESS.made_by("download"),
+        software=software(),
     output:
-        directory(WORK / "preprocess/{key}"),
+        directory(PREPROCESS.output),
     log:
         LOGS / "preprocess/{key}.log",
     benchmark:
@@ -13,15 +19,18 @@ rule preprocess:
     resources:
         **asks(mem_mb=8000, runtime=120),
     shell:
-        command("preprocess")
+        command()
 
 
 rule embed:
     """Replace images by a frozen backbone's features."""
     input:
-        unpack(keyed("embed")),
+        job=EMBED.file,
+        images=EMBED.made_by("preprocess"),
+        backbone=EMBED.made_by("download"),
+        software=software(),
     output:
-        directory(WORK / "embed/{key}"),
+        directory(EMBED.output),
     log:
         LOGS / "embed/{key}.log",
     benchmark:
@@ -32,4 +41,4 @@ rule embed:
     resources:
         **asks(mem_mb=4000, runtime=240, threads=8),
     shell:
-        command("embed")
+        command()

@@ -1,9 +1,14 @@
+SHARD = Jobs(WORK / "shard/{study}.{part}")
+
+
 rule shard:
     """Deal the records to the clients of each run in one training job."""
     input:
-        unpack(keyed("shard")),
+        job=SHARD.file,
+        data=SHARD.made_by("preprocess", "embed"),
+        software=software(),
     output:
-        directory(WORK / "shard/{study}.{part}"),
+        directory(SHARD.output),
     log:
         LOGS / "shard/{study}.{part}.log",
     benchmark:
@@ -15,4 +20,4 @@ rule shard:
     resources:
         **asks(mem_mb=2000, runtime=5),
     shell:
-        command("shard")
+        command()

@@ -1,9 +1,16 @@
+TRAIN = Jobs(WORK / "train/{study}.{part}")
+
+
 rule train:
     """Train a group of runs or shadows, resuming or reusing what the store holds."""
     input:
-        unpack(keyed("train")),
+        job=TRAIN.file,
+        data=TRAIN.made_by("preprocess", "embed"),
+        shards=TRAIN.made_by("shard"),
+        weights=TRAIN.made_by("download"),
+        software=software("{study}"),
     output:
-        directory(WORK / "train/{study}.{part}"),
+        directory(TRAIN.output),
     log:
         LOGS / "train/{study}.{part}.log",
     benchmark:
@@ -13,5 +20,6 @@ rule train:
     threads: training_cores
     resources:
         **study_asks(),
+        fresh=str(SESSION.config.fresh),
     shell:
-        command("train", "{input.job:q} {output:q} {resources.tasks} {resources.device}")
+        command("{resources.tasks} {resources.device} {resources.fresh}")

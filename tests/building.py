@@ -1,10 +1,7 @@
 """Small federations and studies for tests."""
 
 import contextlib
-import runpy
-import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import torch
@@ -12,7 +9,6 @@ from ruamel.yaml import YAML
 from torch import nn
 
 from fedassay.analysis.results import Results
-from fedassay.data.download import download
 from fedassay.engine.aggregate import Mixing
 from fedassay.engine.federation import Federation
 from fedassay.engine.flat import FlatModel, seeded
@@ -21,12 +17,11 @@ from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records
 from fedassay.engine.sampling import Sampling
+from fedassay.plugins import pinned
 from fedassay.randomness import Streams
 from fedassay.study.load import load_study
-from fedassay.workflow import fingerprints
-from fedassay.workflow.jobs import write_jobs
-from fedassay.workflow.paths import DOWNLOADS, SCRIPTS
 from fedassay.workflow.plan import Plan
+from fedassay.workflow.walk import due, walk
 
 UNEVEN = (7, 40, 1, 23, 16)
 
@@ -100,28 +95,11 @@ def write_study(folder, study, name="study"):
 
 
 def run_study(folder, study, only=None, data_dir=None):
-    """Run a study's jobs in this process, which spares each script's start-up. `only` picks targets
-    by the end of their path."""
-    fingerprints.fingerprint.cache_clear()
-    with contextlib.chdir(folder):
+    """Run a study's jobs in this process. `only` picks targets by the end of their path."""
+    with contextlib.chdir(folder), pinned():
         plan = Plan(load_study(write_study(".", study)), data_dir)
         jobs = [job for path, job in plan.targets.items() if not only or str(path).endswith(only)]
-        write_jobs(jobs := [plan.description, *jobs])
-        done = set()
-        for job in jobs:
-            _run(job, done)
-    return Results(Path(folder, "results", plan.study.name))
-
-
-def _run(job, done):
-    if job.key in done or (job.output.exists() and not job.target):
-        return
-    for path in (path for path in job.downloads if not path.exists()):
-        assert path.is_relative_to(DOWNLOADS / "sklearn"), "tests fetch nothing"
-        download(str(path.relative_to(DOWNLOADS)), path)
-    for upstream in job.upstream:
-        _run(upstream, done)
-    script = str(SCRIPTS / f"{job.script}.py")
-    with mock.patch.object(sys, "argv", [script, str(job.file), str(job.output), "1", "cpu"]):
-        runpy.run_path(script)
-    done.add(job.key)
+        for job in due(jobs):
+            assert job.stage != "download" or "sklearn" in job.output.parts, "tests fetch nothing"
+        walk(plan, [*jobs, plan.provenance], device="cpu")
+    return Results(Path(folder, plan.results))

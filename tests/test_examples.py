@@ -16,18 +16,10 @@ from safetensors.torch import load_file
 from sklearn.datasets import load_digits
 
 from fedassay.study.load import load_study
+from fedassay.workflow.plan import Plan
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SITES = ["007", "<script>", "=1+1", "NA", "Zürich"]
-JOB_KEYS = """
-from pathlib import Path
-from fedassay.study.load import load_study
-from fedassay.workflow.plan import Plan
-targets = Plan(load_study(Path("study/study.yaml"))).targets
-jobs = targets[Path("results/own-code/runs.csv")].upstream
-for script in ("preprocess", "train"):
-    print(",".join(job.key for job in jobs if job.script == script))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -117,8 +109,8 @@ def test_editing_a_users_file_reruns_what_depends_on_it(tmp_path):
         if name:
             with (tmp_path / name / "study" / name).open("a") as file:
                 file.write("EDITED = True\n")
-        # A process of its own, as each run is: digests are cached.
-        command = [sys.executable, "-c", JOB_KEYS]
-        keys[name] = subprocess.check_output(command, cwd=tmp_path / name, text=True).split()
+        plan = Plan(load_study(tmp_path / name / "study/study.yaml"))
+        jobs = plan.tables["runs"].upstream
+        keys[name] = [[j.key for j in jobs if j.stage == s] for s in ("preprocess", "train")]
     changed = {name: [a != b for a, b in zip(keys[name], keys[""], strict=True)] for name in edited}
     assert changed == {name: [name == "my_data.py", name != "unused.py"] for name in edited}

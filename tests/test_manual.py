@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from building import run_study
+import fedassay
 from fedassay import cli
 
 ROOT = Path(__file__).parents[1]
@@ -17,9 +17,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 @pytest.mark.parametrize("name", ["own-table", "own-model", "own-defence", "own-costs"])
 def test_a_how_to_leaves_the_files_that_it_promises(name, tmp_path, monkeypatch):
-    def launch(targets, config, cores):
-        only = None if targets == ["figures/all"] else tuple(targets)
-        run_study(tmp_path, Path(config["study"]).read_text(), only)
+    def launch(config, cores):
+        fedassay.run(config["study"], report=True)
 
     page = (ROOT / "docs" / f"{name}.md").read_text()
     monkeypatch.chdir(tmp_path)

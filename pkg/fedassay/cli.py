@@ -1,7 +1,11 @@
 """The `fedassay` command."""
 
 import argparse
+import atexit
 import csv
+import gc
+import shutil
+import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -9,15 +13,18 @@ from pathlib import Path
 
 from fedassay.declare import load
 from fedassay.errors import FedassayError, listed
-from fedassay.files import read_json
-from fedassay.plugins import plain_message
+from fedassay.files import RECEIPTS, read_json
+from fedassay.imports import load_scans
+from fedassay.plugins import pinned, plain_message
 from fedassay.study.load import load_study
 from fedassay.study.sections.training import DEVICES
+from fedassay.workflow import clean as cleaning
 from fedassay.workflow.launch import launch
-from fedassay.workflow.paths import FIGURES, RESULTS
-from fedassay.workflow.plan import Plan
-from fedassay.workflow.session import find_data_dir
+from fedassay.workflow.messages import refuse_breakpoint, shown
+from fedassay.workflow.paths import HERE
+from fedassay.workflow.plan import Plan, find_data_dir, index_job
 from fedassay.workflow.status import status_text
+from fedassay.workflow.walk import due, is_small, walk
 
 MOST_CELLS_SHOWN = 40
 
@@ -32,7 +39,7 @@ def init(arguments: argparse.Namespace) -> None:
 
 def check(arguments: argparse.Namespace) -> None:
     """Check a study, its data and its model, and print its runs and rough cost. Trains nothing."""
-    plan = Plan(load_study(arguments.study), find_data_dir(arguments.data_dir))
+    plan = _plan(arguments)
     study = plan.study
     from fedassay.workflow.forecast import Forecast
 
@@ -66,16 +73,17 @@ def plan(arguments: argparse.Namespace) -> None:
     from fedassay.analysis.plan_text import noise_text
     from fedassay.analysis.results import Results
 
-    study = load_study(arguments.study)
+    draft = _plan(arguments, is_draft=True)
+    study = draft.study
     if not (study.uses("privacy") or study.uses("incentives")):
         raise FedassayError(f"{arguments.study}: has nothing to plan. Add privacy or incentives.")
-    results = Results(RESULTS / study.name)
     names = [cell.settings.known_client_names() for cell in study.cells]
     # Sites' names are checked against the data wherever that needs no download.
     is_own = not all(cell.settings.data.is_public for cell in study.cells)
     if study.uses("privacy") or None in names or is_own:
-        files = ["study.json", *["allocation.csv"] * study.uses("privacy")]
-        _launch(arguments, [str(results.folder / file) for file in files])
+        tables = [draft.tables["allocation"]] if study.uses("privacy") else []
+        walk(draft, [draft.description, *tables])
+        results = Results.described(draft.results, draft.description.output)
     for number, cell in enumerate(study.cells):
         swept = [f"{key} = {value}" for key, value in cell.swept.items()]
         if cell.settings.incentives or cell.settings.privacy:
@@ -89,15 +97,31 @@ def plan(arguments: argparse.Namespace) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Train what a study still lacks, and build its tables, figures and report in this folder."""
-    study = load_study(arguments.study)
-    _launch(arguments, ["figures/all"])
-    _show_verdicts(RESULTS / study.name)
-    print(f"Tables: {RESULTS / study.name}\nReport: {FIGURES / study.name / 'report.html'}")
+    plan = _plan(arguments)
+    targets = [*plan.targets.values(), index_job(HERE, [plan])]
+    is_serial = (arguments.ranks or plan.study.resources.ranks) == 1
+    if arguments.debug:
+        walk(plan, targets, arguments.fresh, arguments.device)
+    elif not due(targets, arguments.fresh) or (is_serial and is_small(plan)):
+        sys.breakpointhook = refuse_breakpoint
+        walk(plan, targets, arguments.fresh, arguments.device)
+    else:
+        config = {key: getattr(arguments, key) for key in ("data_dir", "fresh", "ranks", "device")}
+        launch(config | {"study": str(arguments.study)}, arguments.cores)
+    _show_verdicts(plan.results)
+    print(f"Tables: {plan.results}\nReport: {plan.report.output}")
 
 
 def status(arguments: argparse.Namespace) -> None:
     """List a study's finished, running, failed and waiting runs."""
-    print(status_text(Plan(load_study(arguments.study), find_data_dir(arguments.data_dir))))
+    print(status_text(_plan(arguments)))
+
+
+def clean(arguments: argparse.Namespace) -> None:
+    """Free the stored runs and copies of data that no study in this folder's results uses."""
+    if not HERE.results.is_dir():
+        raise FedassayError("there is no results folder here. Go to the one where you ran a study.")
+    print(*cleaning.clean(HERE), sep="\n")
 
 
 def report(arguments: argparse.Namespace) -> None:
@@ -108,7 +132,11 @@ def report(arguments: argparse.Namespace) -> None:
 
     if not (arguments.study / "study.json").is_file():
         raise FedassayError(f"{arguments.study} has no study.json. Name a folder results/<study>.")
-    results, folder = Results(arguments.study), FIGURES / arguments.study.resolve().name
+    results, folder = Results(arguments.study), HERE.figures / arguments.study.resolve().name
+    for table in results.study["tables"]:
+        results.file(table)
+    # These may be other results than those from which a run drew the figures that are there.
+    shutil.rmtree(folder / RECEIPTS, ignore_errors=True)
     redraw(results, folder)
     write_report(results, folder / "report.html")
     print(f"Report: {folder / 'report.html'}")
@@ -121,10 +149,9 @@ def _show_verdicts(folder: Path) -> None:
                 print(f"{row['verdict'].capitalize()}: {row['claim']}")
 
 
-def _launch(arguments: argparse.Namespace, targets: list[str]) -> None:
-    options = {key: getattr(arguments, key, None) for key in ("data_dir", "ranks", "device")}
-    config = {"study": str(arguments.study), "fresh": getattr(arguments, "fresh", False)}
-    launch(targets, config | options, arguments.cores)
+def _plan(arguments: argparse.Namespace, is_draft: bool = False) -> Plan:
+    load_scans(HERE.scans)
+    return Plan(load_study(arguments.study), find_data_dir(arguments.data_dir), is_draft=is_draft)
 
 
 def _count(text: str) -> int:
@@ -139,11 +166,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("fedassay"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (init, check, plan, run, status, report):
+    for command in (init, check, plan, run, status, report, clean):
         own = commands.add_parser(
             command.__name__, help=command.__doc__, description=command.__doc__
         )
         own.set_defaults(command=command)
+        if command is clean:
+            continue
         if command is report:
             own.add_argument("study", metavar="folder", type=Path, help="such as results/<study>")
             continue
@@ -156,6 +185,9 @@ def _parser() -> argparse.ArgumentParser:
             own.add_argument("--cores", type=_count, help="default: all")
         if command is run:
             own.add_argument("--fresh", action="store_true", help="train again from round 0")
+            own.add_argument(
+                "--debug", action="store_true", help="one process: print and breakpoint() work"
+            )
             own.add_argument("--ranks", type=_count, help="MPI ranks for each training job")
             own.add_argument("--device", choices=DEVICES, help="default: auto")
     return parser
@@ -163,13 +195,21 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
+    # Python would collect garbage all through the libraries' imports, and again at its exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        arguments.command(arguments)
+        with shown(), pinned():
+            arguments.command(arguments)
     except KeyboardInterrupt:
         sys.exit("fedassay: stopped. The same command continues from here.")
-    except Exception as error:
-        message = plain_message(error)
-        if message is None:
+    except (Exception, SystemExit) as error:
+        message, study = plain_message(error), getattr(arguments, "study", Path())
+        if message is None or getattr(arguments, "debug", False):
+            # A plain message may hide the error that caused it.
+            error.__suppress_context__ = False
             raise
-        is_named = arguments.study.name in message
-        sys.exit(f"fedassay: error: {'' if is_named else f'{arguments.study}: '}{message}")
+        sys.exit(f"fedassay: error: {'' if study.name in message else f'{study}: '}{message}")
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -44,7 +44,8 @@ class Declaration:
     """What a user's decorator may set, with each value's type."""
 
     def __call__(self, function: _Function) -> _Function:
-        """As a decorator it changes nothing, since it is read from the source."""
+        """As a decorator it marks the function. In a file, it is read from the source."""
+        vars(function)["declaration"] = self
         return function
 
     def document(self) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from typing import Any
 from fedassay.errors import FedassayError
 
 PARTIAL = ".partial-"
+RECEIPTS = ".made"
+_LITTER = ("__MACOSX", "__pycache__")
 
 
 @contextmanager
@@ -45,6 +47,23 @@ def write_quickly(path: Path, text: str) -> None:
     scratch.replace(path)
 
 
+def link(source: Path, destination: Path) -> None:
+    """A second name for a file, or a copy where the file system allows none."""
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy(source, destination)
+
+
+def receipt(path: Path) -> Path:
+    """The file that says which job made `path`, a table or figure."""
+    return path.parent / RECEIPTS / path.name
+
+
+def made_by(path: Path) -> str | None:
+    return receipt(path).read_text() if receipt(path).exists() else None
+
+
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
@@ -64,10 +83,10 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
 
 
 def visible_files(location: Path) -> list[Path]:
-    """The file itself, or a folder's files in order, less what file managers leave behind."""
+    """The file itself, or a folder's files in order, less what other programs leave behind."""
     files = [location] if location.is_file() else []
     for parent, folders, names in os.walk(location, followlinks=True):
-        folders[:] = [name for name in folders if name[0] != "." and name != "__MACOSX"]
+        folders[:] = [name for name in folders if name[0] != "." and name not in _LITTER]
         files += [Path(parent, name) for name in names if name[0] != "."]
     return sorted(files)
 

@@ -1,60 +1,125 @@
-"""Digests of Python code, so that work is redone exactly when code that it uses has changed."""
+"""Digests of Python code, so that work is redone exactly when code that it uses has changed.
+
+A digest covers a file and all that it imports, less comments, docstrings and layout.
+"""
 
 import ast
-from collections.abc import Iterator
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from fedassay.files import digest, file_digest
+from fedassay.files import digest, read_json, write_quickly
 
 LIBRARY_ROOT = Path(__file__).parent.parent
 
+Sources = dict[str, bytes]
+"""The text of each file, by its path from the folder in which imports start."""
+Read = Callable[[str], bytes | None]
 
-def script_digest(script: Path) -> str:
-    """Digest of a script and of all of fedassay that it imports."""
-    return code_digest(LIBRARY_ROOT, script, within="fedassay")
+_AS_STARTED: Sources = {
+    file.relative_to(LIBRARY_ROOT).as_posix(): file.read_bytes()
+    for file in LIBRARY_ROOT.glob("fedassay/**/*.py")
+}
+_scans: dict[str, tuple[str, list[tuple[int, str]]]] = {}
+"""Each text's digest and imports, by its hash."""
 
 
 @cache
-def code_digest(root: Path, file: Path, within: str = "") -> str:
-    files = imported_files(root, file, within)
-    return digest(sorted((path.name, file_digest(path)) for path in files))
+def library_digest(modules: tuple[str, ...]) -> str:
+    """Digest of these modules of fedassay, as they were when this process started."""
+    return sources_digest(gather(_AS_STARTED.get, _files_of(modules), "fedassay"))
 
 
-def imported_files(root: Path, file: Path, within: str = "") -> set[Path]:
-    """`file` and every file under `root` that it imports, directly or not, without running any.
+def is_library_edited(modules: tuple[str, ...]) -> bool:
+    """Whether these modules now differ from those that this process started with."""
+    now = gather(reader(LIBRARY_ROOT), _files_of(modules), "fedassay")
+    return sources_digest(now) != library_digest(modules)
 
-    `within` names the one top-level package to follow, where `root` holds other libraries too.
+
+def reader(root: Path) -> Read:
+    return lambda name: (root / name).read_bytes() if (root / name).is_file() else None
+
+
+def gather(read: Read, files: Iterable[str], within: str = "") -> Sources:
+    """These files and every file that they import, directly or not, without running any.
+
+    `within` names the one top-level package to follow, where `read` finds other libraries too.
     """
-    found: set[Path] = set()
-    waiting = [file]
+    found: Sources = {}
+    waiting = set(files)
+    seen = set(waiting)
     while waiting:
-        path = waiting.pop()
-        if path not in found and path.is_file():
-            found.add(path)
-            modules = _imports(root, path)
-            waiting += [module_file(root, m) for m in modules if within in ("", m.split(".")[0])]
+        name = waiting.pop()
+        if (text := read(name)) is not None:
+            found[name] = text
+            waiting |= _imported_files(name, text, within) - seen
+            seen |= waiting
     return found
 
 
-def module_file(root: Path, module: str) -> Path:
-    path = root.joinpath(*module.split("."))
-    return path / "__init__.py" if (path / "__init__.py").is_file() else path.with_suffix(".py")
+def sources_digest(sources: Sources) -> str:
+    return digest({name: _scan(name, text)[0] for name, text in sources.items()})
+
+
+def module_files(module: str) -> tuple[str, str]:
+    """Where a module may be: as a package, or as a file."""
+    path = module.replace(".", "/")
+    return f"{path}/__init__.py", f"{path}.py"
+
+
+def load_scans(file: Path) -> None:
+    """Recall what an earlier process parsed, which is half the time of a run with nothing to do."""
+    with suppress(FileNotFoundError, ValueError):
+        _scans.update(read_json(file))
+
+
+def save_scans(file: Path) -> None:
+    write_quickly(file, json.dumps(_scans))
+
+
+def _files_of(modules: Iterable[str]) -> set[str]:
+    """The files that importing these modules runs, their packages' among them."""
+    names = [module.split(".") for module in modules]
+    parents = {".".join(name[:n]) for name in names for n in range(1, len(name) + 1)}
+    return {file for module in parents for file in module_files(module)}
 
 
 @cache
-def _imports(root: Path, file: Path) -> frozenset[str]:
-    tree = ast.parse(file.read_bytes(), str(file))
-    package = file.relative_to(root).parent.parts if file.is_relative_to(root) else ()
-    names = _imported_names(tree, package)
-    return frozenset(".".join(name[:n]) for name in names for n in range(1, len(name) + 1))
+def _imported_files(name: str, text: bytes, within: str) -> set[str]:
+    package = name.split("/")[:-1]
+    modules = [
+        ".".join([*package[: len(package) - level + 1], module]) if level else module
+        for level, module in _scan(name, text)[1]
+    ]
+    return _files_of(module for module in modules if within in ("", module.split(".")[0]))
 
 
-def _imported_names(tree: ast.AST, package: tuple[str, ...]) -> Iterator[list[str]]:
+def _scan(name: str, text: bytes) -> tuple[str, list[tuple[int, str]]]:
+    key = hashlib.sha256(text).hexdigest()
+    if key not in _scans:
+        tree = ast.parse(text, name)
+        for node in ast.walk(tree):
+            if isinstance(body := getattr(node, "body", None), list):
+                body[:] = filter(_has_effect, body)
+        _scans[key] = digest(ast.dump(tree)), sorted(set(_imports(tree)))
+    return _scans[key]
+
+
+def _has_effect(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Constant()) | ast.If(ast.Name("TYPE_CHECKING"), orelse=[]):
+            return False
+    return True
+
+
+def _imports(tree: ast.AST) -> Iterator[tuple[int, str]]:
+    """Each imported name, with its number of leading dots."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            yield from ((0, alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            base = list(package[: len(package) - node.level + 1]) if node.level else []
-            base += node.module.split(".") if node.module else []
-            yield from ([*base, alias.name] for alias in node.names)
+            base = f"{node.module}." if node.module else ""
+            yield from ((node.level, base + alias.name) for alias in node.names)

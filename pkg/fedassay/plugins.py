@@ -1,27 +1,50 @@
-"""Users' own code, named as "file.py:function" or "module:function"."""
+"""Users' own code: "file.py:function", "module:function", or a function given from Python."""
 
 import ast
 import importlib
-import importlib.machinery
 import importlib.util
 import inspect
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property, partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from fedassay.errors import FedassayError, suggest
-from fedassay.imports import code_digest, imported_files, module_file
+from fedassay.functions import INSTALLED, function_digest
+from fedassay.imports import Sources, gather, module_files, reader, sources_digest
+from fedassay.namespace import import_file
+
+LIVE = "<python>"
+"""Stands for the file in the name of a function that was given from Python."""
 
 _user_files: set[Path] = set()
+_live: dict[str, "Plugin"] = {}
+_pinned: list[dict[tuple[str, Path], "Plugin"]] = []
 
 
 def is_plugin(name: str) -> bool:
     return ":" in name
+
+
+def register(function: Callable[..., Any], name: str) -> str:
+    """The name by which a study refers to this function, as it is now."""
+    plugin = _live[name] = Plugin(LIVE, name, Path(), Path(LIVE), function)
+    plugin.digest()
+    return f"{LIVE}:{name}"
+
+
+@contextmanager
+def pinned() -> Iterator[None]:
+    """Within, a user's files are read once, so that what runs is what was digested."""
+    _pinned.append({})
+    try:
+        yield
+    finally:
+        _pinned.pop()
 
 
 @dataclass(frozen=True)
@@ -32,31 +55,44 @@ class Plugin:
     function: str
     root: Path
     file: Path
+    live: Callable[..., Any] | None = None
+    """The function itself, where it was given from Python and has no file."""
 
     @classmethod
     def find(cls, name: str, folder: Path) -> "Plugin":
+        known = _pinned[-1] if _pinned else {}
+        if (key := (name, folder.resolve())) not in known:
+            known[key] = cls._locate(name, folder)
+        return known[key]
+
+    @classmethod
+    def _locate(cls, name: str, folder: Path) -> "Plugin":
         target, _, function = name.rpartition(":")
+        if target == LIVE:
+            if function not in _live:
+                raise FedassayError(
+                    f"{function} was given to fedassay.run by another process. Run the study "
+                    "there, or save the function in a file and name it as 'file.py:function'."
+                )
+            return _live[function]
         if target.endswith(".py"):
             file = (folder / Path(target).expanduser()).resolve()
             if not file.is_file():
                 raise FedassayError(f"there is no file {file}. Paths start at the study's folder.")
             return cls(target, function, file.parent, file)
         root = _module_root(target.split(".")[0], folder)
-        if root is None or not module_file(root, target).is_file():
-            raise FedassayError(
-                f"there is no module '{target}'. Install it, put it beside the study, "
-                "or name a file as 'file.py:function'."
-            )
-        return cls(target, function, root, module_file(root, target))
+        for relative in module_files(target):
+            if root and (root / relative).is_file():
+                return cls(target, function, root, root / relative)
+        raise FedassayError(
+            f"there is no module '{target}'. Install it, put it beside the study, "
+            "or name a file as 'file.py:function'."
+        )
 
     def check(self) -> None:
-        try:
-            imported_files(self.root, self.file, self._package)
-        except SyntaxError as error:
-            raise FedassayError(
-                f"{error.filename}, line {error.lineno}: {error.msg}. Correct that line."
-            ) from None
-        nodes = list(ast.walk(ast.parse(self.file.read_bytes())))
+        if self.live:
+            return
+        nodes = list(ast.walk(ast.parse(self._sources[self._relative])))
         names = [n.name for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef)]
         imported = {n.asname or n.name for n in nodes if isinstance(n, ast.alias)}
         assigned = {n.id for n in nodes if isinstance(n, ast.Name)}
@@ -65,16 +101,21 @@ class Plugin:
             raise FedassayError(f"{self.target} has no function '{self.function}'. {remedy}")
 
     def digest(self) -> str:
-        return code_digest(self.root, self.file, self._package)
+        return self._digest
+
+    def portable(self) -> tuple[str, dict[str, str]]:
+        """Its name within a folder of these files, which are all of the user's that it imports."""
+        if self.live:
+            return f"file.py:{self.function}", {}
+        if self._library:
+            return f"{self.target}:{self.function}", {}
+        target = self.file.name if self.target.endswith(".py") else self.target
+        texts = {name: importlib.util.decode_source(text) for name, text in self._sources.items()}
+        return f"{target}:{self.function}", dict(sorted(texts.items()))
 
     def load(self, options: dict[str, Any], *arguments: str) -> Callable[..., Any]:
         """The function with `options` bound, checked to take `arguments` by position."""
-        _user_files.update(imported_files(self.root, self.file, self._package))
-        if str(self.root) not in sys.path:
-            sys.path.append(str(self.root))
-        is_file = self.target.endswith(".py")
-        module = _run_file(self.file) if is_file else importlib.import_module(self.target)
-        function: Any = getattr(module, self.function, None)
+        function: Any = self.live or getattr(self._module(), self.function, None)
         try:
             inspect.signature(function).bind(*arguments, **options)
         except TypeError as error:
@@ -84,42 +125,63 @@ class Plugin:
             ) from None
         return partial(function, **options)
 
+    def _module(self) -> object:
+        _user_files.update(self.root / name for name in self._sources)
+        if self._library:
+            return importlib.import_module(self.target)
+        # For what is imported by a computed name, as in unpickling.
+        if str(self.root) not in sys.path:
+            sys.path.append(str(self.root))
+        return import_file(self.root, self._relative, self._sources)
+
+    @cached_property
+    def _digest(self) -> str:
+        return function_digest(self.live) if self.live else sources_digest(self._sources)
+
+    @cached_property
+    def _sources(self) -> Sources:
+        packages = [f"{parent}/__init__.py" for parent in Path(self._relative).parents[:-1]]
+        try:
+            found = gather(reader(self.root), [self._relative, *packages], self._library)
+        except SyntaxError as error:
+            raise FedassayError(
+                f"{self.root / str(error.filename)}, line {error.lineno}: {error.msg}. "
+                "Correct that line."
+            ) from None
+        # A user's package may be installed from the folder that holds fedassay too.
+        return {n: text for n, text in found.items() if self._library or n[:9] != "fedassay/"}
+
     @property
-    def _package(self) -> str:
-        installed = self.root.name in ("site-packages", "dist-packages")
-        return self.target.split(".")[0] if installed else ""
+    def _relative(self) -> str:
+        return self.file.relative_to(self.root).as_posix()
+
+    @property
+    def _library(self) -> str:
+        """The installed package that holds the function, if one does."""
+        top = "" if self.target.endswith(".py") else self.target.split(".")[0]
+        return top if self.root.name in INSTALLED or top == "fedassay" else ""
 
 
-def plain_message(error: Exception) -> str | None:
+def plain_message(error: BaseException) -> str | None:
     """What to tell the user, pointing into their own code if the error passed through it. None
     for a fault of fedassay's own, which deserves its traceback."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if Path(frame.filename).resolve() in _user_files:
-            return (
-                f"{frame.filename}, line {frame.lineno}, in {frame.name}: "
-                f"{type(error).__name__}: {error}. Correct that code."
-            )
+            place = f"{frame.filename}, line {frame.lineno}, in {frame.name}"
+            if isinstance(error, SystemExit):
+                return f"{place}: it called sys.exit({error.code!r}). Correct that code."
+            if isinstance(error, FedassayError):
+                return f"{place}: {error}"
+            return f"{place}: {type(error).__name__}: {error}. Correct that code."
     return str(error) if isinstance(error, FedassayError | OSError) else None
 
 
 def _module_root(top: str, folder: Path) -> Path | None:
     if not top.isidentifier():
         return None
-    beside_study = [str(folder.resolve())]
-    spec = importlib.util.find_spec(top) or importlib.machinery.PathFinder.find_spec(
-        top, beside_study
-    )
+    beside = [name for name in module_files(top) if (folder / name).is_file()]
+    spec = None if beside else importlib.util.find_spec(top)
     if spec is None:
-        return None
+        return folder.resolve()
     location = next(iter(spec.submodule_search_locations or []), spec.origin)
     return Path(location).resolve().parent if location else None
-
-
-@cache
-def _run_file(file: Path) -> ModuleType:
-    # Compiled afresh: Python's bytecode cache misses an edit that keeps the size and the second.
-    module = ModuleType(f"fedassay_plugin_{file.stem}")
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module
-    exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
-    return module

@@ -3,59 +3,51 @@
 import errno
 import logging
 import os
-import runpy
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from cluster.tools import MPIEXEC, ROOT, STUDY, run, wait_for_jobs_to_die
-from fedassay.data.download import download
 from fedassay.errors import FedassayError
-from fedassay.files import read_json
+from fedassay.runs.machine import Machine
 from fedassay.study.load import load_study
-from fedassay.workflow.jobs import write_jobs
-from fedassay.workflow.paths import DOWNLOADS, SCRIPTS, STORE, WORK
+from fedassay.workflow.paths import HERE, SCRIPTS
+from fedassay.workflow.perform import perform, read_call
 from fedassay.workflow.plan import Plan
-from fedassay.workflow.ranks import Ranks
 from fedassay.workflow.status import status_text
-from fedassay.workflow.training import train_job
+from fedassay.workflow.walk import walk
+
+STORE = HERE.store
 
 
 class Training:
     def __init__(self):
         self.plan = Plan(load_study("study.yaml"))
-        write_jobs(self.plan.targets.values())
-        [self.file] = (WORK / "jobs" / "train").glob("*.json")
-        self.output = WORK / "train" / self.file.stem
+        [self.job] = self.plan.training_jobs.values()
+        self.output = self.job.output
+        walk(self.plan, self.job.needs)
 
     def train(self, **changes):
-        train_job(read_json(self.file) | changes, self.output, Ranks(), "cpu")
+        perform(replace(read_call(self.job.text()), **changes), machine=Machine())
         [weights] = self.output.glob("*.safetensors")
         return weights.read_bytes()
 
     def command(self, ranks):
-        return [sys.executable, SCRIPTS / "train.py", self.file, self.output, str(ranks), "cpu"]
+        Path("job.json").write_text(self.job.text())
+        return [sys.executable, SCRIPTS / "stage.py", "job.json", str(ranks), "cpu", "False"]
 
 
 @pytest.fixture
 def job(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FEDASSAY_CHECKPOINT_SECONDS", "0")
-    # A handler, so that the scripts leave the logger as it is.
-    monkeypatch.setattr(logging.getLogger("fedassay"), "handlers", [caplog.handler])
     caplog.set_level(logging.INFO, "fedassay")
     Path("study.yaml").write_text(STUDY)
     shutil.copy(ROOT / "tests/cluster/faulty.py", ".")
-    download("sklearn/digits.npz", DOWNLOADS / "sklearn/digits.npz")
-    job = Training()
-    for script in ("preprocess", "shard"):
-        [file] = (WORK / "jobs" / script).glob("*.json")
-        arguments = [SCRIPTS / f"{script}.py", file, WORK / script / file.stem]
-        monkeypatch.setattr(sys, "argv", list(map(str, arguments)))
-        runpy.run_path(sys.argv[0])
-    return job
+    return Training()
 
 
 @pytest.fixture

@@ -65,6 +65,6 @@ def killed_afterwards(command, folder, **changes):
 
 def wait_for_jobs_to_die(folder):
     """A killed process keeps its locks for a moment after its launcher has gone."""
-    for marker in folder.glob("results/_work/markers/*"):
+    for marker in folder.glob("results/_store/*/state"):
         with marker.open() as file:
             fcntl.lockf(file, fcntl.LOCK_SH)

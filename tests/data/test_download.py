@@ -1,8 +1,5 @@
 import hashlib
 import http.server
-import os
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -12,8 +9,8 @@ from fedassay.data import download as downloads
 from fedassay.data.catalogue import PUBLISHED, REMOTES, Remote, locate
 from fedassay.data.download import download
 from fedassay.errors import FedassayError
+from fedassay.stages.download import download as download_stage
 from fedassay.study.sections.data import MEDMNIST, Data
-from fedassay.workflow.paths import SCRIPTS
 
 NAME = "medmnist/breastmnist.npz"
 UNCHECKED = "fed_isic2019/ISIC_2019_Training_Input.zip"
@@ -76,9 +73,9 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(
     assert not list(tmp_path.iterdir())
 
 
-def test_the_download_job_asks_the_mirror_of_the_environment(mirror, tmp_path):
-    command = [sys.executable, SCRIPTS / "download.py", UNCHECKED, tmp_path / "file"]
-    subprocess.run(command, env=os.environ | {"FEDASSAY_MIRROR": mirror.url}, check=True)
+def test_the_download_stage_asks_the_mirror_of_the_environment(mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDASSAY_MIRROR", mirror.url)
+    download_stage(UNCHECKED, False, tmp_path / "file")
     assert (tmp_path / "file").read_bytes() == CONTENT
 
 

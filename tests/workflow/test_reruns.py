@@ -37,7 +37,7 @@ def pending(folder):
 
 
 def edit(path):
-    path.write_text(path.read_text() + "# edited\n")
+    path.write_text(path.read_text() + "EDITED = True\n")
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """A study's result folder: tidy CSV tables, and `study.json`, which says what they hold."""
 
+import io
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,7 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 
 from fedassay.declare import USERS_KINDS, Declaration, load
-from fedassay.files import atomic, check_format, read_json
+from fedassay.errors import FedassayError, suggest
+from fedassay.files import RECEIPTS, atomic, check_format, made_by, read_json
 from fedassay.registry import declared
 
 if TYPE_CHECKING:
@@ -33,7 +36,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         escaped.to_csv(scratch, index=False)
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path | io.BytesIO) -> pd.DataFrame:
     """Sites such as `007` and `NA` stay as they were typed."""
     table = pd.read_csv(
         path,
@@ -57,11 +60,17 @@ class Results:
     folder: Path
     study_folder: Path | None = None
     """Where the user's own figures are. Without it, no code that the results name is run."""
+    _held: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def described(cls, folder: Path, description: Path, **more: Any) -> "Results":
+        """A folder that is being built, and has no `study.json` of this form of the study yet."""
+        return cls(folder, _held={"study": json.dumps(read_json(description) | more).encode()})
 
     @cached_property
     def study(self) -> dict[str, Any]:
         path = Path(self.folder) / "study.json"
-        study = read_json(path)
+        study = json.loads(self._held.get("study") or path.read_bytes())
         check_format(path, study["format"], RESULTS_FORMAT)
         return study
 
@@ -87,9 +96,28 @@ class Results:
         """One of the study's figures, drawn afresh."""
         return load("fedassay.figures.render:draw")(self, name).figure
 
+    def held(self) -> "Results":
+        """These results in memory, where a later run in the same folder cannot change them."""
+        texts = {name: self.file(name).read_bytes() for name in self.study["tables"]}
+        return replace(self, _held=texts | {"study": json.dumps(self.study).encode()})
+
+    def file(self, name: str) -> Path:
+        """A table's file, unless it was made for another form of the study than `study.json`."""
+        path, tables = Path(self.folder) / f"{name}.csv", self.study["tables"]
+        if name not in tables and not path.exists():
+            raise FedassayError(f"{self.folder} has no table '{name}'. {suggest(name, tables)}")
+        # A copy of the tables alone has no receipts to check.
+        is_checked = name in tables and not self._held and path.with_name(RECEIPTS).exists()
+        if is_checked and made_by(path) != self.study.get("made", {}).get(name):
+            raise FedassayError(
+                f"{path} does not belong to the study.json beside it: the study was changed, and "
+                "its run did not finish. Run it to its end."
+            )
+        return path
+
     def table(self, name: str) -> pd.DataFrame:
         """A table, with the seed and the swept values beside each row that belongs to a run."""
-        table = read_table(Path(self.folder) / f"{name}.csv")
+        table = read_table(io.BytesIO(self._held[name]) if name in self._held else self.file(name))
         if "run" not in table:
             return table
         cells = self.study["cells"]

@@ -1,7 +1,7 @@
-"""A study's runs as the aggregate stage receives them."""
+"""A study's arms and runs, as the stages after training receive them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ class Run:
     records: dict[str, Path]
     """By kind of phase."""
     attacker: Path | None
-    """TADI's fitted regressors."""
+    """The fitted inference attacker."""
     folder: Path
     """Where the study's relative paths start."""
 
@@ -33,15 +33,20 @@ class Run:
         return self.phases["federated"]
 
 
-def runs_of(job: dict[str, Any]) -> Iterator[Run]:
-    """One at a time, so that only one run's records are in memory."""
-    folder = Path(job.get("study", "")).parent
-    for cell in job.get("cells", []):
-        settings = Settings.model_validate(cell["settings"])
-        attacker = Path(cell["attacker"]) if cell.get("attacker") else None
-        for run in cell["runs"]:
-            records = {kind: Path(path) for kind, path in run.get("records", {}).items()}
-            dataset = Path(cell["dataset"])
-            yield Run(
-                run["run"], run["seed"], cell["swept"], settings, dataset, records, attacker, folder
-            )
+@dataclass(frozen=True)
+class Arm:
+    """One point of the sweep, with the files of its runs."""
+
+    swept: dict[str, Any]
+    settings: Settings
+    dataset: Path
+    seeds: dict[str, int]
+    """By the name of the run, as are the records."""
+    records: dict[str, dict[str, Path]] = field(default_factory=dict)
+    attacker: Path | None = None
+
+    def runs(self, folder: Path) -> Iterator[Run]:
+        """One at a time, so that only one run's records are in memory."""
+        for name, seed in self.seeds.items():
+            files = self.dataset, self.records.get(name, {}), self.attacker, folder
+            yield Run(name, seed, self.swept, self.settings, *files)

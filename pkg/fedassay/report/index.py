@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedassay.analysis.results import Results, write_table
+from fedassay.errors import FedassayError
 from fedassay.report.html import verdicts, write_page
 
 SCORECARD = ["study", "claim", "published", "value", "low", "high", "data", "scale", "verdict"]
@@ -26,6 +27,8 @@ def write_index(results: Path, first: Sequence[str], path: Path) -> None:
 
 def _is_whole(folder: Path) -> bool:
     """A study that is being rebuilt lacks some of its tables."""
-    return (folder / "study.json").exists() and all(
-        (folder / f"{table}.csv").exists() for table in Results(folder).study["tables"]
-    )
+    try:
+        results = Results(folder)
+        return all(results.file(table).exists() for table in results.study["tables"])
+    except (FileNotFoundError, FedassayError):
+        return False

@@ -1,18 +1,18 @@
-"""The store of checkpoints and finished phases, by identity. It gives resumption and reuse."""
+"""The store of checkpoints and finished trainings, by identity. It gives resumption and reuse."""
 
 import fcntl
 import shutil
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from fedassay.data.dataset import Dataset
-from fedassay.data.shards import Shards
-from fedassay.files import PARTIAL, digest, read_json, write_json
-from fedassay.study.phases import Phase
+from fedassay.files import PARTIAL, digest, link, read_json, write_json, write_quickly
+from fedassay.plugins import plain_message
+
+ALIASES = "aliases"
+MEMBERS = "members.json"
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,17 @@ class Entry:
     identity: str
 
     @classmethod
-    def of(cls, store: Path, phase: Phase, dataset: Dataset, shards: Shards, uses: Any) -> "Entry":
-        """`uses` stands for the code, the libraries and the user's files that training reads."""
-        return cls(store, digest([phase.document(), dataset.digest, shards.digest(), uses])[:32])
+    def noted(cls, store: Path, alias: str) -> "Entry | None":
+        file = store / ALIASES / alias
+        return cls(store, file.read_text()) if file.exists() else None
+
+    def note(self, alias: str) -> None:
+        write_quickly(self.store / ALIASES / alias, self.identity)
+
+    @property
+    def marker(self) -> Path:
+        """One line on how its last attempt ended, locked while one lasts."""
+        return self.store / self.identity / "state"
 
     @property
     def record(self) -> Path:
@@ -42,11 +50,39 @@ class Entry:
         except (FileNotFoundError, zipfile.BadZipFile):
             return False
 
-    def copy_to(self, folder: Path, name: str) -> None:
-        """Results never point into the store, so it can be deleted at any time."""
+    @property
+    def state(self) -> str:
+        """finished, running, interrupted, waiting, or "failed: " and the cause."""
+        try:
+            with self.marker.open(encoding="utf-8") as file:
+                fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                return "finished" if self.record.exists() else file.read() or "interrupted"
+        except FileNotFoundError:
+            return "waiting"
+        except (BlockingIOError, PermissionError):
+            return "running"
+
+    def link_to(self, folder: Path, name: str) -> None:
+        """Hard links take no room, and let the store be deleted at any time."""
         for file in (self.record, self.weights):
             if file.exists():
-                shutil.copyfile(file, folder / f"{name}{file.suffix}")
+                link(file, folder / f"{name}{file.suffix}")
+
+
+@contextmanager
+def running(entries: Sequence[Entry], is_first: bool) -> Iterator[None]:
+    """Mark these as in training. The first rank holds the locks, so a killed job cannot seem to
+    run on. Any rank can fail."""
+    with ExitStack() as stack:
+        for entry in entries if is_first else ():
+            entry.marker.parent.mkdir(exist_ok=True)
+            fcntl.lockf(stack.enter_context(entry.marker.open("w")), fcntl.LOCK_EX)
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            for entry in entries:
+                write_quickly(entry.marker, f"failed: {plain_message(error) or repr(error)}")
+            raise
 
 
 @dataclass(frozen=True)
@@ -63,7 +99,7 @@ class Group:
 
     @property
     def _members(self) -> Path:
-        return self.checkpoint.with_name("members.json")
+        return self.checkpoint.with_name(MEMBERS)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -81,9 +117,7 @@ class Group:
         """The identities to train. Interrupted work goes on with the members that began it, since
         the last bits of a result depend on its company."""
         if fresh:
-            self.end()
-            for entry in self.entries:
-                entry.record.unlink(missing_ok=True)
+            self.discard(self.entries)
         missing = [entry.identity for entry in self.entries if not entry.is_finished]
         if missing and self._members.exists() and set(missing) <= set(read_json(self._members)):
             return read_json(self._members)
@@ -95,3 +129,8 @@ class Group:
     def end(self) -> None:
         self.checkpoint.unlink(missing_ok=True)
         self._members.unlink(missing_ok=True)
+
+    def discard(self, entries: Sequence[Entry]) -> None:
+        self.end()
+        for entry in entries:
+            entry.record.unlink(missing_ok=True)

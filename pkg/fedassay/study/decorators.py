@@ -61,6 +61,9 @@ class Decorators:
 
 
 def _parse(code: str, plugin: Plugin) -> Decorator:
+    if plugin.live:
+        found = getattr(plugin.live, "declaration", None)
+        return (type(found).__name__, _plain(found.document()["declares"])) if found else ("", {})
     plugin.check()
     for node in ast.parse(plugin.file.read_bytes()).body:
         if isinstance(node, ast.FunctionDef) and node.name == plugin.function:
@@ -70,11 +73,15 @@ def _parse(code: str, plugin: Plugin) -> Decorator:
     return "", {}
 
 
+def _plain(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {k: sorted(v) if isinstance(v, set) else v for k, v in keywords.items()}
+
+
 def _literals(code: str, call: ast.Call) -> dict[str, Any]:
     try:
         if not call.args:
             found = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
-            return {k: sorted(v) if isinstance(v, set) else v for k, v in found.items()}
+            return _plain(found)
     except ValueError:
         pass
     raise FedassayError(

@@ -75,8 +75,11 @@ KEYS = [*SETTING_KEYS, *dotted_keys(Header)]
 
 def load_study(file: Path | str) -> Study:
     """Read and check a study. Any fault raises one `FedassayError` that names file and key."""
-    file = Path(file)
-    document = _read(file)
+    return parse_study(_read(Path(file)), Path(file))
+
+
+def parse_study(document: dict[str, Any], file: Path) -> Study:
+    """Check a study as though `file` held it."""
     if isinstance(document.get("version"), int):
         check_format(file, document["version"], STUDY_FORMAT)
     document["name"] = document.get("name") or file.stem

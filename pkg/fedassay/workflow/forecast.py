@@ -27,7 +27,6 @@ from fedassay.study.assumptions import broken_assumptions
 from fedassay.study.classes import numbered_keywords
 from fedassay.study.settings import Settings
 from fedassay.topology.graphs import degrees, metropolis_weights
-from fedassay.workflow.paths import DOWNLOADS
 from fedassay.workflow.plan import Plan
 
 # One core of a recent server, to within a factor of about three.
@@ -113,7 +112,7 @@ class Forecast:
         files = self.plan.files(settings)
         with tempfile.TemporaryDirectory() as scratch:
             for name, path in files.items():
-                if path.is_relative_to(DOWNLOADS) and not path.exists():
+                if path.is_relative_to(self.plan.workspace.downloads) and not path.exists():
                     if REMOTES[name].url:
                         return None
                     files[name] = Path(scratch, name)

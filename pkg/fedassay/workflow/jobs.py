@@ -1,79 +1,141 @@
-"""A job is one JSON file that holds all that a script needs, named by its own digest.
+"""A job is one call of a stage. Its key is a digest of all on which the output depends.
 
-The digest covers the settings, the code that the script imports and the jobs upstream. So a job
-reruns exactly when one of those changes, whatever the files' times say, and editing a study
-cannot disturb a workflow that is already running.
+So a job reruns exactly when its settings, its code or a job upstream changes, whatever the files'
+times say, and whichever route made it. Intermediate outputs have the key in their name. Those that
+users know by name have it in a receipt beside them.
 """
 
+import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fedassay.files import digest, read_json, write_quickly
-from fedassay.imports import script_digest
-from fedassay.workflow.paths import JOBS, SCRIPTS, WORK
+from fedassay.files import made_by
+from fedassay.imports import library_digest
+from fedassay.stages.reads import Reads
+from fedassay.study.keys import Section
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
-    script: str
-    label: str
-    settings: dict[str, Any]
+    stage: str
+    arguments: dict[str, Any]
+    """Those of the stage's function. Paths are no part of the key: `upstream` and `reads` are."""
+    place: Path
+    """The output. With a `label`, the folder in which the output is named by label and key."""
+    label: str | None = None
     upstream: list["Job"] = field(default_factory=list)
-    downloads: list[Path] = field(default_factory=list)
-    target: Path | None = None
-    """The output, where users know it by name. Otherwise it is named by the digest too."""
+    after: list["Job"] = field(default_factory=list)
+    """Jobs that must come first, though their keys are no part of this one's."""
+    code: tuple[str, ...] = ()
+    """The modules of fedassay that the stage loads by name."""
+    reads: Reads | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    uses: object = None
+    """Whatever else the output depends on."""
+    beside: list[Path] = field(default_factory=list)
+    """The files that it writes besides its output."""
+    is_private: bool = False
+    """Whether the output is a copy of the user's data."""
 
     @cached_property
-    def document(self) -> dict[str, Any]:
-        needs = [*self.downloads, *(job.output for job in self.upstream)]
-        return self.settings | {
-            "code": script_digest(SCRIPTS / f"{self.script}.py"),
-            "upstream": sorted({job.key for job in self.upstream}),
-            "needs": sorted(set(map(str, needs))),
-        }
+    def modules(self) -> tuple[str, ...]:
+        return f"fedassay.stages.{self.stage}", *sorted(set(self.code))
 
     @cached_property
     def key(self) -> str:
-        return f"{self.label}.{digest(self.document)[:12]}"
-
-    @cached_property
-    def file(self) -> Path:
-        if self.target:
-            return JOBS / self.target / f"{self.key}.json"
-        return job_file(self.script, self.key)
+        upstream = list(dict.fromkeys(job.key for job in self.upstream))
+        reads = self.reads and self.reads.digest
+        parts = [self.arguments, library_digest(self.modules), upstream, reads, self.versions]
+        text = json.dumps([*parts, self.uses], default=_without_paths, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     @cached_property
     def output(self) -> Path:
-        return self.target or WORK / self.script / self.key
+        return self.place / f"{self.label}.{self.key}" if self.label else self.place
+
+    @property
+    def has_receipt(self) -> bool:
+        return not self.label and self.stage != "download"
+
+    def is_due(self, fresh: bool = False) -> bool:
+        """Whether the output is missing or outdated. With `fresh`, all but downloads are."""
+        if fresh and self.stage != "download":
+            return True
+        is_whole = all(file.exists() for file in (self.output, *self.beside))
+        return not is_whole or (self.has_receipt and made_by(self.output) != self.key)
+
+    @cached_property
+    def needs(self) -> list["Job"]:
+        return list(dict.fromkeys([*self.after, *self.upstream]))
+
+    @cached_property
+    def needed(self) -> dict[str, list[str]]:
+        """The outputs that it needs, by stage."""
+        outputs = defaultdict(list)
+        for job in self.needs:
+            outputs[job.stage].append(str(job.output))
+        return {stage: list(dict.fromkeys(paths)) for stage, paths in outputs.items()}
+
+    def text(self) -> str:
+        """The JSON of its `Call`, and of what it needs."""
+        call = Call(
+            self.arguments,
+            self.output,
+            self.modules,
+            library_digest(self.modules),
+            self.reads,
+            self.versions,
+            self.key if self.has_receipt else None,
+            self.is_private,
+        )
+        return json.dumps(_plain(call) | {"needs": self.needed}, default=_plain)
 
 
-def job_file(script: str, key: str) -> Path:
-    return JOBS / script / f"{key}.json"
+@dataclass(frozen=True)
+class Call:
+    """All that the process which performs a job has to know."""
+
+    arguments: dict[str, Any]
+    output: Path
+    modules: tuple[str, ...]
+    """The stage's comes first."""
+    code: str
+    reads: Reads | None
+    versions: dict[str, str]
+    receipt: str | None
+    is_private: bool
 
 
-def write_jobs(jobs: Iterable[Job]) -> None:
-    """Write these jobs' files and those of all upstream, where they are missing."""
-    waiting, seen = list(jobs), set()
-    while waiting:
-        job = waiting.pop()
-        if job.file not in seen:
-            seen.add(job.file)
-            waiting += job.upstream
-            if not (job.file.exists() and job.file.stat().st_size):
-                write_quickly(job.file, json.dumps(job.document))
+def in_order(jobs: Iterable[Job], is_wanted: Callable[[Job], bool] = bool) -> list[Job]:
+    """Those of these jobs that are wanted, each after the wanted ones that it needs."""
+    seen: set[Path] = set()
+    ordered: list[Job] = []
+
+    def add(job: Job) -> None:
+        if job.output not in seen:
+            seen.add(job.output)
+            if is_wanted(job):
+                for need in job.needs:
+                    add(need)
+                ordered.append(job)
+
+    for job in jobs:
+        add(job)
+    return ordered
 
 
-def needs(file: Path) -> list[str]:
-    return read_json(file)["needs"]
+def _plain(value: Any) -> Any:
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, Section):
+        return value.resolved()
+    return {own.name: getattr(value, own.name) for own in fields(value)}
 
 
-def retire_others(file: Path) -> None:
-    """Delete earlier jobs for the same named output. If the study goes back to one of them, its
-    file is then new again, and Snakemake rebuilds the output even without its metadata."""
-    if file.parent.parent != JOBS:
-        for other in set(file.parent.glob("*.json")) - {file}:
-            other.unlink(missing_ok=True)
+def _without_paths(value: Any) -> Any:
+    return None if isinstance(value, Path) else _plain(value)

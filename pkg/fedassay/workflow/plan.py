@@ -4,100 +4,156 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from fedassay.analysis.runs import Arm
 from fedassay.data.catalogue import REMOTES, locate
-from fedassay.declare import Figure, Table
+from fedassay.declare import is_built_in
 from fedassay.errors import FedassayError
 from fedassay.files import digest
-from fedassay.imports import script_digest
+from fedassay.imports import library_digest
 from fedassay.plugins import is_plugin
-from fedassay.registry import declared
-from fedassay.study.phases import Phase, run_phases, shadow_phases
+from fedassay.stages.reads import Reads, fingerprint, option_files
+from fedassay.stages.training import Training
+from fedassay.stages.workspace import FIGURE_FILES, Workspace
+from fedassay.study.phases import Phase, run_phases, shadow_phases, training_code
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
-from fedassay.workflow.fingerprints import (
-    fingerprint,
-    named_code,
-    phase_files,
-    plugin_digest,
-    templates_digest,
-    training_files,
-)
 from fedassay.workflow.jobs import Job
 from fedassay.workflow.outputs import Output, about, outputs
-from fedassay.workflow.paths import DOWNLOADS, FIGURES, HUB, MARKERS, RESULTS, SCRIPTS
+from fedassay.workflow.paths import HERE, PACKAGE
 
 SMALL_RUNS_PER_JOB = 128
 """Importing torch takes seconds, and a small model trains in less."""
-FIGURE_SUFFIXES = (".pdf", ".png", ".csv", ".txt")
-_version = cache(version)
+TRAINING_PACKAGES = ("torch", "numpy", "opacus", "dp-accounting")
+TABLE_PACKAGES = ("numpy", "pandas", "scipy", "scikit-learn")
+RECORDED_PACKAGES = ("fedassay", *TRAINING_PACKAGES, "scikit-learn", "lightgbm")
+WORDING = ("title", "claims", "figures")
+"""The keys of `study.json` that only the verdicts and the report read."""
 
 
 @dataclass(frozen=True)
 class Plan:
     study: Study
     data_dir: Path | None = None
+    workspace: Workspace = HERE
     scale: str | None = None
-    fresh: bool = False
-    pins: dict[str, str] | None = None
+    pins: dict[str, str] = field(default_factory=dict)
     """The libraries' versions, where jobs run in a container or a conda environment."""
+    is_draft: bool = False
+    """Whether the tables go to a scratch folder, leaving the study's results as they are."""
     _datasets: dict[str, Job] = field(default_factory=dict)
+    _measured: dict[Reads, Reads] = field(default_factory=dict)
+    _installed: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def results(self) -> Path:
+        parent = self.workspace.work / "drafts" if self.is_draft else self.workspace.results
+        return parent / self.study.name
+
+    @cached_property
+    def figures(self) -> Path:
+        return self.workspace.figures / self.study.name
 
     @cached_property
     def targets(self) -> dict[Path, Job]:
         """The jobs whose outputs users know by name."""
-        name, (tables, figures) = self.study.name, self._outputs
-        made = {"study": self.description}
-        for table, output in tables.items():
-            made[table] = self._table(table, output, [made[source] for source in output.tables])
-        plots = [
-            Job(
-                "plot",
-                figure,
-                {
-                    "results": str(RESULTS / name),
-                    "figure": figure,
-                    "study": self._file,
-                    "uses": named_code(output.code, self._folder),
-                },
-                [made[source] for source in ("study", *output.tables)],
-                target=FIGURES / name / f"{figure}.pdf",
-            )
-            for figure, output in figures.items()
-        ]
-        settings = {"results": str(RESULTS / name)}
-        export = Job(
-            "export", "export", settings, [*made.values()], target=RESULTS / name / "export"
-        )
-        weights = self._over_runs("weights", "weights", RESULTS / name / "weights")
-        page = {"templates": templates_digest(), "obsolete": list(self._obsolete(tables, figures))}
-        target = FIGURES / name / "report.html"
-        report = Job("report", "report", settings | page, [*made.values(), *plots], target=target)
-        return {job.output: job for job in (*made.values(), export, weights, *plots, report)}
-
-    @cached_property
-    def _outputs(self) -> tuple[dict[str, Output], dict[str, Output]]:
-        tables, figures = outputs(self.study)
-        return tables, figures
+        jobs = [*self.tables.values(), self.provenance, self.weights, *self.plots]
+        return {job.output: job for job in (*jobs, self.export, self.report)}
 
     @cached_property
     def description(self) -> Job:
-        study = self.study
-        head = about(study) | {"scale": self.scale}
-        head["training_code"] = script_digest(SCRIPTS / "train.py")[:12]
-        target = RESULTS / study.name / "study.json"
-        return self._over_cells("describe", "study", {"about": head}, target)
+        """It leaves out the study's wording, so that a new title or claim redraws nothing."""
+        head = {key: value for key, value in self._about.items() if key not in WORDING}
+        head["tables"] = [name for name in head["tables"] if name != "verdicts"]
+        arms, datasets = self._arms
+        arguments, folder = {"about": head, "arms": arms}, self.workspace.work / "describe"
+        return Job("describe", arguments, folder, self.study.name, upstream=datasets)
+
+    @cached_property
+    def tables(self) -> dict[str, Job]:
+        made: dict[str, Job] = {}
+        for name, output in self._outputs[0].items():
+            arms, upstream = self._arms_for(output.needs)
+            code, edges, packages = list(output.code), [], [*TABLE_PACKAGES]
+            if output.needs == "data":
+                # Such a table works out for itself what training would do.
+                code += [name for phase in self.phases.values() for name in training_code(phase)]
+                edges = [file for arm in arms for file in self._edges(arm.settings)]
+                packages += TRAINING_PACKAGES
+            made[name] = Job(
+                "aggregate",
+                {
+                    "description": self.description.output,
+                    "claims": self._about["claims"] if name == "verdicts" else [],
+                    "arms": arms,
+                    "folder": self.folder,
+                },
+                self.results / f"{name}.csv",
+                upstream=[self.description, *upstream, *(made[source] for source in output.tables)],
+                code=_modules(code),
+                reads=self._reads(_plugins(output.code), edges),
+                versions=self._versions(*packages),
+                uses=name,
+            )
+        return made
+
+    @cached_property
+    def provenance(self) -> Job:
+        """`study.json`. It follows the runs, so a failed training leaves old results whole."""
+        modules = {module for job in self.training_jobs.values() for module in job.modules}
+        found = {
+            "training_code": library_digest(tuple(sorted(modules)))[:12],
+            "made": {name: job.key for name, job in self.tables.items()},
+        }
+        return Job(
+            "provenance",
+            {
+                "description": self.description.output,
+                "about": self._about | found,
+                "packages": RECORDED_PACKAGES,
+            },
+            self.results / "study.json",
+            upstream=[self.description, self.tables["runs"]],
+            versions=self._versions(*RECORDED_PACKAGES),
+        )
+
+    @cached_property
+    def weights(self) -> Job:
+        arms, upstream = self._trained_arms
+        output = self.results / "weights" / "inputs.json"
+        beside = [output.with_name(f"{name}.safetensors") for arm in arms for name in arm.seeds]
+        return Job("weights", {"arms": arms}, output, upstream=upstream, beside=beside)
+
+    @cached_property
+    def plots(self) -> list[Job]:
+        return [self._plot(name, output) for name, output in self._outputs[1].items()]
+
+    @cached_property
+    def export(self) -> Job:
+        arguments = {"results": self.results, "tables": list(self.tables)}
+        output, *beside = (self.results / "export" / f"{name}.parquet" for name in self.tables)
+        return Job("export", arguments, output, upstream=[*self.tables.values()], beside=beside)
+
+    @cached_property
+    def report(self) -> Job:
+        return Job(
+            "report",
+            {"results": self.results},
+            self.figures / "report.html",
+            upstream=[self.provenance, *self.tables.values(), *self.plots],
+            uses=fingerprint(PACKAGE / "report" / "templates"),
+        )
 
     def files(self, settings: Settings) -> dict[str, Path]:
-        files = locate(settings.data, self._folder, self.data_dir, DOWNLOADS)
+        files = locate(settings.data, self.folder, self.data_dir, self.workspace.downloads)
         public = settings.server.path
-        return files | ({"server": self._folder / Path(public).expanduser()} if public else {})
+        return files | ({"server": self.folder / Path(public).expanduser()} if public else {})
 
     def dataset(self, settings: Settings) -> Job:
         """The job that leaves the records on which `settings` trains."""
@@ -107,9 +163,18 @@ class Plan:
         if key not in self._datasets:
             job = self._preprocess(settings)
             if model.frozen:
-                weights, downloads = self._pretrained(model.frozen)
-                wanted = {"dataset": str(job.output), "model": frozen, "weights": weights}
-                job = Job("embed", job.label, wanted, [job], downloads)
+                weights, fetched = self._pretrained(model.frozen)
+                job = Job(
+                    "embed",
+                    {"dataset": job.output, "model": frozen, "weights": weights},
+                    self.workspace.work / "embed",
+                    job.label,
+                    upstream=[job],
+                    after=fetched,
+                    reads=self._reads(files=[] if fetched else [weights]),
+                    versions=self._versions("torch", "timm"),
+                    is_private=job.is_private,
+                )
             self._datasets[key] = job
         return self._datasets[key]
 
@@ -123,53 +188,12 @@ class Plan:
         ]
         return {phase.key: phase for phase in phases}
 
-    def marker(self, phase: Phase) -> Path:
-        """It outlives the job, which changes whenever a run is added beside this one."""
-        files = phase_files(phase, self._folder)
-        uses = [self.dataset(phase.settings).key, files, script_digest(SCRIPTS / "train.py")]
-        return MARKERS / digest([phase.key, uses])[:24]
+    @cached_property
+    def trainings(self) -> dict[str, Training]:
+        return {key: self._training(phase) for key, phase in self.phases.items()}
 
     @cached_property
-    def _folder(self) -> Path:
-        return Path(os.path.relpath(self.study.folder.resolve()))
-
-    @property
-    def _file(self) -> str:
-        return str(self._folder / self.study.file.name)
-
-    def _preprocess(self, settings: Settings) -> Job:
-        data, is_own_code = settings.data, is_plugin(settings.data.source)
-        files = self.files(settings)
-        downloads = [path for path in files.values() if path.is_relative_to(DOWNLOADS)]
-        # A file with a published checksum is verified instead.
-        unverified = [
-            path
-            for role, path in files.items()
-            if path not in downloads and not (role in REMOTES and REMOTES[role].md5)
-        ]
-        wanted = {
-            # Augmentation happens in training, so it makes no second copy of the data.
-            "data": {key: value for key, value in data.resolved().items() if key != "augment"},
-            "files": {role: str(path) for role, path in files.items()},
-            "folder": str(self._folder) if is_own_code else ".",
-            "contents": [fingerprint(path) for path in unverified],
-            "plugin": plugin_digest(data.source, self._folder) if is_own_code else None,
-        }
-        return Job("preprocess", "own" if is_own_code else data.source, wanted, downloads=downloads)
-
-    def _pretrained(self, name: str) -> tuple[dict[str, str], list[Path]]:
-        folder = self._folder / Path(name).expanduser()
-        if folder.is_dir():
-            return {"folder": str(folder), "content": fingerprint(folder)}, []
-        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
-            raise FedassayError(
-                f"{self.study.file}: model: '{name}' is neither a folder nor a name on the Hugging "
-                "Face Hub. Use one such as timm/resnet18.a1_in1k."
-            )
-        return {"folder": str(HUB / name)}, [HUB / name]
-
-    @cached_property
-    def _training(self) -> dict[str, Job]:
+    def training_jobs(self) -> dict[str, Job]:
         """Each phase's job. Small runs share one by seed, so a new seed leaves the others alone."""
         groups: dict[tuple[str, bool], list[Phase]] = defaultdict(list)
         for phase in self.phases.values():
@@ -177,135 +201,223 @@ class Plan:
             groups[label, phase.settings.model.name in ("linear", "mlp")].append(phase)
         jobs: dict[str, Job] = {}
         for (label, is_small), phases in groups.items():
-            count = math.ceil(
-                len(phases)
-                / (self.study.resources.runs_per_job or (SMALL_RUNS_PER_JOB if is_small else 1))
-            )
-            size = math.ceil(len(phases) / count)
+            most = self.study.resources.runs_per_job or (SMALL_RUNS_PER_JOB if is_small else 1)
+            size = math.ceil(len(phases) / math.ceil(len(phases) / most))
             for start in range(0, len(phases), size):
                 group = phases[start : start + size]
                 job = self._train(f"{self.study.name}.{label}", group)
                 jobs |= {phase.key: job for phase in group}
         return jobs
 
-    def _train(self, label: str, phases: list[Phase]) -> Job:
-        datasets = [self.dataset(phase.settings) for phase in phases]
-        entries: list[dict[str, Any]] = [
-            {"phase": phase.document(), "dataset": str(dataset.output)}
-            for phase, dataset in zip(phases, datasets, strict=True)
-        ]
-        shards = Job(
-            "shard",
-            label,
-            {
-                "study": self._file,
-                "phases": entries,
-                "uses": [phase_files(phase, self._folder)["methods"] for phase in phases],
-            },
-            datasets,
-        )
-        trainings, downloads = [], []
-        for phase, entry in zip(phases, entries, strict=True):
-            pretrained = phase.settings.model.pretrained
-            weights, fetched = self._pretrained(pretrained) if pretrained else (None, [])
-            files = phase_files(phase, self._folder)
-            uses = {"weights": weights, "files": files}
-            trainings.append(entry | uses | {"marker": str(self.marker(phase))})
-            downloads += fetched
-        settings = {
-            "study": self._file,
-            "name": self.study.name,
-            "phases": trainings,
-            "shards": str(shards.output),
-            "fresh": self.fresh,
-            "versions": self._versions("torch", "numpy", "opacus", "dp-accounting"),
-        }
-        return Job("train", label, settings, [shards, *datasets], downloads)
-
-    def _versions(self, *packages: str) -> dict[str, str]:
-        return {name: self.pins[name] if self.pins else _version(name) for name in packages}
-
-    def _record(self, phase: Phase) -> str:
-        return str(self._training[phase.key].output / f"{phase.key}.npz")
-
-    def _attacker(self, cell: Cell) -> Job:
-        assert cell.settings.inference
-        shadows, dataset = shadow_phases(cell.settings), self.dataset(cell.settings)
-        method = cell.settings.inference.method
-        settings = {
-            "study": self._file,
-            "settings": cell.settings.resolved(),
-            "dataset": str(dataset.output),
-            "shadows": [[self._record(p), p.seed] for p in shadows],
-            "uses": named_code([method.fit], self._folder),
-            "versions": self._versions(*method.packages),
-        }
-        trained = [self._training[phase.key] for phase in shadows]
-        return Job("tadi_fit", self.study.name, settings, [dataset, *trained])
-
-    def _table(self, table: str, output: Output, sources: list[Job]) -> Job:
-        target = RESULTS / self.study.name / f"{table}.csv"
-        settings = {"table": table, "results": str(target.parent), "study": self._file}
-        settings["uses"] = digest(named_code(output.code, self._folder))
-        if output.needs == "tables":
-            job = Job("aggregate", table, settings, target=target)
-        elif output.needs == "data":
-            files = [
-                training_files(cell.settings, self._folder).get("topology.path")
-                for cell in self.study.cells
-            ]
-            job = self._over_cells("aggregate", table, {"files": files}, target)
-        else:
-            job = self._over_runs("aggregate", table, target, output.needs == "attacker")
-        upstream = [*job.upstream, self.description, *sources]
-        return replace(job, settings=job.settings | settings, upstream=upstream)
-
-    def _cell(self, cell: Cell) -> dict[str, Any]:
-        return {
-            "swept": cell.swept,
-            "settings": cell.settings.resolved(),
-            "dataset": str(self.dataset(cell.settings).output),
-            "runs": [{"run": cell.run_name(seed), "seed": seed} for seed in self.study.seeds],
-        }
-
-    def _over_cells(self, script: str, label: str, settings: dict[str, Any], target: Path) -> Job:
-        """A job that needs the data but no training."""
-        cells = self.study.cells
-        settings = settings | {
-            "study": self._file,
-            "cells": [self._cell(cell) for cell in cells],
-        }
-        return Job(
-            script, label, settings, [self.dataset(c.settings) for c in cells], target=target
-        )
+    @cached_property
+    def folder(self) -> Path:
+        """The study's. Relative, so that a working folder may move with its jobs."""
+        return Path(os.path.relpath(self.study.folder.resolve()))
 
     @cached_property
-    def _trained_cells(self) -> tuple[list[dict[str, Any]], list[Job]]:
-        cells, upstream = [], []
-        for cell in self.study.cells:
-            cells.append(self._cell(cell))
-            upstream.append(self.dataset(cell.settings))
-            for run in cells[-1]["runs"]:
-                phases = run_phases(cell.settings, run["seed"])
-                run["records"] = {kind: self._record(phase) for kind, phase in phases.items()}
-                upstream += [self._training[phase.key] for phase in phases.values()]
-        return cells, upstream
+    def _outputs(self) -> tuple[dict[str, Output], dict[str, Output]]:
+        return outputs(self.study)
 
-    def _over_runs(self, script: str, label: str, target: Path, attacked: bool = False) -> Job:
-        cells, upstream = self._trained_cells
-        if attacked:
-            fits = [self._attacker(c) if c.settings.inference else None for c in self.study.cells]
-            cells = [
-                c | {"attacker": fit and str(fit.output)}
-                for c, fit in zip(cells, fits, strict=True)
-            ]
-            upstream = [*upstream, *filter(None, fits)]
-        return Job(script, label, {"table": label, "cells": cells}, upstream, target=target)
+    @cached_property
+    def _about(self) -> dict[str, Any]:
+        return about(self.study) | {"scale": self.scale}
 
-    def _obsolete(self, tables: dict[str, Output], figures: dict[str, Output]) -> Iterator[str]:
-        """What an earlier form of the study may have left, and would now mislead."""
-        name = self.study.name
-        for table in (table for table in declared(Table) if table not in tables):
-            yield str(RESULTS / name / f"{table}.csv")
-        for figure in (figure for figure in declared(Figure) if figure not in figures):
-            yield from (str(FIGURES / name / f"{figure}{suffix}") for suffix in FIGURE_SUFFIXES)
+    def _preprocess(self, settings: Settings) -> Job:
+        data, files, downloads = settings.data, self.files(settings), self.workspace.downloads
+        fetched = [role for role, path in files.items() if path == downloads / role]
+        # A file with a published checksum is verified instead.
+        unverified = [
+            path
+            for role, path in files.items()
+            if role not in fetched and not (role in REMOTES and REMOTES[role].md5)
+        ]
+        # Augmentation happens in training, so it makes no second copy of the data.
+        section = {key: value for key, value in data.resolved().items() if key != "augment"}
+        plugins = [data.source] if is_plugin(data.source) else []
+        named = [file for name in plugins for file in option_files(section, name, self.folder)]
+        return Job(
+            "preprocess",
+            {"data": section, "files": files, "folder": self.folder},
+            self.workspace.work / "preprocess",
+            "own" if plugins else data.source,
+            after=[download_job(self.workspace, role) for role in fetched],
+            reads=self._reads(plugins, [*unverified, *named], data.independent),
+            versions=self._versions(*TABLE_PACKAGES, "pillow"),
+            is_private=not data.is_public,
+        )
+
+    def _pretrained(self, name: str) -> tuple[Path, list[Job]]:
+        """The folder of these weights, and the job that fetches them if they are not the user's."""
+        folder = self.folder / Path(name).expanduser()
+        if folder.is_dir():
+            return folder, []
+        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+            raise FedassayError(
+                f"{self.study.file}: model: '{name}' is neither a folder nor a name on the Hugging "
+                "Face Hub. Use one such as timm/resnet18.a1_in1k."
+            )
+        job = download_job(self.workspace, name, is_model=True)
+        return job.output, [job]
+
+    def _training(self, phase: Phase) -> Training:
+        settings = phase.settings
+        plugins = {k: name for k, name in settings.plugins().items() if k != "data.source"}
+        files = self._edges(settings)
+        for key, name in plugins.items():
+            files += option_files(phase.resolved[key.partition(".")[0]], name, self.folder)
+        weights = None
+        if settings.model.pretrained:
+            weights, fetched = self._pretrained(settings.model.pretrained)
+            files += [] if fetched else [weights]
+        reads = self._reads(plugins.values(), files, settings.data.independent)
+        stages = "fedassay.stages.shard", "fedassay.stages.train"
+        code = library_digest((*stages, *_modules(training_code(phase))))
+        recipe = digest([phase.document(), code, self._versions(*TRAINING_PACKAGES), reads.digest])
+        return Training(phase, self.dataset(settings).output, weights, reads, recipe[:32])
+
+    def _edges(self, settings: Settings) -> list[Path]:
+        path = settings.topology.resolved().get("path")
+        return [self.folder / Path(path).expanduser()] if path else []
+
+    def _train(self, label: str, phases: list[Phase]) -> Job:
+        trainings = [self.trainings[phase.key] for phase in phases]
+        datasets = [self.dataset(phase.settings) for phase in phases]
+        code = _modules(name for phase in phases for name in training_code(phase))
+        shards = Job(
+            "shard",
+            {"phases": [(one.phase, one.dataset) for one in trainings]},
+            self.workspace.work / "shard",
+            label,
+            upstream=datasets,
+            code=code,
+            versions=self._versions("numpy"),
+        )
+        named = {phase.settings.model.pretrained for phase in phases}
+        # Named only so that a process can import the accountants ahead of the job.
+        private = ["fedassay.runs.noise_plan" for phase in phases if phase.settings.privacy]
+        return Job(
+            "train",
+            {"trainings": trainings, "shards": shards.output, "store": self.workspace.store},
+            self.workspace.work / "train",
+            label,
+            upstream=[shards, *datasets],
+            after=[job for name in named if name for job in self._pretrained(name)[1]],
+            code=(*code, *private),
+            versions=self._versions(*TRAINING_PACKAGES),
+        )
+
+    def _record(self, phase: Phase) -> Path:
+        return self.training_jobs[phase.key].output / f"{phase.key}.npz"
+
+    def _attack(self, settings: Settings) -> Job:
+        assert settings.inference
+        shadows, dataset = shadow_phases(settings), self.dataset(settings)
+        method, records = settings.inference.method, [(self._record(p), p.seed) for p in shadows]
+        return Job(
+            "attack",
+            {"settings": settings, "dataset": dataset.output, "shadows": records},
+            self.workspace.work / "attack",
+            self.study.name,
+            upstream=[dataset, *(self.training_jobs[phase.key] for phase in shadows)],
+            code=_modules([method.fit]),
+            versions=self._versions(*method.packages),
+        )
+
+    def _plot(self, name: str, output: Output) -> Job:
+        pdf, *beside = (self.figures / f"{name}{suffix}" for suffix in FIGURE_FILES)
+        return Job(
+            "plot",
+            {
+                "description": self.description.output,
+                "results": self.results,
+                "folder": self.folder,
+            },
+            pdf,
+            upstream=[self.description, *(self.tables[source] for source in output.tables)],
+            code=_modules(output.code),
+            reads=self._reads(_plugins(output.code)),
+            versions=self._versions(*TABLE_PACKAGES, "matplotlib"),
+            uses=name,
+            beside=beside,
+        )
+
+    def _arms_for(self, needs: str) -> tuple[list[Arm], list[Job]]:
+        """The arms with what a table needs of them, and the jobs that make it."""
+        if needs == "tables":
+            return [], []
+        if needs == "data":
+            return self._arms
+        arms, upstream = self._trained_arms
+        if needs == "records":
+            return arms, upstream
+        fits = [self._attack(arm.settings) if arm.settings.inference else None for arm in arms]
+        pairs = zip(arms, fits, strict=True)
+        attacked = [replace(arm, attacker=fit.output if fit else None) for arm, fit in pairs]
+        return attacked, [*upstream, *filter(None, fits)]
+
+    @cached_property
+    def _arms(self) -> tuple[list[Arm], list[Job]]:
+        datasets = [self.dataset(cell.settings) for cell in self.study.cells]
+        arms = [
+            Arm(cell.swept, cell.settings, dataset.output, self._seeds(cell))
+            for cell, dataset in zip(self.study.cells, datasets, strict=True)
+        ]
+        return arms, datasets
+
+    def _seeds(self, cell: Cell) -> dict[str, int]:
+        return {cell.run_name(seed): seed for seed in self.study.seeds}
+
+    @cached_property
+    def _trained_arms(self) -> tuple[list[Arm], list[Job]]:
+        arms, upstream = [], [*self._arms[1]]
+        for arm in self._arms[0]:
+            records = {}
+            for name, seed in arm.seeds.items():
+                phases = run_phases(arm.settings, seed)
+                records[name] = {kind: self._record(phase) for kind, phase in phases.items()}
+                upstream += [self.training_jobs[phase.key] for phase in phases.values()]
+            arms.append(replace(arm, records=records))
+        return arms, list(dict.fromkeys(upstream))
+
+    def _reads(
+        self, plugins: Iterable[str] = (), files: Iterable[Path] = (), is_secret: bool = False
+    ) -> Reads:
+        reads = Reads(self.folder, tuple(plugins), tuple(dict.fromkeys(files)), is_secret)
+        if reads not in self._measured:
+            self._measured[reads] = reads.measured()
+        return self._measured[reads]
+
+    def _versions(self, *packages: str) -> dict[str, str]:
+        for name in set(packages) - self._installed.keys():
+            self._installed[name] = self.pins.get(name) or version(name)
+        return {name: self._installed[name] for name in packages}
+
+
+def find_data_dir(name: str | Path | None) -> Path | None:
+    if name and not Path(name).expanduser().is_dir():
+        raise FedassayError(f"data_dir: {name} is not a folder. Name one that exists.")
+    return Path(name).expanduser().resolve() if name else None
+
+
+def download_job(workspace: Workspace, name: str, is_model: bool = False) -> Job:
+    folder = workspace.hub if is_model else workspace.downloads
+    return Job("download", {"name": name, "is_model": is_model}, folder / name)
+
+
+def index_job(workspace: Workspace, plans: list[Plan]) -> Job:
+    """The page over all studies, which starts with these, and the scorecard."""
+    return Job(
+        "index",
+        {"results": workspace.results, "first": [plan.study.name for plan in plans]},
+        workspace.figures / "index.html",
+        upstream=[plan.report for plan in plans],
+        beside=[workspace.figures / "scorecard.csv"],
+    )
+
+
+def _modules(code: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({name.partition(":")[0] for name in code if is_built_in(name)}))
+
+
+def _plugins(code: Iterable[str]) -> list[str]:
+    return [name for name in code if not is_built_in(name)]

@@ -5,31 +5,18 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
+from fedassay.engine.world import World
 from fedassay.errors import FedassayError
-
-
-@dataclass(frozen=True)
-class Ranks:
-    communicator: Any = None
-    on_node: int = 0
-    """This rank's number among those of its node."""
-
-    @property
-    def is_first(self) -> bool:
-        return not self.communicator or self.communicator.rank == 0
-
-    def agree(self, value: Any) -> Any:
-        return self.communicator.bcast(value) if self.communicator else value
+from fedassay.runs.machine import Machine, choose_device
+from fedassay.workflow.messages import plain_errors
 
 
 @contextmanager
-def joined(ranks: int) -> Iterator[Ranks]:
-    """A rank that fails ends them all, since the others would wait for it for ever."""
+def joined(ranks: int, device: str) -> Iterator[Machine]:
+    """This rank's machine. A rank that fails ends them all, or they would wait for it for ever."""
     if ranks == 1:
-        yield Ranks()
+        yield Machine(device=choose_device(device))
         return
     try:
         from mpi4py import MPI
@@ -47,7 +34,9 @@ def joined(ranks: int) -> Iterator[Ranks]:
     if world.rank:
         logging.getLogger("fedassay").setLevel(logging.ERROR)
     try:
-        yield Ranks(world, world.Split_type(MPI.COMM_TYPE_SHARED).rank)
+        with plain_errors():
+            on_node = world.Split_type(MPI.COMM_TYPE_SHARED).rank
+            yield Machine(World(world), choose_device(device, on_node))
     except BaseException as error:
         if isinstance(error, SystemExit):
             print(error.code, file=sys.stderr)

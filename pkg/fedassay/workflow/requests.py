@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 from fedassay.study.sections.training import Resources
 from fedassay.workflow.software import Software
+from fedassay.workflow.warm import ONE_THREAD
 
 Request = dict[str, int | str | None]
 """By the names of Snakemake's SLURM plugin. None asks for nothing."""
-
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Requests:
         """`cores` is what Snakemake grants the whole job on this machine."""
         config, ranks, gpus = self.software.config, asked.ranks, self.gpus(asked)
         threads = asked.threads if self.on_cluster else max(1, cores // ranks)
-        start = ["env", *(f"{name}={threads}" for name in _THREAD_LIMITS)]
+        start = ["env", *(f"{name}={threads}" for name in ONE_THREAD)]
         if ranks > 1 and self.on_cluster:
             launcher = config.launcher.replace("{ranks}", str(ranks))
             start += shlex.split(launcher.replace("{threads}", str(threads)))

@@ -1,51 +1,49 @@
-"""What every script does around its one call: read its job, log, and report errors plainly."""
+"""A job as Snakemake starts it: `stage.py JOB`, or `stage.py JOB RANKS DEVICE FRESH` to train."""
 
 import gc
-import logging
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Any
 
-from fedassay.errors import FedassayError
-from fedassay.files import read_json
-from fedassay.imports import script_digest
-from fedassay.plugins import plain_message
-from fedassay.workflow.jobs import retire_others
+from fedassay.imports import load_scans
+from fedassay.plugins import pinned
+from fedassay.workflow.jobs import Call
+from fedassay.workflow.messages import plain_errors, refuse_breakpoint
+from fedassay.workflow.paths import HERE
+from fedassay.workflow.perform import perform, read_call, stage_of
 
-PREFIX = "fedassay: "
-ERROR_PREFIX = f"{PREFIX}error: "
-
-log = logging.getLogger("fedassay")
-
-
-@contextmanager
-def plain_errors(study: str | None = None) -> Iterator[None]:
-    """Bad input ends in one message. Only a fault of fedassay's own shows a traceback."""
-    if not log.handlers:
-        handler = logging.StreamHandler(sys.stdout)
-        handler.setFormatter(logging.Formatter(f"{PREFIX}%(message)s"))
-        log.addHandler(handler)
-        log.setLevel(logging.INFO)
-        log.propagate = False
-    try:
-        yield
-    except Exception as error:
-        message = plain_message(error)
-        if message is None:
-            raise
-        sys.exit(f"{ERROR_PREFIX}{f'{study}: ' if study else ''}{' '.join(message.splitlines())}")
+LATE_IMPORTS = {
+    "fedassay.runs.noise_plan": ("opacus",),
+    "fedassay.stages.plot": ("matplotlib.backends.backend_pdf", "matplotlib.backends.backend_agg"),
+    "fedassay.stages.export": ("pandas.io.formats.style",),
+}
+"""What these modules import only in use. A warm process should have them before it forks."""
 
 
-def run_job(work: Callable[[dict[str, Any], Path], None]) -> None:
-    """For `script.py JOB OUTPUT`."""
-    script, file, output = map(Path, sys.argv[:3])
-    job = read_json(file)
-    with plain_errors(job.get("study")):
-        if script_digest(script) != job["code"]:
-            raise FedassayError("fedassay's code changed while the workflow ran. Start it again.")
-        work(job, output)
-        retire_others(file)
-    # Python would spend up to half a second on collecting garbage as it exits.
+def load(file: str) -> Call:
+    """Read a job and import its code."""
+    call = read_call(Path(file).read_bytes())
+    load_scans(HERE.scans)
+    # Collecting garbage among the libraries' lasting objects would take a quarter of the time.
+    gc.disable()
+    stage_of(call)
+    for module in call.modules:
+        for name in (module, *LATE_IMPORTS.get(module, ())):
+            import_module(name)
     gc.freeze()
+    gc.enable()
+    return call
+
+
+def main(file: str, *training: str) -> None:
+    sys.breakpointhook = refuse_breakpoint
+    with plain_errors(), pinned():
+        call = load(file)
+        if training:
+            from fedassay.workflow.ranks import joined
+
+            ranks, device, fresh = training
+            with joined(int(ranks), device) as machine:
+                perform(call, machine=machine, fresh=fresh == "True")
+        else:
+            perform(call)

@@ -1,29 +1,27 @@
 """One call of Snakemake: its configuration, and the plans of the studies that it asks for."""
 
+import sys
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fedassay.errors import FedassayError, suggest
+from fedassay.files import read_json, write_quickly
+from fedassay.imports import load_scans
+from fedassay.privacy.secret import share_key
 from fedassay.study.load import load_study
 from fedassay.study.sections.training import Resources
 from fedassay.study.study import Study
+from fedassay.workflow import folders, warm
 from fedassay.workflow.config import read_config
-from fedassay.workflow.fingerprints import templates_digest
-from fedassay.workflow.jobs import Job, write_jobs
-from fedassay.workflow.paths import FIGURES, RESULTS, ROOT
-from fedassay.workflow.plan import Plan
-from fedassay.workflow.script import log
+from fedassay.workflow.jobs import Job, in_order
+from fedassay.workflow.messages import log
+from fedassay.workflow.paths import HERE, JOBS, ROOT
+from fedassay.workflow.plan import Plan, download_job, find_data_dir, index_job
 from fedassay.workflow.software import Software
 
-INDEX = FIGURES / "index.html"
-
-
-def find_data_dir(name: str | None) -> Path | None:
-    if name and not Path(name).expanduser().is_dir():
-        raise FedassayError(f"data_dir: {name} is not a folder. Name one that exists.")
-    return Path(name).expanduser().resolve() if name else None
+INDEX = HERE.figures / "index.html"
 
 
 class Session:
@@ -33,11 +31,13 @@ class Session:
     def __init__(
         self, config: dict[str, Any], on_cluster: bool = False, methods: Iterable[str] = ()
     ) -> None:
-        self.config = read_config(config, on_cluster)
+        load_scans(HERE.scans)
+        self.config, self.on_cluster = read_config(config, on_cluster), on_cluster
         self.software = Software.chosen(self.config, methods)
         self.plans: dict[str, Plan] = {}
         self._studies: dict[str, Study] = {}
-        self._jobs: dict[str, dict[Path, Job]] = {}
+        self._written: dict[str, tuple[Path, dict[str, list[str]]]] = {}
+        self._held: list[object] = []
         if self.config.study:
             study = load_study(self.config.study)
             self._studies[study.name], self._files = study, {study.name: study.file}
@@ -47,7 +47,8 @@ class Session:
             self._main = [n for n, f in self._files.items() if f.parent.name == self.config.scale]
 
     def everything(self) -> list[str]:
-        return [str(path) for name in self._ready for path in self._targets(name)] + [str(INDEX)]
+        targets = [path for name in self._ready for path in self._plan(name).targets]
+        return [*map(str, targets), str(INDEX)]
 
     def resources(self, name: str) -> Resources:
         """What a study asks for. It is no part of any job, so more memory retrains nothing."""
@@ -55,20 +56,66 @@ class Session:
         overrides = {n: value for n in ("ranks", "device") if (value := getattr(self.config, n))}
         return asked.model_copy(update=overrides)
 
-    def job(self, target: Path | str) -> Job:
-        """The job that writes a table, a page or a figure's PDF."""
-        target = Path(target)
+    def job_of(self, output: str) -> tuple[Path, dict[str, list[str]]]:
+        """The file of the job that writes `output`, and the outputs that it needs, by stage."""
+        if output not in self._written:
+            if Path(output).is_relative_to(HERE.work):
+                # A node has only to read it, so an edit of the study cannot disturb its training.
+                file = JOBS / f"{output}.json"
+                return file, read_json(file)["needs"]
+            self._write(self.named_job(output))
+        return self._written[output]
+
+    def is_due(self, output: str) -> bool:
+        """Whether an output must be made again, although it may exist."""
+        if Path(output).is_relative_to(HERE.work):
+            return self.config.fresh
+        return self.named_job(output).is_due(self.config.fresh)
+
+    def named_job(self, output: str) -> Job:
+        """The job that writes a download, a table, a page or a figure's PDF."""
+        target = Path(output)
         if target == INDEX:
             return self._index
+        for folder in (HERE.downloads, HERE.hub):
+            if target.is_relative_to(folder):
+                return download_job(HERE, str(target.relative_to(folder)), folder == HERE.hub)
         name = target.parts[1]
         if name not in self._files:
             raise FedassayError(
                 f"{target}: there is no study '{name}'. {suggest(name, self._files)}"
             )
-        jobs = self._targets(name)
+        jobs = self._plan(name).targets
         if target not in jobs:
             raise FedassayError(f"No study makes {target}. {suggest(target, map(str, jobs))}")
         return jobs[target]
+
+    def start(self) -> None:
+        """Once, on the submitting host, before the first job."""
+        self._held.append(folders.lock(HERE))
+        plans = list(self.plans.values())
+        for plan in plans:
+            folders.prepare(plan)
+        if any(cell.settings.data.independent for plan in plans for cell in plan.study.cells):
+            share_key()
+        self.software.prepare(plans)
+        # Elsewhere than on Linux, system libraries are not safe to fork.
+        if self.software.method == "host" and not self.on_cluster and sys.platform == "linux":
+            self._held.append(warm.start())
+
+    def finish(self) -> None:
+        for plan in self.plans.values():
+            folders.sweep(plan)
+
+    def _write(self, target: Job) -> None:
+        """Write this job's file and those of all upstream. They are named by key, so that planning
+        an edited study leaves the files of a running workflow alone."""
+        for job in in_order([target], lambda job: str(job.output) not in self._written):
+            file = JOBS / f"{job.output}{f'.{job.key}' if job.has_receipt else ''}.json"
+            text = job.text()
+            if not file.exists() or file.read_text(encoding="utf-8") != text:
+                write_quickly(file, text)
+            self._written[str(job.output)] = file, job.needed
 
     def _study(self, name: str) -> Study:
         if name not in self._studies:
@@ -79,14 +126,8 @@ class Session:
         if name not in self.plans:
             study, data_dir = self._study(name), find_data_dir(self.config.data_dir)
             scale = None if self.config.study else study.folder.name
-            self.plans[name] = Plan(study, data_dir, scale, self.config.fresh, self.software.pins)
+            self.plans[name] = Plan(study, data_dir, HERE, scale, self.software.pins)
         return self.plans[name]
-
-    def _targets(self, name: str) -> dict[Path, Job]:
-        if name not in self._jobs:
-            self._jobs[name] = self._plan(name).targets
-            write_jobs(self._jobs[name].values())
-        return self._jobs[name]
 
     @cached_property
     def _ready(self) -> list[str]:
@@ -98,15 +139,13 @@ class Session:
                 "Save its files in DIR/ham10000 (see docs/data.md), and add --config data_dir=DIR.",
                 ", ".join(held),
             )
+        for name in held:
+            del self.plans[name]
         return [name for name in self._main if name not in held]
 
     @cached_property
     def _index(self) -> Job:
-        reports = [self.job(FIGURES / name / "report.html") for name in self._ready]
-        settings = {"results": str(RESULTS), "first": self._ready, "templates": templates_digest()}
-        index = Job("index", "index", settings, reports, target=INDEX)
-        write_jobs([index])
-        return index
+        return index_job(HERE, [self._plan(name) for name in self._ready])
 
 
 def _lacks_ham10000(plan: Plan) -> bool:

@@ -13,9 +13,11 @@ from pathlib import Path
 
 from fedassay.errors import FedassayError
 from fedassay.files import atomic, digest, file_digest, write_text
+from fedassay.plugins import Plugin
 from fedassay.privacy.secret import key_file
 from fedassay.workflow.config import Config
-from fedassay.workflow.paths import FIGURES, IMAGES, LIBRARY, PACKAGE, RESULTS, ROOT, SCRIPTS
+from fedassay.workflow.jobs import in_order
+from fedassay.workflow.paths import HERE, IMAGES, LIBRARY, PACKAGE, ROOT, SCRIPTS
 from fedassay.workflow.plan import Plan
 
 
@@ -39,10 +41,10 @@ class Software:
         return cls(config, *names)
 
     @property
-    def pins(self) -> dict[str, str] | None:
+    def pins(self) -> dict[str, str]:
         """Both kinds have the same versions."""
         if self.method == "host":
-            return None
+            return {}
         return dict(re.findall(r"(\S+)==(\S+)", environment_file("cuda").read_text()))
 
     def images(self, kind: str) -> list[Path]:
@@ -95,7 +97,7 @@ class Software:
                     "Apptainer is not on PATH, and the stages run in containers. Install it or "
                     "load its module, or add --config containers=false, or use --sdm conda."
                 )
-            own = [Path(), SCRIPTS, RESULTS, FIGURES, key_file().parent]
+            own = [Path(), SCRIPTS, HERE.results, HERE.figures, key_file().parent]
             named = [Path(name).expanduser() for name in self.config.bind]
             read = [path for plan in plans for path in _read_by(plan)]
             os.environ["APPTAINER_MOUNT"] = mounts([*own, *named, *read])
@@ -113,13 +115,13 @@ def _copy_library() -> None:
 def _read_by(plan: Plan) -> Iterator[Path]:
     folder = plan.study.folder.resolve()
     yield from filter(None, [folder, plan.data_dir])
-    for settings in (cell.settings for cell in plan.study.cells):
-        yield from plan.files(settings).values()
-        model = settings.model
-        for name in filter(None, [settings.topology.path, model.frozen, model.pretrained]):
-            yield folder / Path(name).expanduser()
-        for plugin in settings.plugins().values():
-            yield (folder / Path(plugin.rpartition(":")[0]).expanduser()).parent
+    for cell in plan.study.cells:
+        yield from plan.files(cell.settings).values()
+    jobs = in_order(plan.targets.values())
+    trainings = plan.trainings.values()
+    for reads in {*(job.reads for job in jobs if job.reads), *(one.reads for one in trainings)}:
+        yield from reads.files
+        yield from (Plugin.find(name, folder).root for name in reads.plugins)
 
 
 def mounts(paths: Iterable[Path]) -> str:

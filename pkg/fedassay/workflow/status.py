@@ -2,17 +2,18 @@
 
 from collections import Counter
 
+from fedassay.runs.store import Entry
 from fedassay.study.phases import run_phases, shadow_phases
-from fedassay.workflow.markers import FINISHED, read_marker
 from fedassay.workflow.plan import Plan
 
-STATES = ("failed", "running", "interrupted", "waiting", FINISHED)
+STATES = ("failed", "running", "interrupted", "waiting", "finished")
 """A run is in the first of these that any of its trainings is in."""
 
 
 def status_text(plan: Plan) -> str:
     study, lines, counts = plan.study, [], Counter[str]()
-    found = {key: read_marker(plan.marker(phase)) for key, phase in plan.phases.items()}
+    is_done = not any(table.is_due() for table in plan.tables.values())
+    found = {key: _state(plan, key, is_done) for key in plan.phases}
     for cell in study.cells:
         shadows = shadow_phases(cell.settings) if cell.settings.inference else []
         swept = [f"{key} = {value}" for key, value in cell.swept.items()]
@@ -25,3 +26,11 @@ def status_text(plan: Plan) -> str:
             lines.append(f"{line}\n{'':<12}{cause}" if cause else line)
     totals = ", ".join(f"{counts[state]} {state}" for state in STATES[::-1] if counts[state])
     return "\n".join([*lines, f"{study.name}: {totals}"])
+
+
+def _state(plan: Plan, key: str, is_done: bool) -> str:
+    entry = Entry.noted(plan.workspace.store, plan.trainings[key].alias)
+    state = entry.state if entry else "waiting"
+    # The store may have been deleted since.
+    is_kept = is_done or not plan.training_jobs[key].is_due()
+    return "finished" if state == "waiting" and is_kept else state

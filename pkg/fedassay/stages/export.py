@@ -1,25 +1,31 @@
-"""A study's tables as Parquet, and the short ones also as LaTeX and Excel."""
+"""The export stage."""
 
 from pathlib import Path
 
 import pandas as pd
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-from fedassay.analysis.results import Results, read_table
-from fedassay.files import atomic
+from fedassay.analysis.results import read_table
+from fedassay.files import atomic, write_text
+from fedassay.stages.workspace import EXPORTS
 
 MOST_PRINTED_ROWS = 1000
 
 
-def export(results: Results, destination: Path) -> None:
-    with atomic(destination) as scratch:
-        scratch.mkdir()
-        for name in results.study["tables"]:
-            table = read_table(results.folder / f"{name}.csv")
-            table.to_parquet(scratch / f"{name}.parquet", index=False)
-            if len(table) <= MOST_PRINTED_ROWS:
-                (scratch / f"{name}.tex").write_text(as_latex(table), encoding="utf-8")
-                _write_workbook(table, name, scratch / f"{name}.xlsx")
+def export(results: Path, tables: list[str], output: Path) -> None:
+    """Write the tables as Parquet, and the short ones also as LaTeX and Excel, beside `output`."""
+    for name in tables:
+        table = read_table(results / f"{name}.csv")
+        parquet, latex, workbook = (output.with_name(f"{name}{suffix}") for suffix in EXPORTS)
+        with atomic(parquet) as scratch:
+            table.to_parquet(scratch, index=False)
+        if len(table) <= MOST_PRINTED_ROWS:
+            write_text(latex, as_latex(table))
+            with atomic(workbook) as scratch:
+                _write_workbook(table, name, scratch)
+        else:
+            latex.unlink(missing_ok=True)
+            workbook.unlink(missing_ok=True)
 
 
 def as_latex(table: pd.DataFrame) -> str:

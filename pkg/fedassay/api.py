@@ -1,0 +1,70 @@
+"""`fedassay.run`: a study from a script or a notebook."""
+
+import re
+from collections.abc import Callable, Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedassay.analysis.results import Results
+from fedassay.imports import load_scans
+from fedassay.plugins import pinned, register
+from fedassay.stages.workspace import Workspace
+from fedassay.study.load import load_study, parse_study
+from fedassay.workflow.messages import shown
+from fedassay.workflow.plan import Plan, find_data_dir, index_job
+from fedassay.workflow.walk import walk
+
+
+def run(
+    study: str | Path | Mapping[str, Any],
+    folder: str | Path = ".",
+    data_dir: str | Path | None = None,
+    *,
+    report: bool = False,
+    fresh: bool = False,
+) -> Results:
+    """Train what a study still lacks, in this process, and return its results.
+
+    `study` is a study file, or a dict with the same keys, in which a function may stand for
+    "file.py:function". `results/` goes into `folder`, where a dict's relative paths start too.
+    `data_dir` holds data files that are already fetched. `report` also writes the figures, the
+    report and the exports, and `fresh` trains from round 0. Bad input raises `FedassayError`.
+
+    >>> results = run({"data": {"source": "digits"}, "training": {"rounds": 5}, "seeds": [0]})
+    >>> results.table("runs")["accuracy"]
+    >>> results.figure("accuracy").savefig("accuracy.png")
+    """
+    workspace = Workspace(Path(folder).expanduser().absolute())
+    load_scans(workspace.scans)
+    with shown(), pinned():
+        if isinstance(study, Mapping):
+            loaded = parse_study(_as_document(study, {}), workspace.root / "study")
+        else:
+            loaded = load_study(Path(study).expanduser())
+        plan = Plan(loaded, find_data_dir(data_dir), workspace)
+        everything = [*plan.targets.values(), index_job(workspace, [plan])]
+        tables = [*plan.tables.values(), plan.provenance, plan.weights]
+        walk(plan, everything if report else tables, fresh)
+    return Results(plan.results, loaded.folder.absolute()).held()
+
+
+def _as_document(value: Any, names: dict[str, Callable[..., Any]]) -> Any:
+    """The value as a study file would give it. `names` gathers the functions met so far."""
+    if isinstance(value, Mapping):
+        return {_as_document(k, names): _as_document(part, names) for k, part in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_as_document(part, names) for part in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if callable(value):
+        own = getattr(getattr(value, "func", value), "__name__", type(value).__name__)
+        name = stem = re.sub(r"\W", "", own)
+        while names.setdefault(name, value) != value:
+            name = f"{stem}_{sum(known.startswith(stem) for known in names) + 1}"
+        return register(value, name)
+    return value

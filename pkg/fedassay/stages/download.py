@@ -1,0 +1,14 @@
+"""The download stage."""
+
+import os
+from pathlib import Path
+
+from fedassay.data import download as fetching
+
+
+def download(name: str, is_model: bool, output: Path) -> None:
+    """Fetch one file of a published data set, or a model from the Hugging Face Hub."""
+    if is_model:
+        fetching.download_weights(name, output)
+    else:
+        fetching.download(name, output, os.environ.get("FEDASSAY_MIRROR"))

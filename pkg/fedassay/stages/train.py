@@ -1,0 +1,72 @@
+"""The train stage."""
+
+import logging
+import time
+from contextlib import nullcontext
+from functools import cache
+from pathlib import Path
+
+from fedassay.data.dataset import open_dataset
+from fedassay.data.shards import Shards
+from fedassay.files import atomic
+from fedassay.progress import Progress
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.groups import groups
+from fedassay.runs.machine import Machine
+from fedassay.runs.store import Entry, Group, running
+from fedassay.runs.train import train as train_together
+from fedassay.stages.reads import unchanged
+from fedassay.stages.training import Training
+
+Member = tuple[Training, Cohort, Entry]
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    trainings: list[Training],
+    shards: Path,
+    store: Path,
+    output: Path,
+    machine: Machine,
+    fresh: bool = False,
+) -> None:
+    """Link each training's record and weights from the store, training it first if need be.
+
+    Every rank calls. With `fresh`, the store's checkpoints and finished runs are ignored.
+    """
+    label, started, trained, done = output.name.rpartition(".")[0], time.monotonic(), 0, 0
+    opened, members = cache(open_dataset), []
+    for training in trainings:
+        phase, dataset = training.phase, opened(training.dataset)
+        own = Shards.load(shards / f"{phase.key}.npz")
+        cohort = Cohort(phase, dataset, own, training.reads.folder, training.weights)
+        members.append((training, cohort, Entry(store, training.identity(dataset))))
+        members[-1][2].note(training.alias)
+    progress = Progress(label, len(members), "run")
+    for places in groups([cohort for _, cohort, _ in members]):
+        name = f"{label} run {done + 1}" + (f" to {done + len(places)}" if places[1:] else "")
+        trained += _train_missing([members[place] for place in places], name, fresh, machine)
+        done += len(places)
+        progress.update(done)
+    if machine.world.rank == 0:
+        with atomic(output) as scratch:
+            scratch.mkdir()
+            for training, _, entry in members:
+                entry.link_to(scratch, training.phase.key)
+    seconds = time.monotonic() - started
+    log.info("%s: trained %d, reused %d, in %.0f s", label, trained, done - trained, seconds)
+
+
+def _train_missing(members: list[Member], name: str, fresh: bool, machine: Machine) -> int:
+    group, is_first = Group([entry for *_, entry in members]), machine.world.rank == 0
+    with group.locked() if is_first else nullcontext():
+        identities = machine.world.agree(group.begin(fresh) if is_first else None)
+        missing = [(cohort, entry) for _, cohort, entry in members if entry.identity in identities]
+        if missing:
+            entries, reads = [entry for _, entry in missing], [one.reads for one, *_ in members]
+            with running(entries, is_first), unchanged(reads, lambda: group.discard(entries)):
+                train_together(missing, group.checkpoint, name, machine)
+        if is_first:
+            group.end()
+    return len(missing)

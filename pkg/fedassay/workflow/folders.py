@@ -1,0 +1,98 @@
+"""The care of a study's folders: who may read them, and which of their files are fedassay's.
+
+A ledger beside the results lists the tables, figures and runs that fedassay has written there, and
+what the study uses of the store. No other file is ever replaced or deleted.
+"""
+
+import fcntl
+from pathlib import Path
+from typing import IO
+
+from fedassay.errors import FedassayError, listed
+from fedassay.files import RECEIPTS, made_by, read_json, receipt, write_json
+from fedassay.imports import save_scans
+from fedassay.stages.workspace import EXPORTS, FIGURE_FILES, Workspace
+from fedassay.workflow.jobs import in_order
+from fedassay.workflow.plan import Plan
+
+LEDGER = f"{RECEIPTS}/ledger.json"
+_KINDS = ("tables", "figures", "runs")
+
+Ledger = dict[str, list[str]]
+
+
+def lock(workspace: Workspace) -> IO[str]:
+    """A file that holds the folder until it is closed, or its process ends in any way."""
+    workspace.work.mkdir(parents=True, exist_ok=True)
+    file = (workspace.work / "lock").open("a")
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        file.close()
+        raise FedassayError(
+            "fedassay is already running in this folder. Wait for it, or use another folder."
+        ) from None
+    return file
+
+
+def prepare(plan: Plan) -> None:
+    """Before the first job: close the folders to others if the data are the user's own, and enter
+    the planned files in the ledger."""
+    workspace = plan.workspace
+    if not all(cell.settings.data.is_public for cell in plan.study.cells):
+        own = [plan.results] if plan.is_draft else [plan.results, plan.figures]
+        for folder in (workspace.work, workspace.store, workspace.logs, *own):
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)
+    written, planned = _written(plan), _planned(plan)
+    new = _files(plan, planned) - _files(plan, written)
+    # Figures outlive a deleted result folder, and its ledger.
+    guarded = (file for file in new if written["tables"] or file.is_relative_to(plan.results))
+    if foreign := sorted(file for file in guarded if file.exists() and not plan.is_draft):
+        raise FedassayError(
+            f"this study would replace {listed(foreign)}, which fedassay did not write. Move it."
+        )
+    both = {kind: sorted({*written[kind], *planned[kind]}) for kind in _KINDS}
+    write_json(plan.results / LEDGER, planned | both)
+    save_scans(workspace.scans)
+
+
+def sweep(plan: Plan) -> None:
+    """After the last job: delete what an earlier form of the study left, and would now mislead."""
+    if plan.is_draft or made_by(plan.provenance.output) != plan.provenance.key:
+        return
+    planned = _planned(plan)
+    for file in _files(plan, _written(plan)) - _files(plan, planned):
+        file.unlink(missing_ok=True)
+        receipt(file).unlink(missing_ok=True)
+    write_json(plan.results / LEDGER, planned)
+
+
+def _planned(plan: Plan) -> Ledger:
+    return {
+        "tables": list(plan.tables),
+        "figures": [job.output.stem for job in plan.plots],
+        "runs": [file.stem for file in plan.weights.beside],
+        "work": [job.output.name for job in in_order(plan.targets.values()) if job.label],
+        "trainings": [training.alias for training in plan.trainings.values()],
+    }
+
+
+def _written(plan: Plan) -> Ledger:
+    """A folder without a ledger has its `study.json` to go by."""
+    if (plan.results / LEDGER).exists():
+        return read_json(plan.results / LEDGER)
+    if not plan.provenance.output.exists():
+        return {kind: [] for kind in _KINDS}
+    study = read_json(plan.provenance.output)
+    return {kind: study[kind] for kind in _KINDS} | {"runs": [run["run"] for run in study["runs"]]}
+
+
+def _files(plan: Plan, ledger: Ledger) -> set[Path]:
+    tables, figures, runs = ([Path(name).name for name in ledger[kind]] for kind in _KINDS)
+    return {
+        *(plan.results / f"{name}.csv" for name in tables),
+        *(plan.results / "export" / f"{name}{suffix}" for name in tables for suffix in EXPORTS),
+        *(plan.results / "weights" / f"{name}.safetensors" for name in runs),
+        *(plan.figures / f"{name}{suffix}" for name in figures for suffix in FIGURE_FILES),
+    }

@@ -1,0 +1,67 @@
+"""Performing one job in this process, from the text of its `Call`."""
+
+import shutil
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, validate_call
+
+from fedassay.errors import FedassayError
+from fedassay.files import receipt, visible_files, write_quickly
+from fedassay.imports import is_library_edited, library_digest
+from fedassay.plugins import plain_message
+from fedassay.stages.reads import unchanged
+from fedassay.workflow.jobs import Call
+
+read_call = TypeAdapter(Call).validate_json
+
+
+def perform(call: Call, **options: Any) -> None:
+    """Call the stage, unless its code or inputs are no longer those of the plan. `options` are the
+    stage's arguments that change no result."""
+    if library_digest(call.modules) != call.code or is_library_edited(call.modules):
+        raise FedassayError(
+            "fedassay's own code has changed since it started. Start the command, or Python, again."
+        )
+    if call.modules[0].endswith(".train"):
+        _check_versions(call.versions)
+    receipt(call.output).unlink(missing_ok=True)
+    try:
+        with unchanged(filter(None, [call.reads]), lambda: _discard(call)):
+            stage_of(call)(**call.arguments, output=call.output, **options)
+    except SystemExit as error:
+        raise FedassayError(plain_message(error) or "a job called sys.exit.") from error
+    for file in visible_files(call.output) if call.is_private else ():
+        file.chmod(0o600)
+    if call.receipt:
+        write_quickly(receipt(call.output), call.receipt)
+
+
+def stage_of(call: Call) -> Callable[..., None]:
+    return _typed(call.modules[0])
+
+
+@cache
+def _typed(module: str) -> Callable[..., None]:
+    """A stage that takes its arguments as JSON gives them."""
+    stage = getattr(import_module(module), module.rpartition(".")[2])
+    return validate_call(stage, config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[call-overload]
+
+
+def _discard(call: Call) -> None:
+    if call.output.is_dir():
+        shutil.rmtree(call.output)
+    call.output.unlink(missing_ok=True)
+
+
+def _check_versions(planned: dict[str, str]) -> None:
+    """Results are stored under the versions that were planned, perhaps on another host."""
+    for name, expected in planned.items():
+        if (found := version(name)).partition("+")[0] != expected.partition("+")[0]:
+            raise FedassayError(
+                f"this job was planned for {name} {expected}, and runs with {found}. If you name "
+                "a prebuilt image, build it from this checkout. Otherwise start the workflow again."
+            )

@@ -1,0 +1,84 @@
+"""Performing a study's jobs one after another in this process, without Snakemake."""
+
+import base64
+from collections.abc import Iterable
+
+from fedassay.data.dataset import INPUTS
+from fedassay.progress import Progress
+from fedassay.study.settings import Settings
+from fedassay.workflow import folders
+from fedassay.workflow.jobs import Job, in_order
+from fedassay.workflow.perform import perform, read_call
+from fedassay.workflow.plan import Plan
+
+MOST_ROUNDS = 3000
+"""Some seconds of training, which is what starting Snakemake and its jobs would cost."""
+BYTES_PER_ROUND = 200_000
+"""An MLP's pass over this much data takes as long as a round without any."""
+
+
+def due(targets: Iterable[Job], fresh: bool = False) -> list[Job]:
+    return in_order(targets, lambda job: job.is_due(fresh))
+
+
+def is_small(plan: Plan) -> bool:
+    """Whether one process does this study sooner than Snakemake would. If that turns on the size
+    of its data, they are preprocessed here."""
+    settings = [phase.settings for phase in plan.phases.values()]
+    is_simple = all(s.model.name in ("linear", "mlp") and not s.model.frozen for s in settings)
+    if not is_simple or sum(s.training.length for s in settings) > MOST_ROUNDS:
+        return False
+    walk(plan, [plan.dataset(s) for s in settings])
+    return sum(_rounds(plan, one) for one in settings) <= MOST_ROUNDS
+
+
+def _rounds(plan: Plan, settings: Settings) -> float:
+    """A training's length, in rounds without data."""
+    size, training = (plan.dataset(settings).output / INPUTS).stat().st_size, settings.training
+    return training.length * (1 + (training.local_epochs or 1) * size / BYTES_PER_ROUND)
+
+
+def walk(
+    plan: Plan, targets: Iterable[Job], fresh: bool = False, device: str | None = None
+) -> None:
+    """Bring these outputs up to date."""
+    with folders.lock(plan.workspace):
+        folders.prepare(plan)
+        jobs = due(targets, fresh)
+        progress = Progress(plan.study.name, len(jobs), "step")
+        if jobs:
+            _disown(plan, jobs)
+        for done, job in enumerate(jobs, 1):
+            if job.stage == "train":
+                _train(plan, job, fresh, device)
+            else:
+                perform(read_call(job.text()))
+            progress.update(done)
+        folders.sweep(plan)
+
+
+def _train(plan: Plan, job: Job, fresh: bool, device: str | None) -> None:
+    import torch
+
+    from fedassay.runs.machine import Machine, choose_device
+
+    resources, threads = plan.study.resources, torch.get_num_threads()
+    machine = Machine(device=choose_device(device or resources.device))
+    torch.set_num_threads(resources.threads)
+    try:
+        perform(read_call(job.text()), machine=machine, fresh=fresh)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _disown(plan: Plan, jobs: list[Job]) -> None:
+    """Drop Snakemake's notes on how it made these, from which it would conclude to do so again.
+    It also takes an old benchmark file for an old output."""
+    root, logs, name = plan.workspace.root, plan.workspace.logs, plan.study.name
+    for output in (file for job in jobs for file in (job.output, *job.beside)):
+        note = base64.urlsafe_b64encode(bytes(output.relative_to(root))).decode()
+        for kind in ("metadata", "incomplete") if len(note) < 255 else ():
+            (root / ".snakemake" / kind / note).unlink(missing_ok=True)
+    for pattern in (f"*/{name}.tsv", f"*/{name}/*.tsv", "index.tsv"):
+        for benchmark in logs.glob(pattern):
+            benchmark.unlink()
