@@ -1,11 +1,14 @@
 """Every random draw derives from (seed, purpose, client, round), never from order or state."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence
+
+from fedassay.indexing import ranges
 
 
 class _HashedSeed(ISeedSequence):
@@ -20,7 +23,8 @@ class _HashedSeed(ISeedSequence):
 
 @dataclass(frozen=True)
 class Streams:
-    """Independent generators. With a `secret`, nobody who lacks it can repeat their draws."""
+    """Independent generators. With a `secret`, `words`, `sources` and `keyed` are AES-256 over
+    counters, so that nobody who lacks it can repeat or predict a draw."""
 
     seed: int
     secret: bytes = b""
@@ -40,5 +44,77 @@ class Streams:
         self, purpose: str, clients: np.ndarray, rounds: np.ndarray, counts: np.ndarray
     ) -> np.ndarray:
         """The first 64-bit words of many streams, end to end, to be transformed all at once."""
-        wanted = zip(clients.tolist(), rounds.tolist(), counts.tolist(), strict=True)
-        return np.concatenate([self.bits(purpose, c, r).random_raw(n) for c, r, n in wanted])
+        return self.sources(purpose, clients, rounds)(counts)
+
+    def sources(
+        self, purpose: str, clients: np.ndarray, rounds: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that gives the next `counts[i]` words of each stream i, end to end."""
+        if not self.secret:
+            pairs = zip(clients.tolist(), rounds.tolist(), strict=True)
+            streams = [self.bits(purpose, client, round) for client, round in pairs]
+            return lambda counts: np.concatenate(
+                [own.random_raw(n) for own, n in zip(streams, counts.tolist(), strict=False)]
+            )
+        names, used = clients << 32 | rounds, np.zeros(len(clients), np.int64)
+
+        def take(counts: np.ndarray) -> np.ndarray:
+            first, skipped = np.divmod(used[: len(counts)], 2)
+            blocks = (skipped + counts + 1) // 2
+            used[: len(counts)] += counts
+            words = self._encrypt(
+                purpose, names[: len(counts)].repeat(blocks), ranges(first, blocks)
+            )
+            if len(words) == counts.sum():
+                return words
+            return words[ranges(2 * (np.cumsum(blocks) - blocks) + skipped, counts)]
+
+        return take
+
+    def keyed(
+        self,
+        purpose: str,
+        identities: np.ndarray,
+        count: int,
+        client: int = -1,
+        round: int = 0,
+    ) -> np.ndarray:
+        """`[identities, count]` words, each row of which depends on its own identity alone."""
+        blocks = -(-count // 2)
+        counters = np.tile(np.arange(blocks), len(identities))
+        words = self._encrypt(f"{purpose}/{client}/{round}", identities.repeat(blocks), counters)
+        return words.reshape(len(identities), 2 * blocks)[:, :count]
+
+    def _encrypt(self, purpose: str, names: np.ndarray, counters: np.ndarray) -> np.ndarray:
+        """Two words for each (name, counter), in one call. No block is ever used for two draws."""
+        from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+        key = hashlib.blake2b(f"{self.seed}/{purpose}".encode(), key=self.secret, digest_size=32)
+        blocks = np.empty(2 * len(names), np.uint64)
+        blocks[::2], blocks[1::2] = names, counters
+        cipher = Cipher(algorithms.AES(key.digest()), modes.ECB()).encryptor()
+        return np.frombuffer(cipher.update(blocks.view(np.uint8).data), np.uint64)
+
+
+def uniform(words: np.ndarray) -> np.ndarray:
+    """Numbers in [0, 1) from 64-bit words."""
+    return (words >> 11).view(np.int64) * 2.0**-53
+
+
+def gaussian(words: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Two normal draws from each 64-bit word, by Box and Muller: three times as fast as NumPy's
+    own. The angle's scrambled bits refine the radius, so that the tails reach 9.3 deviations."""
+    rows, pairs = words.shape
+    halves = words.view(np.int32).reshape(rows, 2, pairs)
+    radius, angle = halves[:, 0].astype(np.float32), halves[:, 1].astype(np.float32)
+    radius += (halves[:, 1] * np.int32(-1640531527) | 1).astype(np.float32) * 2.0**-32
+    np.abs(radius, out=radius)
+    radius *= 2.0**-31
+    np.log(radius, out=radius)
+    radius *= -2 * deviations[:, None] ** 2
+    np.sqrt(radius, out=radius)
+    angle *= np.pi * 2.0**-31
+    draws = np.empty((rows, 2, pairs), np.float32)
+    np.multiply(radius, np.cos(angle), out=draws[:, 0])
+    np.multiply(radius, np.sin(angle), out=draws[:, 1])
+    return draws.reshape(rows, -1)

@@ -24,17 +24,13 @@ def matches(found, candidates):
 
 
 class Draws:
-    """A generator whose uniform draws lie at a fixed share of their range."""
+    """Fixed shares of the ranges of the rotation, brightness, contrast and hue."""
 
-    def __init__(self, *shares):
-        self.shares = np.array(shares)
+    def __init__(self, turn=0.5, *jitter):
+        self.shares = [0.5] * 4 + [turn, *(jitter or [0.5] * 3)]
 
-    def uniform(self, low, high, size):
-        shares = self.shares if np.ndim(size) else self.shares[0]
-        return (np.ones(size).T * (low + (high - low) * shares)).T
-
-    def __getattr__(self, name):
-        return getattr(np.random.default_rng(0), name)
+    def random(self, shape):
+        return np.tile(self.shares, (shape[0], 1))
 
 
 def test_each_image_is_flipped_by_its_own_draw():
@@ -72,13 +68,13 @@ def test_rotation(share, degrees):
 def test_brightness_and_contrast():
     batch = images(8, 8, channels=1)
     expected = 255 * tv.adjust_contrast(tv.adjust_brightness(batch / 255, 1.1), 0.9)
-    found = augment(batch, Draws(1, 0, 0.5), ["jitter"])
+    found = augment(batch, Draws(0.5, 1, 0, 0.5), ["jitter"])
     torch.testing.assert_close(found, expected, atol=0.01, rtol=0)
 
 
 def test_hue_turns_about_as_far_as_torchvisions():
     skin = torch.tensor([195.0, 139, 145]).view(1, 3, 1, 1)
-    found = augment(skin, Draws(0.5, 0.5, 1), ["jitter"])
+    found = augment(skin, Draws(0.5, 0.5, 0.5, 1), ["jitter"])
     turned = [255 * tv.adjust_hue(skin / 255, hue) for hue in (-0.2, -0.1, 0, 0.1, 0.2)]
     # The two colour spaces hold different things constant, so brightness is set aside.
     errors = [float((found - other).std()) for other in turned]

@@ -39,7 +39,7 @@ def test_sites_classes_and_splits_come_from_folder_names(tree, read):
 def test_a_split_is_drawn_where_there_is_none(tree, read):
     tree(*(f"{name}/{n}.png" for name in "ab" for n in range(10)))
     dataset = read()
-    assert dataset.labels[dataset.is_test].tolist() == [0, 0, 1, 1]
+    assert 1 <= dataset.is_test.sum() <= 9
     assert np.array_equal(dataset.labels, dataset.inputs[:, 0, 0, 0] >= 100)
 
 

@@ -65,14 +65,24 @@ def test_no_patient_crosses_a_drawn_split(read, seed):
     dataset = read({"who": typed, "age": patients}, patient="who", seed=seed)
     ages = dataset.inputs[:, 0]
     assert not set(ages[dataset.is_test]) & set(ages[~dataset.is_test])
-    assert dataset.is_test.sum() == 24
+    assert dataset.is_test.sum() % 3 == 0 < dataset.is_test.sum()
 
 
-def test_a_drawn_split_holds_out_alike_in_each_site_and_class(read):
-    dataset = read({"site": ["7"] * 20 + ["007"] * 100}, site="site", test_fraction=0.3)
+def test_equal_rows_draw_their_sides_apart(table):
+    rows = [f"{site},{n % 2},{n % 4 // 2}" for site in ("7", "007") for n in range(4000)]
+    dataset = table("\n".join(["site,smoker,outcome", *rows]), site="site", test_fraction=0.3)
     assert dataset.info.site_names == ["007", "7"]
-    cells = (2 * dataset.sites + dataset.labels)[dataset.is_test]
-    assert np.bincount(cells).tolist() == [15, 15, 3, 3]
+    kinds = 4 * dataset.sites + 2 * dataset.labels + (dataset.inputs[:, 0] > 0)
+    # Four binomial deviations.
+    assert np.bincount(kinds[dataset.is_test]) == pytest.approx([300] * 8, abs=58)
+
+
+def test_a_site_that_the_split_leaves_without_training_rows_takes_no_part(read):
+    sites = [f"tiny {n}" for n in range(30)] + ["large"] * 90
+    dataset = read({"site": sites}, site="site", test_fraction=0.5)
+    assert 1 < len(dataset.info.site_names) < 31
+    assert set(dataset.sites[dataset.train_rows]) == set(range(len(dataset.info.site_names)))
+    assert "No record of these sites is used: tiny" in dataset.info.notes[0]
 
 
 def test_row_numbers_are_left_out_but_measurements_are_not(read):

@@ -24,6 +24,7 @@ from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.state import State
+from fedassay.engine.unit_draws import UnitDraws
 from fedassay.methods.tadi.observer import observe
 from fedassay.randomness import Streams
 
@@ -62,6 +63,10 @@ OPTIMISERS = {
     "adam": (Optimiser("adam", 0, 0.01), partial(torch.optim.Adam, weight_decay=0.01)),
     "adam kept": (Optimiser("adam", keep_state=True), partial(torch.optim.Adam)),
 }
+
+
+def unit_draws(count):
+    return UnitDraws(Streams(0), 0, 1, 0, np.arange(count))
 
 
 def textbook_fedavg(run, make_optimiser):
@@ -134,7 +139,7 @@ def test_fast_paths_equal_the_loop(build, sigma, block_floats):
 @pytest.mark.parametrize("build", [mlp, deep, cnn])
 def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
     monkeypatch.setattr("fedassay.engine.convolutional.CACHE_FLOATS", 6000)
-    run = federation(build, MODELS[build], allow_stacked=stacked)
+    run = federation(build, MODELS[build], sigma=1.0, allow_stacked=stacked)
     inputs, labels, model = (
         run.records.inputs[:20],
         run.records.labels[:20],
@@ -154,7 +159,7 @@ def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
         arguments = (run.flat.weights[None], inputs[None], labels[None], torch.ones(1, 20), noise)
         found = torch.cat(run.local.executor.network.gradient_sum(*arguments)[0], 1)[0]
     else:
-        found = run.local.executor.clipped_sum(inputs, labels, noise)[0]
+        found = run.local.executor.clipped_sum(inputs, labels, noise, unit_draws(20))[0]
     expected = torch.cat([p.summed_grad.flatten() for p in model.parameters()])
     assert_close(found, expected, atol=1e-5, rtol=1e-4)
 
@@ -241,14 +246,16 @@ class OwnForward(nn.Module):
 
 @pytest.mark.parametrize("branches", [False, True])
 def test_a_models_own_forward_meets_each_record_alone(branches):
-    run = federation(lambda: OwnForward(branches))
+    run = federation(lambda: OwnForward(branches), sigma=1.0)
     inputs, labels, expected = run.records.inputs[:9], run.records.labels[:9], 0
     for record, label in zip(inputs[:, None], labels[:, None], strict=True):
         loss = cross_entropy(run.model(record), label)
         own = torch.cat([g.flatten() for g in torch.autograd.grad(loss, run.model.parameters())])
         expected += own * min(1, 2 / own.norm())
     noise = Noise("record", 2.0, np.ones(1), Streams(0))
-    torch.testing.assert_close(run.local.executor.clipped_sum(inputs, labels, noise)[0], expected)
+    torch.testing.assert_close(
+        run.local.executor.clipped_sum(inputs, labels, noise, unit_draws(9))[0], expected
+    )
 
 
 def test_dropout_beside_a_bare_parameter_trains_privately_and_repeatably():

@@ -12,7 +12,15 @@ from fedassay.study.settings import Settings
 
 ROWS = np.arange(1200)
 DATA = Dataset(
-    np.zeros((1200, 2)), ROWS // 6 % 4, ROWS % 6 == 0, 0 * ROWS, ROWS, Info("", list("abcd")), ""
+    np.zeros((1200, 2)),
+    ROWS // 6 % 4,
+    ROWS % 6 == 0,
+    0 * ROWS,
+    ROWS,
+    ROWS,
+    ROWS < 0,
+    Info("", list("abcd")),
+    "",
 )
 
 

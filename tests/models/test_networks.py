@@ -12,7 +12,7 @@ from fedassay.study.sections.model import Model
 
 def build(shape, classes, seed=0, **keys):
     records = Records(torch.zeros(2, *shape), torch.zeros(2), classes)
-    return build_model(Model(**keys), records, seed, Path())
+    return build_model(Model(**keys), records.fetch(torch.arange(2)), records.classes, seed, Path())
 
 
 def convolution(inputs, outputs, kernel=3):

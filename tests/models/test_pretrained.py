@@ -39,13 +39,17 @@ def hub(tmp_path_factory):
 def images(channels=3, count=48):
     pixels = np.random.default_rng(0).integers(0, 256, (count, channels, 32, 32), np.uint8)
     rows = np.arange(count)
-    return Dataset(pixels, rows % 2, rows < 8, 0 * rows, rows, Info("noise", ["a", "b"]), "")
+    return Dataset(
+        pixels, rows % 2, rows < 8, 0 * rows, rows, rows, rows < 0, Info("noise", ["a", "b"]), ""
+    )
 
 
 def test_resnet50_starts_from_the_published_weights_under_a_new_head(hub):
     folder = hub("timm/resnet50.a1_in1k")
     records = Records(torch.randn(2, 3, 32, 32), torch.zeros(2), 7)
-    model = build_model(Model(name="resnet50"), records, 0, Path(), folder)
+    model = build_model(
+        Model(name="resnet50"), records.blank.repeat(2, 1, 1, 1), records.classes, 0, Path(), folder
+    )
     published, ours = load_file(folder / "model.safetensors"), model.state_dict()
     changed = [name for name in published if not torch.equal(published[name], ours[name])]
     assert sorted(changed) == ["fc.bias", "fc.weight"] and ours["fc.weight"].shape == (7, 2048)

@@ -12,52 +12,56 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from fedassay.data.raw import require_images
+from fedassay.engine.records import Uniform
 
 MAX_ROTATION = math.radians(20)
 MAX_JITTER = 0.1
 SHIFT = 1 / 8
 """How far `crop` shifts an image that is stored without a margin: 4 of CIFAR's 32 pixels."""
-_TO_YIQ = torch.tensor([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
+_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 
 
 def augment(
-    images: Tensor, rng: np.random.Generator, steps: Collection[str], crop: int | None = None
+    images: Tensor, rng: Uniform, steps: Collection[str], crop: int | None = None
 ) -> Tensor:
     require_images(images.shape)
     if not len(images):
         return images[:, :, :crop, :crop]
-    if "jitter" in steps:
-        images = _jitter(images, rng)
     count, channels, height, width = images.shape
+    to_flip, to_shift, to_turn, to_jitter = np.split(rng.random((count, 8)), [2, 4, 5], axis=1)
+    if "jitter" in steps:
+        images = _jitter(images, MAX_JITTER * (2 * to_jitter - 1))
     size = np.array([crop or width, crop or height])
     stored = np.array([width, height])
     # One resampling does the flips, the rotation and the crop; all but the rotation are exact.
-    flips = np.where(
-        rng.random((count, 2)) < [0.5 * ("hflip" in steps), 0.5 * ("vflip" in steps)], -1, 1
-    )
-    angle = rng.uniform(-1, 1, count) * MAX_ROTATION * ("rotate" in steps)
+    flips = np.where(to_flip < [0.5 * ("hflip" in steps), 0.5 * ("vflip" in steps)], -1, 1)
+    angle = (2 * to_turn[:, 0] - 1) * MAX_ROTATION * ("rotate" in steps)
     reach = ((stored - size) // 2 if crop else np.round(stored * SHIFT)) * ("crop" in steps)
-    shift = rng.integers(-reach, reach + 1, (count, 2)) - (stored - size) % 2 / 2
+    shift = np.floor(to_shift * (2 * reach + 1)) - reach - (stored - size) % 2 / 2
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = turn.transpose(2, 0, 1) * (flips * size)[:, None, :]
     transform = np.concatenate([linear, 2 * shift[:, :, None]], axis=2) / stored[:, None]
     shape = [count, channels, int(size[1]), int(size[0])]
-    grid = affine_grid(torch.from_numpy(transform).float(), shape, align_corners=False)
+    grid = affine_grid(_beside(images, transform), shape, align_corners=False)
     return grid_sample(images, grid, align_corners=False)
 
 
-def _jitter(images: Tensor, rng: np.random.Generator) -> Tensor:
+def _jitter(images: Tensor, changes: np.ndarray) -> Tensor:
     """Brightness and contrast by up to ±10%, and hue by up to a tenth of the circle.
 
     Departure from torchvision: hue turns in YIQ, not HSV, and pixels are not clipped.
     """
-    draws = torch.from_numpy(rng.uniform(-MAX_JITTER, MAX_JITTER, (3, len(images), 1, 1, 1)))
-    brightness, contrast, hue = draws.float()
+    brightness, contrast = _beside(images, changes.T[:2, :, None, None, None])
     images = images * (1 + brightness)
     images = images + contrast * (images - images.mean((1, 2, 3), keepdim=True))
     if images.shape[1] != 3:
         return images
-    cos, sin = torch.cos(2 * math.pi * hue.flatten()), torch.sin(2 * math.pi * hue.flatten())
-    turn = torch.eye(3).repeat(len(images), 1, 1)
-    turn[:, 1:, 1:] = torch.stack([cos, -sin, sin, cos], 1).view(-1, 2, 2)
-    return torch.einsum("nij,njhw->nihw", _TO_YIQ.inverse() @ turn @ _TO_YIQ, images)
+    cos, sin = np.cos(2 * math.pi * changes[:, 2]), np.sin(2 * math.pi * changes[:, 2])
+    turn = np.tile(np.eye(3), (len(images), 1, 1))
+    turn[:, 1:, 1:] = np.stack([cos, -sin, sin, cos], 1).reshape(-1, 2, 2)
+    turn = np.linalg.inv(_TO_YIQ) @ turn @ _TO_YIQ
+    return torch.einsum("nij,njhw->nihw", _beside(images, turn), images)
+
+
+def _beside(images: Tensor, values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values).float().to(images.device)

@@ -1,36 +1,37 @@
-"""What each column of a user's table means, and the features that it becomes."""
+"""What each column of a user's table means, and its values."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fedassay.data.encoding import level_codes
+from fedassay.data.identity import mixed, of_names
 from fedassay.data.numbers import MISSING, Readings
-from fedassay.data.raw import standardise
 from fedassay.data.sheets import Sheet
 from fedassay.errors import FedassayError
 from fedassay.names import encode_names, fold
 from fedassay.study.sections.data import Data
 
-MAX_CATEGORIES = 100
 _QUANTITY = r"[^\pL\pN]{0,3}[0-9][0-9.,' ]*[^0-9]{0,8}"
 _DATE_OR_TIME = (
     r"(?:[0-9]{1,4}[-/. ](?:[0-9]{1,2}|\pL{3,9})[-/. ,]+[0-9]{1,4}"
     r"|\pL{3,9}\.? [0-9]{1,2},? [0-9]{4}|[0-9]{1,2}:[0-9]{2}).*"
 )
 _IDENTIFIER = r"(?:.*[^a-z])?(?:id|index|row|no|nr|number|mrn)\.?|(?:patient|record|case)(?:id)?|#"
+_SURE_IDENTIFIER = (
+    r"(?:.*[^a-z])?(?:id|mrn)|#|unnamed: [0-9]+|(?:patient|record|case|row)(?:id)?"
+    r"|(?:(?:patient|record|case|row|serial)[ _.-]?)?(?:index|no|nr|number)\.?"
+)
 _PATIENT = r"(?:patient|subject|participant|person)[ _.-]?(?:id|no|nr|number|code)?\.?|mrn"
 _FEWEST_PATIENTS = 10
 _LARGEST_NUMBER = 1e30
+DASH = "-"
 
-Feature = tuple[np.ndarray, dict[str, Any]]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """Most work is done once for each distinct text: `texts[codes]` is the column."""
 
@@ -58,13 +59,22 @@ class Column:
     @cached_property
     def is_missing(self) -> np.ndarray:
         # Beside '+', a dash is a test's result.
-        markers = MISSING - ({"-", "–"} if (self.texts == "+").any() else set())
-        markers |= {marker.strip().lower() for marker in self.data.missing}
+        return self._is_blank | (self._is_dash & ~(self.texts == "+").any())
+
+    @cached_property
+    def _is_dash(self) -> np.ndarray:
+        return self.texts.isin(["-", "–"]).to_numpy(bool)
+
+    @cached_property
+    def _is_blank(self) -> np.ndarray:
+        """Missing, whatever the other rows hold."""
+        markers = MISSING - {"-", "–"} | {marker.strip().lower() for marker in self.data.missing}
         return self.texts.str.lower().isin(markers).to_numpy(bool)
 
     @cached_property
     def is_declared_categorical(self) -> bool:
-        return fold(self.header) in map(fold, self.data.categories)
+        is_listed = fold(self.header) in map(fold, self.data.categories)
+        return is_listed or bool(self.data.levels_of(self.header))
 
     def error(self, which: np.ndarray, problem: str) -> FedassayError:
         """An error about the first cell whose text is among `which`."""
@@ -82,9 +92,10 @@ class Column:
             return False
         present = ~self.is_missing
         numbers, words = present & self.readings.is_number, present & ~self.readings.is_number
-        if numbers.any() and words.any():
-            are_words = words & ~self._look_like_quantities
-            if numbers[self.codes].sum() < are_words[self.codes].sum():
+        has_range = self.data.range_of(self.header) is not None
+        if (numbers.any() or has_range) and words.any():
+            are_words = words & ~self.look_like_quantities
+            if not has_range and numbers[self.codes].sum() < are_words[self.codes].sum():
                 raise self.error(
                     numbers,
                     "is a number among words. Correct it, or list the column under "
@@ -95,7 +106,7 @@ class Column:
                 "is not a number, unlike the rest. Correct it, list it under data.missing, "
                 "or list the column under data.categories or data.ignore.",
             )
-        return bool(numbers.any())
+        return not words.any()
 
     def numbers(self, file_marks: set[str]) -> np.ndarray:
         """Each distinct text's value. `file_marks` are the marks that other columns prove."""
@@ -118,14 +129,26 @@ class Column:
             return "."
         if self.data.decimal:
             return self.data.decimal
+        # Under privacy, one row's '1,5' may not turn another's '1.250' from 1.25 into 1250.
+        proven = readings.marks | file_marks
+        if (
+            self.data.independent
+            and len(doubtful)
+            and "," in proven
+            and (all_points or "." in proven)
+        ):
+            raise self._ambiguous()
         if readings.marks:
             return max(".,", key=lambda mark: readings.only_with[mark][self.codes].sum())
         if delimiter and len(file_marks) == 1:
             return min(file_marks)
         if doubtful.empty or (all_points and delimiter != ";" and "," not in file_marks):
             return "."
-        raise self.error(
-            readings.is_ambiguous,
+        raise self._ambiguous()
+
+    def _ambiguous(self) -> FedassayError:
+        return self.error(
+            self.readings.is_ambiguous,
             "could have a decimal mark or a thousands separator. Set data.decimal to '.' or ','.",
         )
 
@@ -136,15 +159,24 @@ class Column:
     @cached_property
     def is_identifier(self) -> bool:
         """A row number or a code for each row, from which a model could only learn the order."""
-        if self.is_declared_categorical or len(self.texts) < len(self.codes):
+        if self._is_declared or len(self.texts) < len(self.codes):
             return False
         if re.fullmatch(_IDENTIFIER, fold(self.header)):
             # A body mass index may differ in every row too.
             whole = [values % 1 == 0 for values in self.readings.values.values()]
             return not (self.readings.is_number & ~np.any(whole, axis=0)).any()
         if not self.readings.is_number.any():
-            return not self._look_like_quantities.any()
+            return not self.look_like_quantities.any()
         return bool((np.diff(self.readings.values["."]) == 1).all())
+
+    @property
+    def is_headed_as_identifier(self) -> bool:
+        """Under privacy the header alone decides, since one row could tip `is_identifier`."""
+        return not self._is_declared and bool(re.fullmatch(_SURE_IDENTIFIER, fold(self.header)))
+
+    @property
+    def _is_declared(self) -> bool:
+        return self.is_declared_categorical or self.data.range_of(self.header) is not None
 
     @property
     def names_patients_again(self) -> bool:
@@ -156,47 +188,39 @@ class Column:
         )
 
     @cached_property
-    def _look_like_quantities(self) -> np.ndarray:
+    def look_like_quantities(self) -> np.ndarray:
         return self.texts.str.fullmatch(f"{_QUANTITY}|{_DATE_OR_TIME}").to_numpy(bool)
 
-    def features(self, train: np.ndarray, file_marks: set[str]) -> Iterator[Feature]:
-        if self.is_numeric:
-            return self._numeric_features(train, file_marks)
-        return self._categorical_features(train)
+    @cached_property
+    def levels(self) -> pd.Series:
+        """Each distinct text as a level, or NaN. Whether a dash is missing depends on the other
+        rows, so here it is a level."""
+        return as_levels(self.texts).where(~self._is_blank)
 
-    def _numeric_features(self, train: np.ndarray, file_marks: set[str]) -> Iterator[Feature]:
-        values = self.numbers(file_marks)[self.codes]
-        absent = np.isnan(values)
-        if absent[train].all():
-            return
-        median = float(np.median(values[train & ~absent]))
-        scaled, (how,) = standardise(
-            np.where(absent, median, values)[:, None], train, [self.header]
-        )
-        # No weight is learnt for a constant, so other values in test rows would only add noise.
-        if np.ptp(scaled[train]):
-            yield scaled[:, 0], how | {"if_missing": median}
-        if absent[train].any():
-            yield absent, {"column": self.header, "is_missing": True}
+    def values(self, file_marks: set[str]) -> np.ndarray:
+        """Each row's number, or the code of its level."""
+        return (self.numbers(file_marks) if self.is_numeric else self._level_codes)[self.codes]
 
-    def _categorical_features(self, train: np.ndarray) -> Iterator[Feature]:
-        if self.is_missing.all():
-            return
-        quantities = self._look_like_quantities & ~self.is_missing
-        if not self.is_declared_categorical and quantities.sum() > (~self.is_missing).sum() / 2:
-            raise self.error(
-                quantities,
-                "looks like a date, or a number with a unit. Write the column as plain numbers, "
-                "or list it under data.categories or data.ignore.",
-            )
-        codes, names = encode_names(self.texts.where(~self.is_missing, "").map(fold))
-        codes = codes[self.codes]
-        if len(levels := np.unique(codes[train])) > MAX_CATEGORIES:
-            raise FedassayError(
-                f"{self.sheet.path}: column '{self.header}' has {len(levels):,} categories, and "
-                f"the limit is {MAX_CATEGORIES}. If it names patients or sites, set data.patient "
-                "or data.site; otherwise list it under data.ignore."
-            )
-        for level in levels if len(levels) > 1 else []:
-            how = {"equals": names[level]} if names[level] else {"is_missing": True}
-            yield codes == level, {"column": self.header, **how}
+    def contents(self, file_marks: set[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Two hashes of each row's cell. The first survives saving the file another way, and is 0
+        for a missing cell. The second tells apart all that a feature could."""
+        is_numbers = (self.readings.is_number | self.is_missing).all()
+        if is_numbers and not self.is_declared_categorical:
+            exact = numbers = self.numbers(file_marks)
+        else:
+            exact, numbers = self._level_codes, self.readings.values["."]
+        # To twelve digits, which a spreadsheet keeps.
+        rounded = (numbers + 0.0).view(np.uint64) + 2**11 >> 12
+        loose = np.where(np.isnan(numbers), exact.view(np.uint64), rounded)
+        header = of_names([self.header])
+        loose = np.where(self._is_blank | self._is_dash, 0, mixed(header, loose))
+        return loose[self.codes], mixed(header, (exact + 0.0).view(np.uint64))[self.codes]
+
+    @cached_property
+    def _level_codes(self) -> np.ndarray:
+        return np.where(self._is_blank, np.nan, level_codes(self.levels.fillna("")))
+
+
+def as_levels(texts: pd.Series) -> pd.Series:
+    """Without letter case, and without the '.0' that a whole number gains in some exports."""
+    return texts.map(fold).str.replace(r"^(-?[0-9]+)[.,]0$", r"\1", regex=True)

@@ -1,15 +1,17 @@
 """A preprocessed data set: stored once, compactly, and memory-mapped by every run."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedassay.files import check_format, digest, file_digest, read_json, write_json
+from fedassay.privacy.secret import keyed
 
-DATASET_FORMAT = 1
+DATASET_FORMAT = 2
 INPUTS = "inputs.bin"
+VALUES = "values.npy"
 
 
 @dataclass
@@ -26,6 +28,18 @@ class Info:
     crop: int | None = None
     features: list[dict[str, Any]] = field(default_factory=list)
     """How each feature is computed from the source, so that saved weights can be applied."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """The type of each column that a feature may read: `number` or `category`."""
+    private_features: list[dict[str, Any]] = field(default_factory=list)
+    """A private run's features. They follow from the columns' names and types, and the study."""
+    backbone: dict[str, Any] | None = None
+    """How a frozen backbone turns images into the columns."""
+    names_patients: bool = False
+    independent: bool = False
+    """The study's `data.independent`: private runs may train on these records."""
+    origins: list[str] = field(default_factory=list)
+    """Digests of the source's places and contents, keyed if `independent`. Data sets that share
+    one hold the same people."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +52,14 @@ class Dataset:
     """Indices into `info.site_names`; all zero without sites."""
     patients: np.ndarray
     """Records that share a number are not independent."""
+    units: np.ndarray
+    """The identity of each record's patient, or else its own."""
+    is_server: np.ndarray
+    """Declared public, and held by no client."""
     info: Info
     digest: str
+    values: np.ndarray | None = None
+    """`[columns, records]`, from which `info.private_features` are computed."""
 
     @property
     def classes(self) -> int:
@@ -47,7 +67,7 @@ class Dataset:
 
     @property
     def train_rows(self) -> np.ndarray:
-        return np.flatnonzero(~self.is_test)
+        return np.flatnonzero(~self.is_test & ~self.is_server)
 
     @property
     def test_rows(self) -> np.ndarray:
@@ -55,26 +75,34 @@ class Dataset:
 
 
 def finish_dataset(
-    folder: Path, shape: tuple[int, ...], dtype: np.dtype, info: Info, **columns: np.ndarray
+    folder: Path,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    info: Info,
+    values: np.ndarray | None,
+    **columns: np.ndarray,
 ) -> None:
-    """Complete a folder whose `INPUTS` are written, with a column for each of `Dataset`'s."""
+    """Complete a folder whose `INPUTS` are written, with a column for each of `Dataset`'s. Its
+    owner alone can read it. Results show the digest, so under privacy it is keyed."""
     np.savez(folder / "columns.npz", allow_pickle=False, **columns)
-    content = [
-        file_digest(folder / INPUTS),
-        file_digest(folder / "columns.npz"),
-        shape,
-        asdict(info),
-    ]
+    if values is not None:
+        np.save(folder / VALUES, values)
+    files = [file_digest(file) for file in sorted(folder.iterdir())]
+    # Moving a file changes its origins, and must retrain nothing.
+    content = digest([files, shape, asdict(replace(info, origins=[]))])
     write_json(
         folder / "dataset.json",
         {
             "format": DATASET_FORMAT,
-            "digest": digest(content),
+            "digest": keyed(content) if info.independent else content,
             "shape": shape,
             "dtype": dtype.name,
             "info": asdict(info),
         },
     )
+    folder.chmod(0o700)
+    for file in folder.iterdir():
+        file.chmod(0o600)
 
 
 def open_dataset(folder: Path) -> Dataset:
@@ -82,5 +110,11 @@ def open_dataset(folder: Path) -> Dataset:
     check_format(folder, meta["format"], DATASET_FORMAT)
     # Copy-on-write, because torch wants arrays that it could write to.
     inputs = np.memmap(folder / INPUTS, meta["dtype"], "c", shape=tuple(meta["shape"]))
-    with np.load(folder / "columns.npz") as columns:
-        return Dataset(inputs, **columns, info=Info(**meta["info"]), digest=meta["digest"])
+    values = np.load(folder / VALUES, "r") if (folder / VALUES).exists() else None
+    with np.load(folder / "columns.npz") as file:
+        columns = dict(file)
+    if meta["format"] == 1:
+        columns["units"] = columns["patients"].astype(np.uint64)
+        columns["is_server"] = np.zeros(len(inputs), bool)
+    info = Info(**meta["info"])
+    return Dataset(inputs, **columns, info=info, digest=meta["digest"], values=values)

@@ -43,18 +43,21 @@ def coupled_shares(
     return (1 - eta) * drawn + eta * (0.95 * own + 0.05 / classes)
 
 
+def regional_shares(classes: int, regions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Two classes. A silo's share of the second is 0.5·Uniform(0.3, 0.7) + 0.5·t, where t is 0.05
+    in even-numbered regions and 0.95 in the others."""
+    if classes != 2:
+        raise FedassayError(
+            f"clients.partition: regional needs two classes, and these data have {classes}. "
+            "Join them with data.merge_classes."
+        )
+    return 0.5 * rng.uniform(0.3, 0.7, len(regions)) + 0.5 * np.where(regions % 2, 0.95, 0.05)
+
+
 def regional(
     totals: np.ndarray, sizes: np.ndarray, regions: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Two classes. A silo's share of the second is 0.5·Uniform(0.3, 0.7) + 0.5·t, where t is 0.05
-    in even-numbered regions and 0.95 in the others."""
-    if len(totals) != 2:
-        raise FedassayError(
-            f"clients.partition: regional needs two classes, and these data have {len(totals)}. "
-            "Join them with data.merge_classes."
-        )
-    share = 0.5 * rng.uniform(0.3, 0.7, len(sizes)) + 0.5 * np.where(regions % 2, 0.95, 0.05)
-    second = np.round(share * sizes).astype(np.int64)
+    second = np.round(regional_shares(len(totals), regions, rng) * sizes).astype(np.int64)
     counts = np.column_stack([sizes - second, second])
     if (counts.sum(0) > totals).any():
         raise FedassayError(

@@ -10,9 +10,13 @@ import numpy as np
 
 from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
 from fedassay.data.download import verify
+from fedassay.data.encoding import channel_scaling
+from fedassay.data.identity import first_in_line, is_at_home, mixed, of_names
 from fedassay.data.raw import (
+    SERVER,
     TEST,
     TRAIN,
+    UNUSED,
     VALIDATION,
     Raw,
     Request,
@@ -22,9 +26,10 @@ from fedassay.data.raw import (
 )
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
 from fedassay.errors import FedassayError, listed, suggest
-from fedassay.files import atomic
+from fedassay.files import atomic, digest, file_digest
 from fedassay.names import fold
 from fedassay.plugins import is_plugin
+from fedassay.privacy.secret import keyed
 from fedassay.randomness import Streams
 from fedassay.study.sections.data import BUNDLED, MEDMNIST, Data
 
@@ -53,19 +58,33 @@ def preview(request: Request) -> Dataset:
     raw, rows = _read(request)
     rows = rows[raw.split[rows] != VALIDATION]
     inputs = np.broadcast_to(np.float32(0), (len(rows), *raw.inputs.shape[1:]))
-    return Dataset(inputs, **_columns(raw, rows), info=raw.info, digest="")
+    values = None if raw.values is None else raw.values[:, rows]
+    return Dataset(inputs, **_columns(raw, rows), info=raw.info, digest="", values=values)
 
 
 def preprocess(request: Request, destination: Path) -> None:
     raw, rows = _read(request)
+    raw.info.origins = _origins(request, raw)
     with atomic(destination) as scratch:
         scratch.mkdir()
         rows, dtype = _write_inputs(raw, rows, scratch / INPUTS)
         _check(raw, rows)
-        columns = _columns(raw, rows)
-        finish_dataset(scratch, (len(rows), *raw.inputs.shape[1:]), dtype, raw.info, **columns)
+        shape, columns = (len(rows), *raw.inputs.shape[1:]), _columns(raw, rows)
+        values = None if raw.values is None else raw.values[:, rows]
+        finish_dataset(scratch, shape, dtype, raw.info, values, **columns)
     for line in (raw.info.description, *raw.info.notes):
         log.info("%s", line)
+
+
+def _origins(request: Request, raw: Raw) -> list[str]:
+    """Each file's place and content, and the units in any order or format."""
+    if raw.units is None:
+        return []
+    paths = [path for role, path in request.files.items() if role != "server"]
+    marks = [str(path.resolve()) for path in paths] + [file_digest(p) for p in paths if p.is_file()]
+    labels = of_names(raw.info.class_names)[raw.labels[: len(raw.units)]]
+    digests = [digest(mark) for mark in (*marks, int(mixed(raw.units, labels).sum()))]
+    return list(map(keyed, digests)) if raw.info.independent else digests
 
 
 def _read(request: Request) -> tuple[Raw, np.ndarray]:
@@ -73,24 +92,62 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
     for name, path in request.files.items():
         verify(name, path)
     raw = (arrays.read_plugin if is_plugin(data.source) else READERS[data.source])(request)
+    raw.info.independent = data.independent
     if data.augment:
         require_images(raw.inputs.shape)
+    if data.source != "table":
+        _apply_declarations(raw, data)
     if data.merge_classes:
         _merge_classes(raw, data.merge_classes)
     rows = _sample(raw, data)
+    if data.independent and raw.info.names_patients and raw.sites is not None:
+        _note_visitors(raw, rows[raw.split[rows] == TRAIN])
     _check(raw, rows)
     return raw, rows
 
 
 def _columns(raw: Raw, rows: np.ndarray) -> dict[str, np.ndarray]:
-    is_test = raw.split[rows] == TEST
-    raw.info.description += f"; {(~is_test).sum():,} training and {is_test.sum():,} test records"
+    """The server's rows come last, and belong to no site or patient."""
+    split = raw.split[rows]
+    training, test, public = ((split == part).sum() for part in (TRAIN, TEST, SERVER))
+    raw.info.description += f"; {training:,} training and {test:,} test records"
+    raw.info.description += f", and {public:,} public ones at the server" if public else ""
+    held = rows[: len(rows) - public]
+    patients = held if raw.patients is None else raw.patients[held]
+    owners = {
+        "sites": _present_sites(raw, held),
+        "patients": patients,
+        "units": patients.astype(np.uint64) if raw.units is None else raw.units[held],
+    }
     return {
         "labels": raw.labels[rows].astype(np.int64),
-        "is_test": is_test,
-        "sites": _present_sites(raw, rows),
-        "patients": rows if raw.patients is None else raw.patients[rows],
+        "is_test": split == TEST,
+        "is_server": split == SERVER,
+        **{name: np.pad(column, (0, public)) for name, column in owners.items()},
     }
+
+
+def _note_visitors(raw: Raw, rows: np.ndarray) -> None:
+    assert raw.units is not None and raw.sites is not None
+    away = ~is_at_home(raw.units[rows], raw.sites[rows], raw.info.site_names)
+    if away.any():
+        raw.info.notes.append(
+            f"{len(np.unique(raw.units[rows[away]])):,} patients have rows at several sites. Under "
+            f"privacy each trains at one, which leaves out {away.sum():,} rows. If sites reuse "
+            "numbers, prefix them with the site."
+        )
+
+
+def _apply_declarations(raw: Raw, data: Data) -> None:
+    is_image = len(raw.inputs.shape) == 4
+    known = ["images"] if is_image else ["features", *raw.info.columns]
+    for name in data.resolved().get("columns", ()):
+        if fold(name) not in known:
+            raise FedassayError(
+                f"data.columns: these data have no '{name}'. {suggest(name, known)}"
+            )
+    if is_image and (bounds := data.range_of("images")):
+        raw.info.mean, raw.info.std = channel_scaling(bounds, raw.inputs.shape[1])
 
 
 def _merge_classes(raw: Raw, merged: dict[str, list[str]]) -> None:
@@ -119,14 +176,17 @@ def _sample(raw: Raw, data: Data) -> np.ndarray:
         (TEST, data.test_samples),
         (VALIDATION, None),
         (TRAIN, data.train_samples),
+        (SERVER, None),
     ):
         rows = np.flatnonzero(raw.split == split)
-        if count and count < len(rows):
+        if count and data.independent and raw.units is not None:
+            rows = rows[first_in_line(raw.units[rows], count, data.seed, "sample")]
+        elif count and count < len(rows):
             rng = Streams(data.seed).generator("sample", round=split)
             rows = rows[stratified_choice(strata(raw.labels, raw.sites)[rows], count, rng)]
         parts.append(rows)
     rows = np.concatenate(parts)
-    if len(rows) < len(raw.labels):
+    if len(rows) < (raw.split != UNUSED).sum():
         raw.info.description += ", a seeded sample"
     return rows
 
@@ -185,13 +245,23 @@ def _chunks(raw: Raw, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray
 
 
 def _distinct(raw: Raw, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Under privacy no record may decide whether another trains, so only test images go."""
     seen: dict[bytes, int] = {}
+    removed = 0
     for part, images in _chunks(raw, rows):
         hashes = (hashlib.sha256(image).digest() for image in images)
-        first = part == [seen.setdefault(key, row) for key, row in zip(hashes, part, strict=True)]
-        yield part[first], images[first]
-    if repeats := len(rows) - len(seen):
-        raw.info.notes.append(f"{repeats:,} images that repeat another were removed.")
+        kept = part == [seen.setdefault(key, row) for key, row in zip(hashes, part, strict=True)]
+        if raw.info.independent:
+            kept |= np.isin(raw.split[part], (TRAIN, SERVER))
+        removed += (~kept).sum()
+        yield part[kept], images[kept]
+    if removed:
+        raw.info.notes.append(f"{removed:,} images that repeat another were removed.")
+    if left := len(rows) - len(seen) - removed:
+        raw.info.notes.append(
+            f"{left:,} training images repeat another, perhaps a test image. Under privacy they "
+            "are kept, so remove them from the data."
+        )
 
 
 def _present_sites(raw: Raw, rows: np.ndarray) -> np.ndarray:
@@ -199,7 +269,7 @@ def _present_sites(raw: Raw, rows: np.ndarray) -> np.ndarray:
         return np.zeros(len(rows), np.int64)
     present, sites = np.unique(raw.sites[rows], return_inverse=True)
     names = raw.info.site_names
-    if absent := [name for site, name in enumerate(names) if site not in present]:
+    if absent := [name for site, name in enumerate(names) if name and site not in present]:
         raw.info.notes.append(f"No record of these sites is used: {listed(absent)}.")
     raw.info.site_names = [names[site] for site in present]
     return sites

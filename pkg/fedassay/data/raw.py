@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from fedassay.data.dataset import Info
-from fedassay.errors import FedassayError
+from fedassay.data.encoding import NUMBER, encode, ranged, standardised, unscaled
+from fedassay.data.identity import draws
+from fedassay.errors import FedassayError, suggest
+from fedassay.names import fold
 from fedassay.randomness import Streams
 from fedassay.study.sections.data import Data
 
-TRAIN, VALIDATION, TEST = 0, 1, 2
+TRAIN, VALIDATION, TEST, SERVER, UNUSED = range(5)
 SPLIT_NAMES = {
     "train": TRAIN,
     "training": TRAIN,
@@ -51,6 +54,19 @@ class Raw:
     info: Info
     sites: np.ndarray | None = None
     patients: np.ndarray | None = None
+    units: np.ndarray | None = None
+    """For a user's own data: the identity of each record's patient, or else its own."""
+    values: np.ndarray | None = None
+    """`[columns, records]`, for a private run to encode."""
+
+
+def split_by_identity(data: Data, units: np.ndarray, sites: np.ndarray | None) -> np.ndarray:
+    """Each unit is held out with probability `test_fraction`, by a draw of its own. A site that
+    this leaves without training records takes no part."""
+    split = np.where(draws(units, data.seed, "split") < data.test_fraction, TEST, TRAIN)
+    return (
+        split if sites is None else np.where(np.isin(sites, sites[split == TRAIN]), split, UNUSED)
+    )
 
 
 def draw_split(
@@ -59,7 +75,7 @@ def draw_split(
     sites: np.ndarray | None = None,
     patients: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Hold out `test_fraction` of the patients, in each site and each class alike."""
+    """For published data: hold out `test_fraction` of the patients in each site and class."""
     rng = Streams(data.seed).generator("split")
     patients = np.arange(len(labels)) if patients is None else patients
     _, first, patient_of_row = np.unique(patients, return_index=True, return_inverse=True)
@@ -80,18 +96,30 @@ def stratified_choice(groups: np.ndarray, count: float, rng: np.random.Generator
     return chosen
 
 
-def standardise(
-    values: np.ndarray, train: np.ndarray, names: list[str]
-) -> tuple[np.ndarray, list[dict[str, Any]]]:
-    """Scale `[records, features]` by the training rows' statistics, and describe how."""
-    mean, std = values[train].mean(0, dtype=np.float64), values[train].std(0, dtype=np.float64)
-    # The deviation of a constant such as 0.1 is rounding error, not zero.
-    std[np.ptp(values[train], axis=0) == 0] = 1
-    described = [
-        {"column": name, "mean": float(m), "std": float(s)}
-        for name, m, s in zip(names, mean, std, strict=True)
-    ]
-    return ((values - mean) / std).astype(np.float32), described
+def encode_array(
+    array: np.ndarray, train: np.ndarray, info: Info, data: Data | None = None
+) -> np.ndarray:
+    """The inputs for `[records, features]` numbers. `info` receives their description."""
+    values = {str(number): column for number, column in enumerate(array.T)}
+    info.columns, info.features, info.private_features = dict.fromkeys(values, NUMBER), [], []
+    for name, column in values.items():
+        bounds = data and (data.range_of(name) or data.range_of("features"))
+        info.features.append(ranged(name, *bounds) if bounds else standardised(name, column[train]))
+        if info.independent:
+            info.private_features.append(ranged(name, *bounds) if bounds else unscaled(name))
+    return encode(values, info.features)
+
+
+def class_codes(found: list[str], class_names: list[str], path: Path) -> np.ndarray:
+    """The number that each class of the server's records has in the data."""
+    known = [fold(name) for name in class_names]
+    for name in found:
+        if fold(name) not in known:
+            raise FedassayError(
+                f"server.path: {path} has the class '{name}', and the data do not. "
+                f"{suggest(name, class_names)}"
+            )
+    return np.array([known.index(fold(name)) for name in found])
 
 
 def require_images(shape: tuple[int, ...]) -> None:

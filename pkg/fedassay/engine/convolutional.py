@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fedassay.engine import layers
-from fedassay.engine.noise import Noise
+from fedassay.engine.noise import Noise, zero_nonfinite
 from fedassay.engine.stacked import Dropout
 
 CACHE_FLOATS = 2**22
@@ -101,7 +101,9 @@ class ConvolutionalNetwork:
             for (layer, before), delta in zip(trained, deltas, strict=True)
             for part in layers.per_sample(layer, before, delta, clients)
         ]
-        factors = noise.clip_factors(torch.stack([part.squares for part in parts]).sum(0).sqrt_())
+        norms = torch.stack([part.squares for part in parts]).sum(0).sqrt_()
+        zero_nonfinite(norms, (term for part in parts for term in part.terms))
+        factors = noise.clip_factors(norms)
         sums = [part.weighted_sum(factors).reshape(clients, -1) for part in parts]
         return torch.cat(sums, 1), x.detach().mT
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fedassay.engine.noise import Noise
+from fedassay.engine.noise import Noise, zero_nonfinite
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,9 @@ class DenseNetwork:
         chain = list(zip(self.layers, activations, deltas, strict=False))
         if clip_as:
             squares = [(d * d).sum(1) * ((a * a).sum(1) + layer.has_bias) for layer, a, d in chain]
-            factors = clip_as.clip_factors(torch.stack(squares).sum(0).sqrt_())[:, None]
+            norms = torch.stack(squares).sum(0).sqrt_()
+            zero_nonfinite(norms, [*activations, *deltas])
+            factors = clip_as.clip_factors(norms)[:, None]
             for delta in deltas:
                 delta *= factors
         pieces = []

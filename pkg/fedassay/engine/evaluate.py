@@ -30,6 +30,8 @@ class Evaluator:
     """0 or 1 for each row, where metrics are wanted for each half too."""
     attack: Attack
     world: World
+    calibration: Callable[[Tensor], Tensor] = lambda logits: logits
+    """It takes and gives `[models, classes, rows]` logits."""
 
     @torch.no_grad()
     def predict(
@@ -45,7 +47,7 @@ class Evaluator:
         for part in rows.split(max(8, floats // self.records.inputs.shape[1:].numel())):
             inputs = self.records.fetch(part)
             parts.append(self.executor.logits(weights, buffers, stamp(inputs) if stamp else inputs))
-        return torch.cat(parts, 2).cpu()
+        return self.calibration(torch.cat(parts, 2).cpu())
 
     def score(self, weights: Tensor, buffers: Tensors) -> Tensors:
         """Each metric, for each of the models."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import torch
 from torch import nn
 
 from fedassay.engine.convolutional import ConvolutionalNetwork
@@ -13,12 +12,14 @@ from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.work import Executor
 
 
-def choose_executor(model: nn.Module, records: Records, allow_stacked: bool = True) -> Executor:
+def choose_executor(
+    model: nn.Module, records: Records, allow_stacked: bool = True, is_private: bool = False
+) -> Executor:
     if allow_stacked and _is_plain(model):
-        chain, shape = list(_leaves(model)), records.fetch(torch.arange(1)).shape[1:]
+        chain, shape = list(_leaves(model)), records.blank.shape[1:]
         if network := DenseNetwork.of(chain, shape) or ConvolutionalNetwork.of(chain, shape):
             return StackedExecutor(network, records)
-    return LoopExecutor(model, records)
+    return LoopExecutor(model, records, is_private)
 
 
 def _is_plain(model: nn.Module) -> bool:

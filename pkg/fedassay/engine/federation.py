@@ -19,10 +19,11 @@ from fedassay.engine.executors import choose_executor
 from fedassay.engine.flat import CPU, FlatModel, Tensors
 from fedassay.engine.hooks import Attack, CleanSet, Context, Defence, Observer
 from fedassay.engine.local import LocalTraining
-from fedassay.engine.noise import Noise, refuse_batch_statistics
+from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records
 from fedassay.engine.sampling import Sampling
+from fedassay.engine.sensitivity import refuse_own_state
 from fedassay.engine.state import State
 from fedassay.engine.world import World
 from fedassay.errors import FedassayError
@@ -64,7 +65,7 @@ class Federation:
 
     def __post_init__(self) -> None:
         if self.noise:
-            refuse_batch_statistics(self.model)
+            refuse_own_state(self.model, self.records.blank)
         rounds = range(self.rounds + 1) if self.evaluated is None else self.evaluated
         self._evaluations = {round: place for place, round in enumerate(rounds)}
 
@@ -79,7 +80,7 @@ class Federation:
     @cached_property
     def local(self) -> LocalTraining:
         return LocalTraining(
-            choose_executor(self.model, self.records, self.allow_stacked),
+            choose_executor(self.model, self.records, self.allow_stacked, bool(self.noise)),
             self.records,
             self.shards,
             self.sampling,
@@ -147,7 +148,8 @@ class Federation:
         counts = np.bincount(self.owners[present], minlength=world.size).tolist()
         usable = torch.ones_like(failed) if self._noises_updates else ~failed
         failed, clients, context = world.gather(failed, counts), own, None
-        if self._has_hooks and not failed.all():
+        # A silo that fails sends noise, and whether all did must not show in the model.
+        if self._has_hooks and (self._noises_updates or not failed.all()):
             # Hooks need single updates. Every rank gathers them, and reaches the same decisions.
             buffers = {name: world.gather(values, counts) for name, values in buffers.items()}
             updates, clients, world = world.gather(updates, counts), present, World()
@@ -162,9 +164,9 @@ class Federation:
             updates, clients = updates[usable], clients[usable.numpy()]
             buffers = {name: values[usable] for name, values in buffers.items()}
             context = context and context.select(usable)
-        if not failed.all():
+        if not failed.all() or (self._noises_updates and usable.any()):
             self._merge(state, updates, buffers, clients, context, world)
-        elif not any(behaviour.name == "attack" for behaviour in self.behaviours):
+        if failed.all() and not any(behaviour.name == "attack" for behaviour in self.behaviours):
             # Under attack, a ruined model is the result.
             refuse_divergence(round)
         if self.logs_steps:
@@ -257,7 +259,7 @@ class Federation:
             return self.evaluator.predict(weights, shared, rows).mT
 
         def update() -> Tensor:
-            sampling = replace(self.sampling, sizes=np.array([len(rows)]), poisson=False)
+            sampling = replace(self.sampling, sizes=np.array([len(rows)]), poisson=False, rows=None)
             streams = Streams(self.streams.integer("server"))
             server = LocalTraining(
                 self.local.executor, self.records, [rows.numpy()], sampling, self.optimiser, streams
@@ -267,6 +269,11 @@ class Federation:
             ].cpu()
 
         return CleanSet(self.records.labels[rows], logits, update)
+
+    def calibrate(self, state: State, calibration: Callable[[Tensor], Tensor]) -> None:
+        """From now on, predict through `calibration`, and score the last round so too."""
+        self.evaluator = replace(self.evaluator, calibration=calibration)
+        self._evaluate(state)
 
     def _evaluate(self, state: State) -> None:
         if state.round not in self._evaluations:

@@ -27,6 +27,8 @@ class PerSample:
     """`[clients, batch]` squared norms."""
     weighted_sum: Callable[[Tensor], Tensor]
     """`[clients, batch]` factors → `[clients, ...]`."""
+    terms: Sequence[Tensor]
+    """The tensors that the sum reads."""
 
 
 def is_known(layer: Any, rank: int) -> bool:
@@ -84,7 +86,7 @@ def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSa
     if type(layer) is nn.Linear:
         # An outer product's norm is the product of its factors' norms.
         squares = delta.square().sum(2) * x.square().sum(2)
-        weight = PerSample(squares, lambda factors: (delta * factors[..., None]).mT @ x)
+        weight = PerSample(squares, lambda factors: (delta * factors[..., None]).mT @ x, [delta, x])
         return [weight, _formed(delta)] if layer.bias is not None else [weight]
 
     def by_client(values: Tensor) -> Tensor:
@@ -96,7 +98,9 @@ def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSa
         return [_formed(by_client(scaled.mul_(delta).sum((2, 3)))), _formed(by_client(sums))]
     # In channels-last order, which is how they lie in memory.
     kernels = _formed(by_client(_kernel_gradients(layer, x, delta, clients).permute(0, 1, 3, 4, 2)))
-    weight = PerSample(kernels.squares, lambda f: kernels.weighted_sum(f).permute(0, 1, 4, 2, 3))
+    weight = PerSample(
+        kernels.squares, lambda f: kernels.weighted_sum(f).permute(0, 1, 4, 2, 3), kernels.terms
+    )
     return [weight, _formed(by_client(sums))] if layer.bias is not None else [weight]
 
 
@@ -105,6 +109,7 @@ def _formed(gradients: Tensor) -> PerSample:
     return PerSample(
         torch.linalg.vector_norm(flat, dim=2).square(),
         lambda factors: (factors[:, None] @ flat).view(len(flat), *gradients.shape[2:]),
+        [flat],
     )
 
 

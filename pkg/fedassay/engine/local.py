@@ -13,9 +13,10 @@ from fedassay.engine.flat import Tensors
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records
-from fedassay.engine.sampling import Sampling, ranges
+from fedassay.engine.sampling import Sampling
 from fedassay.engine.state import State
 from fedassay.engine.work import Drawn, Executor, Work
+from fedassay.indexing import ranges
 from fedassay.randomness import Streams
 
 
@@ -61,7 +62,7 @@ class LocalTraining:
             or self.optimiser.initial_state(len(clients), start.shape[1], device),
             lr=lr,
             batches=batches,
-            held=self._poisoned(clients, round),
+            held=self.poisoned(clients, round),
             streams=streams,
             noise=self.noise,
             expected_batch=self._expected_batch[ids],
@@ -80,7 +81,7 @@ class LocalTraining:
         return work.weights.sub_(start), {name: b.cpu() for name, b in work.buffers.items()}
 
     @cached_property
-    def _held(self) -> Drawn:
+    def held(self) -> Drawn:
         rows = torch.from_numpy(np.concatenate(self.shards))
         return Drawn(rows, self.records.labels[rows])
 
@@ -89,10 +90,10 @@ class LocalTraining:
         sizes = torch.from_numpy(self.sampling.expected_batch).float()
         return sizes[:, None].to(self.records.device)
 
-    def _poisoned(self, clients: np.ndarray, round: int) -> Drawn:
-        held = self._held
+    def poisoned(self, clients: np.ndarray, round: int) -> Drawn:
+        held = self.held
         for behaviour in self.behaviours:
-            bounds = np.append(self.sampling.offsets, len(held.rows))
+            bounds = np.cumsum([0, *map(len, self.shards)])
             held = behaviour.poison(
                 held, bounds, clients, self.records.classes, self.streams, round
             )

@@ -1,16 +1,16 @@
 """The reference executor: any `nn.Module`, one client after another."""
 
 import time
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from fedassay.engine.flat import FlatModel, Tensors, seeded
-from fedassay.engine.noise import Noise
-from fedassay.engine.per_record import PerRecord, per_record_gradients
+from fedassay.engine.noise import Noise, zero_nonfinite
+from fedassay.engine.per_record import PerRecord
 from fedassay.engine.records import Records
+from fedassay.engine.unit_draws import UnitDraws
 from fedassay.engine.work import Drawn, Work, batch_metrics
 
 PER_SAMPLE_FLOATS = 2**24
@@ -19,8 +19,9 @@ DEVICE_PER_SAMPLE_FLOATS = 2**28
 
 
 class LoopExecutor:
-    def __init__(self, model: nn.Module, records: Records) -> None:
-        self.model = FlatModel(model, records.device)
+    def __init__(self, model: nn.Module, records: Records, is_private: bool = False) -> None:
+        self.untouched, self.model = model, FlatModel(model, records.device)
+        self.per_record = PerRecord(self.model.module, records.blank) if is_private else None
         self.records = records
         weights = records.class_weights
         self.class_weights = None if weights is None else weights.to(records.device)
@@ -33,22 +34,25 @@ class LoopExecutor:
         ]
 
     def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
-        self.model.module.eval()
-        logits = []
+        module, logits = self.model.module.eval(), []
         for row in range(len(weights)):
             self.model.load(weights, buffers, row)
-            logits.append(self.model.module(inputs).T)
+            found = self.per_record.logits(module, inputs) if self.per_record else module(inputs)
+            logits.append(found.T)
         return torch.stack(logits)
 
     def train(self, work: Work) -> None:
-        self.model.module.train()
         drawn = work.held.take(work.batches.positions, self.records.device)
         for row, client in enumerate(work.clients.tolist()):
             started = time.perf_counter()
+            self.model.module.train()
             self.model.load(work.weights, work.buffers, row)
             with seeded(work.streams.integer("dropout", client, work.round), self.records.device):
                 self._train_client(work, drawn, row)
             self.model.save(work.weights, work.buffers, row)
+            if self.per_record and not work.noise:
+                # What the model kept of this silo must not reach the next one's update.
+                self.model = FlatModel(self.untouched, self.records.device)
             work.seconds[row] = time.perf_counter() - started
 
     def _train_client(self, work: Work, drawn: Drawn, row: int) -> None:
@@ -60,13 +64,17 @@ class LoopExecutor:
         first, bounds = work.batches.first[row], work.batches.bounds
         for number in range(first, first + steps[row]):
             batch = drawn.span(bounds[number], bounds[number + 1])
-            inputs, labels = batch.inputs(self.records, augment_with), batch.labels
+            labels = batch.labels
             if work.noise:
-                total, logits = self.clipped_sum(inputs, labels, work.noise)
+                draws = work.unit_draws(self.records, row, number - first)
+                inputs = batch.inputs(self.records, draws)
+                total, logits = self.clipped_sum(inputs, labels, work.noise, draws)
                 total = total + next(noise).to(total.device, non_blocking=True)
                 gradient = total / work.expected_batch[own]
             else:
-                gradient, logits = self._mean_gradient(inputs, labels)
+                gradient, logits = self._mean_gradient(
+                    batch.inputs(self.records, augment_with), labels
+                )
             if work.step_log is not None:
                 mask = torch.ones_like(labels)[None]
                 shares = mask if self.class_weights is None else self.class_weights[labels][None]
@@ -84,8 +92,11 @@ class LoopExecutor:
         cross_entropy(logits, labels, self.class_weights).backward()
         return self.gradient[None], logits.detach()
 
-    def clipped_sum(self, inputs: Tensor, labels: Tensor, noise: Noise) -> tuple[Tensor, Tensor]:
+    def clipped_sum(
+        self, inputs: Tensor, labels: Tensor, noise: Noise, draws: UnitDraws
+    ) -> tuple[Tensor, Tensor]:
         """Σ_records g · min(1, clip / ‖g‖), for per-record gradients g; and the logits."""
+        assert self.per_record
         total = torch.zeros_like(self.gradient)
         sums = self.model.split(total)
         logits = total.new_empty(len(labels), self.records.classes)
@@ -93,14 +104,13 @@ class LoopExecutor:
         chunk = max(1, floats // len(total))
         for start in range(0, len(labels), chunk):
             part = slice(start, start + chunk)
-            found, logits[part] = self._per_record(inputs[part], labels[part])
-            gradients = {name: g.reshape(len(g), -1) for name, g in found.items()}
+            found, logits[part] = self.per_record.gradients(
+                self.model.module, inputs[part], labels[part], draws.part(part)
+            )
+            gradients = {name: g.reshape(len(g), -1).contiguous() for name, g in found.items()}
             norms = torch.stack([g.norm(dim=1) for g in gradients.values()]).norm(dim=0)
+            zero_nonfinite(norms, gradients.values())
             factors = noise.clip_factors(norms)
             for name, per_sample in gradients.items():
                 sums[name].view(-1).addmv_(per_sample.T, factors)
         return total, logits
-
-    @cached_property
-    def _per_record(self) -> PerRecord:
-        return per_record_gradients(self.model, self.records.fetch(torch.arange(1)).zero_())

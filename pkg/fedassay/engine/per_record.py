@@ -1,86 +1,110 @@
-"""Each record's gradient, for models that have no fast path."""
+"""Any model under privacy: it meets each record alone, and can keep nothing of it.
 
-import warnings
+A layer could mix the records of a batch, or write one into its own state, and no clipping would
+cover either. `vmap` rules out both. Where it cannot run a model, each record gets a copy of the
+model that is then thrown away.
+"""
+
+import copy
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy
 
-from fedassay.engine.flat import FlatModel, Tensors, seeded
-from fedassay.errors import FedassayError
-
-PerRecord = Callable[[Tensor, Tensor], tuple[Tensors, Tensor]]
-"""(inputs, labels) → each parameter's `[records, ...]` gradients, and the logits."""
+from fedassay.engine.flat import Tensors, seeded
+from fedassay.engine.unit_draws import OwnMasks, UnitDraws
+from fedassay.randomness import Streams
 
 
-def per_record_gradients(model: FlatModel, inputs: Tensor) -> PerRecord:
-    """Opacus's hooks, unless the model has a `forward` of its own. That could mix records, or use a
-    weight outside its layer, and hooks would then clip the wrong gradients without a sign. So it
-    meets each record alone."""
-    from opacus import GradSampleModule
-    from opacus.validators import ModuleValidator
+class PerRecord:
+    """How `module`, or any copy of it, can be run. `blank` is one record of zeros."""
 
-    layers = list(model.module.named_modules())
-    for name, layer in reversed(layers):
-        # Opacus's backward hooks cannot see through in-place activations.
-        if getattr(layer, "inplace", False):
-            layer.inplace = False
-        if problems := ModuleValidator.validate(layer):
-            raise FedassayError(
-                f"model: layer '{name}' ({type(layer).__name__}) cannot train with "
-                f"record-level privacy. Replace it. Opacus says: {problems[0]}"
-            )
-    if all(_is_stock(layer) for _, layer in layers):
-        return partial(_by_hooks, GradSampleModule(model.module, loss_reduction="sum"), model)
-    alone = partial(_alone, model)
-    batched = vmap(alone, randomness="different")
-    try:
+    def __init__(self, module: nn.Module, blank: Tensor) -> None:
+        inputs, labels = torch.cat([blank, blank]), blank.new_zeros(2, dtype=torch.int64)
+        draws = UnitDraws(Streams(0), 0, 0, 0, np.arange(2))
+        training, testing = copy.deepcopy(module).train(), copy.deepcopy(module).eval()
+        self._trains_at_once = _runs_cleanly(
+            training, lambda: _gradients_at_once(training, inputs, labels, OwnMasks(draws))
+        )
+        self._draws_masks = draws.masks_drawn > 0
+        self._tests_at_once = _runs_cleanly(testing, lambda: _logits_at_once(testing, inputs))
+
+    def gradients(
+        self, module: nn.Module, inputs: Tensor, labels: Tensor, draws: UnitDraws
+    ) -> tuple[Tensors, Tensor]:
+        """Each parameter's `[records, ...]` gradients, and the logits."""
+        if self._trains_at_once:
+            masks = OwnMasks(draws) if self._draws_masks else None
+            return _gradients_at_once(module, inputs, labels, masks)
+        records = zip(inputs, labels, draws.seeds(), strict=True)
+        gradients, logits = zip(*(_gradient_alone(module, *one) for one in records), strict=True)
+        stacked = {name: torch.stack([own[name] for own in gradients]) for name in gradients[0]}
+        return stacked, torch.cat(logits)
+
+    def logits(self, module: nn.Module, inputs: Tensor) -> Tensor:
+        if self._tests_at_once:
+            return _logits_at_once(module, inputs)
         with seeded(0, inputs.device):
-            batched(inputs[:1], inputs.new_zeros(1, dtype=torch.int64))
-    except RuntimeError:
-        # vmap cannot branch on a value, or write one into a fresh tensor.
-        return partial(_one_by_one, alone)
-    return batched
+            start = torch.get_rng_state()
+
+            def alone(record: Tensor) -> Tensor:
+                torch.set_rng_state(start)
+                return copy.deepcopy(module)(record[None])
+
+            return torch.cat([alone(record) for record in inputs])
 
 
-def _is_stock(layer: nn.Module) -> bool:
-    is_changed = "forward" in vars(layer) or layer._forward_hooks or layer._forward_pre_hooks
-    return type(layer).__module__.startswith(("torch.nn.", "opacus.")) and not is_changed
-
-
-def _by_hooks(
-    wrapped: Any, model: FlatModel, inputs: Tensor, labels: Tensor
+def _gradients_at_once(
+    module: nn.Module, inputs: Tensor, labels: Tensor, masks: AbstractContextManager | None
 ) -> tuple[Tensors, Tensor]:
-    wrapped.enable_hooks()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Full backward hook is firing")
-        logits = wrapped(inputs)
-        cross_entropy(logits, labels, reduction="sum").backward()
-    # The server trains this module too, without noise.
-    wrapped.disable_hooks()
-    gradients = {}
-    for name, parameter in model.parameters.items():
-        if (found := vars(parameter).get("grad_sample")) is not None:
-            gradients[name] = found.detach()
-        vars(parameter)["grad_sample"] = parameter.grad = None
-    return gradients, logits.detach()
-
-
-def _alone(model: FlatModel, record: Tensor, label: Tensor) -> tuple[Tensors, Tensor]:
-    def loss(parameters: Tensors) -> tuple[Tensor, Tensor]:
-        # Copies, so that a buffer carries nothing from one record to the next.
-        buffers = {name: buffer.clone() for name, buffer in model.buffers.items()}
-        logits = functional_call(model.module, (parameters, buffers), record[None])
+    def loss(parameters: Tensors, record: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
+        with masks or nullcontext():
+            logits = functional_call(module, parameters, record[None])
         return cross_entropy(logits, label[None]), logits[0]
 
-    return grad(loss, has_aux=True)({name: p.detach() for name, p in model.parameters.items()})
+    parameters = {n: p.detach() for n, p in module.named_parameters() if p.requires_grad}
+    randomness = "different" if masks else "error"
+    with sdpa_kernel(SDPBackend.MATH):
+        each = vmap(grad(loss, has_aux=True), (None, 0, 0), randomness=randomness)
+        return each(parameters, inputs, labels)
 
 
-def _one_by_one(alone: PerRecord, inputs: Tensor, labels: Tensor) -> tuple[Tensors, Tensor]:
-    gradients, logits = zip(*map(alone, inputs, labels), strict=True)
-    stacked = {name: torch.stack([own[name] for own in gradients]) for name in gradients[0]}
-    return stacked, torch.stack(logits)
+def _logits_at_once(module: nn.Module, inputs: Tensor) -> Tensor:
+    with sdpa_kernel(SDPBackend.MATH), torch.no_grad():
+        return vmap(lambda record: module(record[None])[0])(inputs)
+
+
+def _gradient_alone(
+    module: nn.Module, record: Tensor, label: Tensor, seed: int
+) -> tuple[Tensors, Tensor]:
+    own = copy.deepcopy(module)
+    parameters = {name: p for name, p in own.named_parameters() if p.requires_grad}
+    with seeded(seed, record.device):
+        logits = own(record[None].clone())
+    loss = cross_entropy(logits, label[None])
+    found = torch.autograd.grad(loss, list(parameters.values()), materialize_grads=True)
+    return {name: g.to_dense() for name, g in zip(parameters, found, strict=True)}, logits.detach()
+
+
+def _runs_cleanly(module: nn.Module, run: Callable[[], object]) -> bool:
+    """vmap cannot branch on a value, or write one into a tensor that all records share. It would
+    let an attribute hold one."""
+
+    def attributes() -> list[tuple[str, int, int]]:
+        return [
+            (name, id(value), len(value) if isinstance(value, list | dict | set) else 0)
+            for layer in module.modules()
+            for name, value in vars(layer).items()
+        ]
+
+    before = attributes()
+    try:
+        run()
+    except RuntimeError:
+        return False
+    return attributes() == before

@@ -2,10 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
+
+
+class Uniform(Protocol):
+    def random(self, shape: tuple[int, int], /) -> np.ndarray:
+        """A row of numbers in [0, 1) for each record."""
 
 
 @dataclass(frozen=True)
@@ -19,9 +25,16 @@ class Records:
     std: Tensor | None = None
     crop: int | None = None
     """The side of the central square that the model sees of an image that is not augmented."""
-    augment: Callable[[Tensor, np.random.Generator], Tensor] | None = None
+    augment: Callable[[Tensor, Uniform], Tensor] | None = None
     class_weights: Tensor | None = None
     """Each class's weight in the training and test losses."""
+    units: np.ndarray | None = None
+    """The identity by which each record draws under DP-SGD. By default its row."""
+
+    @property
+    def blank(self) -> Tensor:
+        """A batch of one record of zeros."""
+        return self.fetch(torch.arange(1)).zero_()
 
     @property
     def device(self) -> torch.device:
@@ -33,7 +46,7 @@ class Records:
         moved = {n: value.to(device) for n in names if (value := getattr(self, n)) is not None}
         return replace(self, **moved)
 
-    def fetch(self, rows: Tensor, augment_with: np.random.Generator | None = None) -> Tensor:
+    def fetch(self, rows: Tensor, augment_with: Uniform | None = None) -> Tensor:
         batch = self.inputs.index_select(0, rows.to(self.device)).float()
         if self.augment and augment_with:
             batch = self.augment(batch, augment_with)

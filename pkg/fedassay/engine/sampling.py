@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fedassay.randomness import Streams
+from fedassay.indexing import ranges
+from fedassay.randomness import Streams, uniform
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Sampling:
     """An epoch of client i is s_i = ceil(n_i / B) steps.
 
     Shuffled batches run through one epoch after another, across rounds, and keep the short last
-    batch. Poisson batches take each record independently at rate 1 / s_i, and may be empty.
+    batch. Poisson batches take each unit independently at rate 1 / s_i, and may be empty. A unit
+    of several rows brings one of them, drawn afresh, so that it adds one clipped gradient at most.
     """
 
     sizes: np.ndarray
@@ -40,6 +42,9 @@ class Sampling:
     poisson: bool = False
     ends: np.ndarray | None = None
     """Where rounds differ in length, the step with which each one ends for every client."""
+    rows: np.ndarray | None = None
+    """For Poisson batches of a user's own data: each unit's number of rows, client by client.
+    `sizes` then count units, and each unit's rows are together in its shard."""
 
     @cached_property
     def steps_per_epoch(self) -> np.ndarray:
@@ -59,8 +64,16 @@ class Sampling:
 
     @cached_property
     def expected_batch(self) -> np.ndarray:
-        """What DP-SGD divides its noisy sum by. The drawn size would leak."""
-        return self.sizes // self.steps_per_epoch
+        """What DP-SGD divides its noisy sum by. The drawn size would leak. Opacus rounds it down,
+        but then one unit more could rescale all of a client's noise."""
+        return self.sizes // self.steps_per_epoch if self.rows is None else self.sizes * self.rate
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """Where each unit starts, among all shards laid end to end."""
+        return (
+            np.arange(self.sizes.sum()) if self.rows is None else np.cumsum(self.rows) - self.rows
+        )
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -106,8 +119,8 @@ class Sampling:
             scale = 1 / np.log1p(-rate)
         while True:
             words = streams.words("poisson", clients, np.full(len(clients), round), counts)
-            uniform = ((words >> 11).view(np.int64) + 1) * 2.0**-53
-            hits = np.cumsum((np.log(uniform) * np.repeat(scale, counts)).astype(np.int64) + 1)
+            logs = np.log(uniform(words) + 2.0**-53)
+            hits = np.cumsum((logs * np.repeat(scale, counts)).astype(np.int64) + 1)
             ends = hits[np.cumsum(counts) - 1]
             starts = np.append(0, ends[:-1])
             if (ends - starts >= trials).all():
@@ -118,10 +131,9 @@ class Sampling:
         owner = np.repeat(np.arange(len(clients)), counts)[inside]
         step, record = np.divmod(hits[inside], sizes[owner])
         batch = (np.cumsum(steps) - steps)[owner] + step
-        return self.offsets[clients][owner] + record, np.bincount(batch, minlength=steps.sum())
-
-
-def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`arange(start, start + length)` for each pair, end to end."""
-    ends = np.cumsum(lengths)
-    return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1])
+        places = self.offsets[clients][owner] + record
+        if self.rows is not None and self.rows.max() > 1:
+            counts = np.bincount(owner, minlength=len(clients))
+            words = streams.words("row", clients, np.full(len(clients), round), counts)
+            places = self.first_rows[places] + (uniform(words) * self.rows[places]).astype(np.int64)
+        return places, np.bincount(batch, minlength=steps.sum())

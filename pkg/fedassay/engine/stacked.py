@@ -5,7 +5,7 @@ Batches are padded to one width, and a mask removes the padding again.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -14,9 +14,10 @@ from torch import Tensor
 
 from fedassay.engine.flat import Tensors
 from fedassay.engine.noise import Noise
-from fedassay.engine.records import Records
-from fedassay.engine.sampling import ranges
+from fedassay.engine.records import Records, Uniform
+from fedassay.engine.unit_draws import UnitDraws
 from fedassay.engine.work import Drawn, Work, batch_metrics
+from fedassay.indexing import ranges
 
 CACHE_FLOATS = 2**20
 """On a CPU, a block has about this many weights and activations, so that it stays in cache."""
@@ -86,16 +87,20 @@ class StackedExecutor:
         if work.noise:
             noise = work.noise.draws(clients, work.round, steps, weights.shape[1])
             expected_batch = work.expected_batch[rows]
-        augment_with = [
+        augments, drops = bool(self.records.augment), self.network.draws_randomly
+        augment_with: Sequence[Uniform] = [
             work.streams.generator("augment", client, work.round)
-            for client in (clients.tolist() if self.records.augment else [])
+            for client in (clients.tolist() if augments and not work.noise else [])
         ]
-        drop_with = [
+        drop_with: Sequence[torch.Generator | UnitDraws] = [
             torch.Generator(device).manual_seed(work.streams.integer("dropout", client, work.round))
-            for client in (clients.tolist() if self.network.draws_randomly else [])
+            for client in (clients.tolist() if drops and not work.noise else [])
         ]
         logs, start = [], 0
-        for count in active.tolist():
+        for step, count in enumerate(active.tolist()):
+            if work.noise and (augments or drops):
+                draws = [work.unit_draws(self.records, row, step) for row in block[:count]]
+                augment_with, drop_with = draws if augments else [], draws if drops else []
             own, start = slice(start, start + count), start + count
             current, batch = weights[:count], drawn.span(own.start * width, own.stop * width)
             labels = batch.labels.view(count, width)
@@ -107,7 +112,7 @@ class StackedExecutor:
                 labels[:, used],
                 shares[own, used],
                 work.noise,
-                _dropout(drop_with, lengths[own], used.stop) if drop_with else None,
+                _dropout(drop_with, lengths[own], used.stop, device) if drop_with else None,
             )
             if work.noise:
                 gradient = torch.cat(pieces, 1).add_(next(noise).to(device, non_blocking=True))
@@ -144,7 +149,7 @@ class StackedExecutor:
         return drawn, torch.from_numpy(mask).to(device), torch.from_numpy(shares).to(device)
 
     def _inputs(
-        self, batch: Drawn, lengths: np.ndarray, width: int, augment_with: list[np.random.Generator]
+        self, batch: Drawn, lengths: np.ndarray, width: int, augment_with: Sequence[Uniform]
     ) -> Tensor:
         inputs = batch.inputs(self.records).unflatten(0, (-1, width))
         for row, (rng, length) in enumerate(zip(augment_with, lengths.tolist(), strict=False)):
@@ -154,13 +159,21 @@ class StackedExecutor:
         return inputs
 
 
-def _dropout(generators: list[torch.Generator], lengths: np.ndarray, width: int) -> Dropout:
-    """Each client draws what `nn.Dropout` would draw for it on a CPU, and nothing for padding."""
+def _dropout(
+    sources: Sequence[torch.Generator | UnitDraws],
+    lengths: np.ndarray,
+    width: int,
+    device: torch.device,
+) -> Dropout:
+    """Each client draws what the loop would draw for it on a CPU, and nothing for padding."""
 
     def mask(shape: torch.Size, kept: float) -> Tensor:
-        masks = torch.zeros(len(lengths), width, *shape, device=generators[0].device)
-        for own, generator, length in zip(masks, generators, lengths.tolist(), strict=False):
-            own[:length].bernoulli_(kept, generator=generator)
+        masks = torch.zeros(len(lengths), width, *shape, device=device)
+        for own, source, length in zip(masks, sources, lengths.tolist(), strict=False):
+            if isinstance(source, UnitDraws):
+                own[:length] = source.mask(shape, kept).to(device)
+            else:
+                own[:length].bernoulli_(kept, generator=source)
         return masks
 
     return mask

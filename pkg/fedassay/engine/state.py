@@ -37,6 +37,11 @@ class State:
     decisions: Tensors = field(default_factory=dict)
     """`[rounds, clients]`: `present`, `excluded`, `nonfinite`, and what the defence logs."""
 
+    def mean_model(self) -> tuple[Tensor, Tensors]:
+        """The one model that is saved: under gossip, the mean of the clients'."""
+        buffers = {name: b.double().mean(0, keepdim=True) for name, b in self.buffers.items()}
+        return self.weights.mean(0, keepdim=True), buffers
+
     def of_hook(self, name: str) -> Tensors:
         own = sorted(key for key in self.hooks if key.startswith(f"{name}/"))
         return {key.removeprefix(f"{name}/"): self.hooks[key] for key in own}

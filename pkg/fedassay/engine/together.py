@@ -28,6 +28,12 @@ class _Routed(Streams):
         streams, own = self.members[client]
         return streams.bits(purpose, own, round)
 
+    def keyed(
+        self, purpose: str, identities: np.ndarray, count: int, client: int = -1, round: int = 0
+    ) -> np.ndarray:
+        streams, own = self.members[client]
+        return streams.keyed(purpose, identities, count, own, round)
+
 
 def join(runs: Sequence[Federation]) -> Federation:
     """The runs may differ in seed, shards, initial weights and noise multipliers."""
@@ -43,6 +49,8 @@ def join(runs: Sequence[Federation]) -> Federation:
         raise ValueError("only plain FedAvg of all clients can be joined")
 
     def routed(streams: list[Streams]) -> Streams:
+        if any(own.secret for own in streams):
+            raise ValueError("a run with secret draws trains alone")
         pairs = zip(streams, runs, strict=True)
         return _Routed(0, members=[(s, own) for s, run in pairs for own in range(len(run.shards))])
 

@@ -11,8 +11,9 @@ from torch import Tensor
 from fedassay.engine.flat import Tensors
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
-from fedassay.engine.records import Records
+from fedassay.engine.records import Records, Uniform
 from fedassay.engine.sampling import Batches
+from fedassay.engine.unit_draws import UnitDraws
 from fedassay.randomness import Streams
 
 
@@ -35,7 +36,7 @@ class Drawn:
     def span(self, start: int, end: int) -> "Drawn":
         return self.map(lambda values: values[start:end])
 
-    def inputs(self, records: Records, augment_with: np.random.Generator | None = None) -> Tensor:
+    def inputs(self, records: Records, augment_with: Uniform | None = None) -> Tensor:
         inputs = records.fetch(self.rows, augment_with)
         if self.stamp is None or self.is_stamped is None:
             return inputs
@@ -65,6 +66,13 @@ class Work:
     """Receives each client's time."""
     step_log: Tensor | None = None
     """`[batches, 2]`: receives each batch's loss and accuracy, from before its step."""
+
+    def unit_draws(self, records: Records, row: int, step: int) -> UnitDraws:
+        number = self.batches.first[row] + step
+        places = self.batches.positions[slice(*self.batches.bounds[number : number + 2])]
+        rows = self.held.rows.numpy()[places]
+        units = rows if records.units is None else records.units[rows]
+        return UnitDraws(self.streams, int(self.clients[row]), self.round, step, units)
 
     def optimiser_rows(self, rows: slice | Tensor) -> Tensors:
         return {name: value[rows] for name, value in self.optimiser_state.items()}

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fedassay.engine.flat import seeded
-from fedassay.engine.records import Records
 from fedassay.errors import FedassayError
 from fedassay.models import networks
 from fedassay.models.pretrained import load_pretrained
@@ -15,10 +14,10 @@ from fedassay.study.sections.model import Model
 
 
 def build_model(
-    model: Model, records: Records, seed: int, folder: Path, weights: Path | None = None
+    model: Model, sample: Tensor, classes: int, seed: int, folder: Path, weights: Path | None = None
 ) -> nn.Module:
-    sample = records.fetch(torch.arange(2))
-    shape, classes = tuple(sample.shape[1:]), records.classes
+    """`sample` is two records, from which a layer may set itself up: under privacy, blanks."""
+    shape = tuple(sample.shape[1:])
     with seeded(seed):
         module = _construct(model, shape, classes, folder, weights)
         if not isinstance(module, nn.Module):

@@ -8,48 +8,49 @@ import torch
 from torch.nn.functional import interpolate
 
 from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
-from fedassay.data.raw import standardise, stratified_choice
+from fedassay.data.raw import encode_array, stratified_choice
 from fedassay.errors import FedassayError
 from fedassay.files import atomic
 from fedassay.models.pretrained import load_pretrained
 from fedassay.progress import Progress
 from fedassay.randomness import Streams
+from fedassay.study.sections.federation import NEEDS_PUBLIC_RECORDS
 from fedassay.study.sections.model import Model
 
 BATCH = 16
 MOST_WITHHELD = 1000
+COLUMNS = ("labels", "is_test", "is_server", "sites", "patients", "units")
 
 
 def embed(dataset: Dataset, model: Model, weights: Path, destination: Path) -> None:
-    features = _features(dataset, model, weights)
+    fit_on = _rows_to_fit_on(dataset) if model.components else None
+    features, values = backbone_features(dataset.inputs, model, weights), None
     info = replace(dataset.info, mean=None, std=None, crop=None, notes=list(dataset.info.notes))
     info.description += f"; frozen features of {model.backbone}"
-    kept = np.ones(len(features), bool)
-    if model.components:
-        withheld = _withheld(dataset, model.components, features.shape[1])
-        features, kept[withheld] = (
-            _principal_components(features, withheld, model.components),
-            False,
+    info.backbone, kept = {"image_shape": dataset.inputs.shape[1:]}, np.ones(len(features), bool)
+    if fit_on is not None and model.components:
+        matrix, offset = _principal_components(features[fit_on], model.components)
+        info.backbone |= {"matrix": matrix.tolist(), "offset": offset.tolist()}
+        features, kept[fit_on] = (
+            (features @ matrix + offset).astype(np.float32),
+            dataset.is_server[fit_on],
         )
         info.description += (
-            f", reduced to {model.components} components fitted on {len(withheld):,} of the "
-            "training records, which no client holds"
+            f", reduced to {model.components} components fitted on {len(fit_on):,} records that "
+            "no client holds"
         )
     else:
-        names = [str(n) for n in range(features.shape[1])]
-        features, info.features = standardise(features, ~dataset.is_test, names)
-    columns = {
-        name: getattr(dataset, name)[kept] for name in ("labels", "is_test", "sites", "patients")
-    }
+        values = features.T if info.independent else None
+        features = encode_array(features, dataset.train_rows, info)
+    columns = {name: getattr(dataset, name)[kept] for name in COLUMNS}
     with atomic(destination) as scratch:
         scratch.mkdir()
         features[kept].tofile(scratch / INPUTS)
-        finish_dataset(scratch, features[kept].shape, features.dtype, info, **columns)
+        finish_dataset(scratch, features[kept].shape, features.dtype, info, values, **columns)
 
 
 @torch.inference_mode()
-def _features(dataset: Dataset, model: Model, weights: Path) -> np.ndarray:
-    images = dataset.inputs
+def backbone_features(images: np.ndarray, model: Model, weights: Path) -> np.ndarray:
     if images.ndim != 4 or images.shape[1] not in (1, 3) or images.dtype != np.uint8:
         raise FedassayError(
             "model.backbone: takes grey or RGB images stored as uint8, and these records are "
@@ -69,21 +70,25 @@ def _features(dataset: Dataset, model: Model, weights: Path) -> np.ndarray:
     return torch.cat(parts).numpy()
 
 
-def _withheld(dataset: Dataset, components: int, width: int) -> np.ndarray:
-    """Rows to fit on. Fitted on clients' records, the projection would leak outside any ε."""
+def _rows_to_fit_on(dataset: Dataset) -> np.ndarray:
+    """The projection is released without noise, so under privacy they must be public."""
+    if dataset.is_server.any():
+        return np.flatnonzero(dataset.is_server)
+    if dataset.info.independent:
+        raise FedassayError(f"model.components: {NEEDS_PUBLIC_RECORDS}")
     rows = dataset.train_rows
     count = min(MOST_WITHHELD, len(rows) // 10)
-    if components > (most := min(count - 1, width)):
-        raise FedassayError(f"model.components: these data give at most {most}. Lower it.")
     return rows[stratified_choice(dataset.labels[rows], count, Streams(0).generator("components"))]
 
 
-def _principal_components(features: np.ndarray, fit_on: np.ndarray, components: int) -> np.ndarray:
-    """Standardise, project, and scale to a deviation of 1 over all components."""
+def _principal_components(features: np.ndarray, components: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and offset that standardise, project, and scale to a deviation of 1 overall."""
     from sklearn.decomposition import PCA
-    from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    project = make_pipeline(StandardScaler(), PCA(components, svd_solver="full"))
-    projected = project.fit(features[fit_on]).transform(features)
-    return (projected / projected[fit_on].std()).astype(np.float32)
+    if components > (most := min(len(features) - 1, features.shape[1])):
+        raise FedassayError(f"model.components: these data give at most {most}. Lower it.")
+    scaler, principal = StandardScaler(), PCA(components, svd_solver="full")
+    spread = principal.fit_transform(scaler.fit_transform(features)).std()
+    matrix = (principal.components_ / scaler.scale_).T / spread
+    return matrix, -scaler.mean_ @ matrix

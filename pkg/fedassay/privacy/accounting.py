@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 from dp_accounting import gaussian_mechanism
 from dp_accounting.pld import privacy_loss_distribution
+from dp_accounting.pld.privacy_loss_distribution import PrivacyLossDistribution as Losses
 from scipy.optimize import brentq, minimize_scalar
 
 from fedassay.errors import FedassayError
@@ -25,24 +26,29 @@ GRID_POINTS_PER_SHARE = 400
 class Mechanism:
     """`steps` releases of a sum to which one unit of data is added with probability `rate`.
 
-    A unit moves the sum by at most `sensitivity` clip norms.
+    A unit moves the sum by at most `sensitivity` clip norms. `statistics` is the multiplier of one
+    more Gaussian release, which every unit is in.
     """
 
     rate: float
     steps: int
     delta: float
     sensitivity: float = 1.0
+    statistics: float = math.inf
+
+    @property
+    def statistics_mu(self) -> float:
+        return self.sensitivity / self.statistics
 
 
 @cache
 def epsilon(multiplier: float, mechanism: Mechanism) -> float:
     """A tight upper bound: exact without subsampling, else from the privacy loss distribution."""
     sigma, steps = multiplier / mechanism.sensitivity, mechanism.steps
-    if steps == 0:
-        return 0.0
-    if mechanism.rate == 1:
-        return float(
-            gaussian_mechanism.get_epsilon_gaussian(sigma / math.sqrt(steps), mechanism.delta)
+    if steps == 0 or mechanism.rate == 1:
+        mu = math.hypot(math.sqrt(steps) / sigma, mechanism.statistics_mu)
+        return (
+            float(gaussian_mechanism.get_epsilon_gaussian(1 / mu, mechanism.delta)) if mu else 0.0
         )
     # Every grid gives an upper bound. It is scaled to the answer, which is known only roughly at
     # first, so that tiny noise costs no more time or memory than ordinary noise.
@@ -54,13 +60,38 @@ def epsilon(multiplier: float, mechanism: Mechanism) -> float:
         if wanted > spacing / 2:
             return bound if math.isfinite(bound) else epsilon_rdp(multiplier, mechanism)
         spacing = wanted
+        found = epsilon_of(privacy_losses(multiplier, mechanism, spacing), mechanism.delta)
+        bound = estimate = min(bound, found)
+
+
+def privacy_losses(multiplier: float, mechanism: Mechanism, spacing: float) -> Losses:
+    """The distribution of the privacy loss over all of a mechanism's releases, rounded up."""
+    sigma, steps = multiplier / mechanism.sensitivity, mechanism.steps
+    mu = math.hypot(math.sqrt(steps) / sigma if mechanism.rate == 1 else 0, mechanism.statistics_mu)
+    losses = _gaussian_losses(mu, spacing)
+    if steps and mechanism.rate < 1:
         step = privacy_loss_distribution.from_gaussian_mechanism(
             sigma, sampling_prob=mechanism.rate, value_discretization_interval=spacing
         )
-        bound = estimate = min(bound, _epsilon_of(step.self_compose(steps), mechanism.delta))
+        return step.self_compose(steps).compose(losses) if mu else step.self_compose(steps)
+    return losses
 
 
-def _epsilon_of(losses: privacy_loss_distribution.PrivacyLossDistribution, delta: float) -> float:
+def _gaussian_losses(mu: float, spacing: float) -> Losses:
+    if not mu:
+        return privacy_loss_distribution.identity(spacing)
+    return privacy_loss_distribution.from_gaussian_mechanism(
+        1 / mu, value_discretization_interval=spacing
+    )
+
+
+@cache
+def statistics_multiplier(epsilon: float, delta: float, share: float) -> float:
+    """For a release of sensitivity 1 that takes this share of the μ² of (ε, δ)."""
+    return float(gaussian_mechanism.get_sigma_gaussian(epsilon, delta)) / math.sqrt(share)
+
+
+def epsilon_of(losses: Losses, delta: float) -> float:
     with np.errstate(over="ignore"):
         found = float(losses.get_epsilon_for_delta(delta))
     if math.isfinite(found) or losses.get_delta_for_epsilon(LARGEST_EPSILON) > delta:
@@ -73,7 +104,9 @@ def _epsilon_of(losses: privacy_loss_distribution.PrivacyLossDistribution, delta
 def _rough_epsilon(sigma: float, mechanism: Mechanism) -> float:
     """From the central limit of Gaussian DP (Bu et al., 2020). It is no bound."""
     subsampled = mechanism.rate * math.sqrt(math.expm1(min(sigma**-2, 700)))
-    mu = math.sqrt(mechanism.steps) * min(subsampled, 1 / sigma)
+    mu = math.hypot(
+        math.sqrt(mechanism.steps) * min(subsampled, 1 / sigma), mechanism.statistics_mu
+    )
     return mu**2 / 2 + 4 * mu
 
 
@@ -91,9 +124,9 @@ def epsilon_rdp(multiplier: float, mechanism: Mechanism) -> float:
         )
         # Balle et al. (2020), Theorem 21.
         slack = math.log1p(-1 / order) - math.log(mechanism.delta * order) / (order - 1)
-        return mechanism.steps * per_step + slack
+        return mechanism.steps * per_step + order * mechanism.statistics_mu**2 / 2 + slack
 
-    if mechanism.steps == 0:
+    if mechanism.steps == 0 and not mechanism.statistics_mu:
         return 0.0
     if mechanism.rate == 1:
         return max(0.0, minimize_scalar(lambda x: at(1 + math.exp(x)), bounds=(-20, 20)).fun)

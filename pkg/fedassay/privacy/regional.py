@@ -23,7 +23,7 @@ class Regions:
 
     sizes: np.ndarray
     region_of: np.ndarray
-    rounds: int
+    rounds: float
 
     @cached_property
     def squared_weights(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from torch import nn
 
 from fedassay.data.augment import augment
 from fedassay.data.dataset import Dataset
+from fedassay.data.identity import draws
 from fedassay.data.raw import stratified_choice
 from fedassay.declare import load
 from fedassay.defences.evidence import watch
@@ -32,7 +33,10 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
     training, streams, schedule = settings.training, Streams(phase.seed), cohort.schedule
     records = as_records(cohort.dataset, settings.data.augment)
     seed = streams.integer("model")
-    model = build_model(settings.model, records, seed, cohort.folder, cohort.pretrained)
+    sample = torch.cat([records.blank] * 2) if noise else records.fetch(torch.arange(2))
+    model = build_model(
+        settings.model, sample, records.classes, seed, cohort.folder, cohort.pretrained
+    )
     if training.class_weights == "complement":
         counts = records.labels[cohort.dataset.train_rows].bincount(minlength=records.classes)
         records = replace(records, class_weights=1 - counts / counts.sum())
@@ -49,7 +53,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         shards=shards.train,
         sizes=shards.declared,
         test_rows=cohort.dataset.test_rows,
-        sampling=replace(cohort.sampling, poisson=False),
+        sampling=replace(cohort.sampling, poisson=False, rows=None),
         optimiser=Optimiser(
             training.optimizer,
             training.momentum if training.optimizer == "sgd" else 0.0,
@@ -79,7 +83,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         defence=threats.defence(cohort),
         clean_rows=shards.clean,
         clients_per_round=training.clients_per_round,
-        test_folds=_test_folds(cohort.dataset) if is_settled else None,
+        test_folds=_test_folds(cohort) if is_settled else None,
         logs_steps=is_settled,
     )
 
@@ -93,8 +97,11 @@ def _observers(cohort: Cohort) -> dict[str, Observer]:
     return observers
 
 
-def _test_folds(dataset: Dataset) -> np.ndarray:
-    """Two halves with the same class mix, between which no patient is divided."""
+def _test_folds(cohort: Cohort) -> np.ndarray:
+    """Two halves, between which no patient is divided. Published data keep their class mix."""
+    dataset = cohort.dataset
+    if not cohort.settings.data.is_public:
+        return (draws(dataset.units[dataset.test_rows], 0, "halves") < 0.5).astype(np.int64)
     labels, patients = dataset.labels[dataset.test_rows], dataset.patients[dataset.test_rows]
     _, first, patient_of_row = np.unique(patients, return_index=True, return_inverse=True)
     chosen = stratified_choice(labels[first], len(first) / 2, Streams(0).generator("folds"))
@@ -112,6 +119,7 @@ def as_records(dataset: Dataset, augmentations: list[str]) -> Records:
         std,
         info.crop,
         partial(augment, steps=augmentations, crop=info.crop) if augmentations else None,
+        units=dataset.units,
     )
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from fedassay.data.dataset import Dataset
 from fedassay.data.shards import Shards
 from fedassay.engine.sampling import Sampling
+from fedassay.runs.independent_shards import rows_per_unit
 from fedassay.runs.schedule import Schedule
-from fedassay.runs.sharding import attackers, free_riders
+from fedassay.runs.sharding import attackers, free_riders, privacy_unit
 from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
 from fedassay.topology.graphs import build_graph, degrees
@@ -60,19 +61,38 @@ class Cohort:
             return np.bincount(self.regions)[self.regions] - 1
         return degrees(self.graph)
 
+    @property
+    def privacy_unit(self) -> str | None:
+        return privacy_unit(self.settings, self.dataset)
+
+    @cached_property
+    def sampled_sizes(self) -> np.ndarray:
+        """What each client's batches are drawn from: its records, or under privacy its patients."""
+        units = self._rows_per_unit
+        return np.array([len(rows) for rows in units]) if units else self.shards.sizes
+
+    @cached_property
+    def _rows_per_unit(self) -> list[np.ndarray]:
+        if not self.settings.is_secret or self.privacy_unit == "silo":
+            return []
+        if self.phase.kind == "shadow":
+            return [np.ones_like(rows) for rows in self.shards.train]
+        return [rows_per_unit(self.dataset, rows) for rows in self.shards.train]
+
     @cached_property
     def schedule(self) -> Schedule:
         training = self.settings.training
-        return Schedule.of(training, -(-int(self.shards.sizes.max()) // training.batch_size))
+        return Schedule.of(training, -(-int(self.sampled_sizes.max()) // training.batch_size))
 
     @cached_property
     def sampling(self) -> Sampling:
         training, privacy = self.settings.training, self.settings.privacy
         return Sampling(
-            self.shards.sizes,
+            self.sampled_sizes,
             training.batch_size,
             training.local_epochs or 1,
             training.local_steps,
             poisson=privacy is not None and privacy.level == "record",
             ends=self.schedule.ends,
+            rows=np.concatenate(self._rows_per_unit) if self._rows_per_unit else None,
         )

@@ -30,6 +30,7 @@ def _can_join(cohort: Cohort) -> bool:
         and training.executor == "auto"
         and settings.topology.mixing == "server"
         and settings.defence.is_fedavg
+        and not (settings.is_secret or (settings.privacy and settings.privacy.calibrate))
         and not (settings.attack or settings.free_riders or settings.incentives)
         and not (training.clients_per_round or training.epochs or cohort.phase.kind == "pooled")
     )

@@ -1,16 +1,27 @@
 """Each client's noise, set before training, and the privacy that it buys."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from fedassay.data.encoding import is_unscaled
 from fedassay.errors import FedassayError
 from fedassay.privacy import fulcrum
-from fedassay.privacy.accounting import MULTIPLIER_RANGE, Mechanism, calibrate, epsilon, epsilon_rdp
+from fedassay.privacy.accounting import (
+    MULTIPLIER_RANGE,
+    Mechanism,
+    calibrate,
+    epsilon,
+    epsilon_rdp,
+    statistics_multiplier,
+)
 from fedassay.privacy.regional import LEVELS, Regions, lateral_floor, prior_entropy
+from fedassay.privacy.statistics import CALIBRATION_SHARE, SCALING_SHARE
 from fedassay.randomness import Streams
 from fedassay.runs.cohort import Cohort
+from fedassay.runs.sharding import units_moved
 from fedassay.study.sections.privacy import Privacy
 
 Columns = dict[str, np.ndarray]
@@ -39,21 +50,50 @@ class NoisePlan:
             )
         return multipliers
 
+    @cached_property
+    def parts(self) -> dict[str, float]:
+        """The statistics that the run releases, and each one's part of their budget."""
+        return {name: share / sum(self._shares.values()) for name, share in self._shares.items()}
+
+    @cached_property
+    def statistics_multipliers(self) -> np.ndarray:
+        """Of the one Gaussian release that all of a client's statistics amount to. Without a target
+        ε, they take their share beside what the client's training spends."""
+        if (self.privacy.epsilon and self.privacy.observer == "client") or not self._shares:
+            return np.array([mechanism.statistics for mechanism in self._planned])
+        share, delta = sum(self._shares.values()), self.privacy.delta
+        ratio, found = share / (1 - share), []
+        for multiplier, planned in zip(self.multipliers.tolist(), self._planned, strict=True):
+            if planned.rate == 1:
+                found.append(multiplier / math.sqrt(planned.steps * ratio))
+            else:
+                spent = epsilon(multiplier, replace(planned, statistics=math.inf))
+                found.append(planned.sensitivity * statistics_multiplier(spent, delta, ratio))
+        return np.array(found)
+
     def client_columns(self, steps: np.ndarray) -> Columns:
-        """What each client can claim after `steps` noisy releases."""
-        pairs = list(zip(self.multipliers.tolist(), self._mechanisms(steps), strict=True))
+        """What each client can claim after `steps` noisy updates. On the user's own data an
+        attacker can claim nothing, since what it does to one record may depend on others."""
+        statistics, count = self.statistics_multipliers, self.cohort.count
+        pairs = list(
+            zip(self.multipliers.tolist(), self._mechanisms(steps, statistics), strict=True)
+        )
         columns = {
             "noise_multiplier": self.multipliers,
             "sample_rate": np.array([mechanism.rate for _, mechanism in pairs]),
             "steps": steps,
+            "sensitivity": np.array([mechanism.sensitivity for _, mechanism in pairs]),
+            "statistics_multiplier": statistics if self._shares else np.full(count, np.nan),
+            "privacy_unit": np.full(count, self.cohort.privacy_unit),
             "epsilon": np.array([epsilon(*pair) for pair in pairs]),
             "epsilon_rdp": np.array([epsilon_rdp(*pair) for pair in pairs]),
             "delta": np.full(len(pairs), self.privacy.delta),
             "leverage": np.full(len(pairs), np.nan) if self._leverage is None else self._leverage,
         }
         if self.privacy.observer == "region":
-            effective = self._regions.effective_multipliers(self.multipliers).tolist()
-            pairs = list(zip(effective, self._mechanisms(steps), strict=True))
+            effective = self._regions.effective_multipliers(self.multipliers)
+            mechanisms = self._mechanisms(steps, statistics * effective / self.multipliers)
+            pairs = list(zip(effective.tolist(), mechanisms, strict=True))
             bounds = self._regions.bounds(self.multipliers, self._floors)
             columns |= {
                 "region": self.cohort.regions,
@@ -61,12 +101,15 @@ class NoisePlan:
                 "epsilon_region_rdp": np.array([epsilon_rdp(*pair) for pair in pairs]),
                 "bound_nats": np.minimum(bounds, prior_entropy(self.privacy.kappa)),
             }
+        if self.cohort.settings.is_secret:
+            for name in (name for name in columns if name.startswith("epsilon")):
+                columns[name][self.cohort.attackers] = np.nan
         return columns
 
     def run_columns(self) -> Columns:
         """`saving` is in the variance Σ wᵢ²σᵢ² that reaches the model, against the one σ for all
         that protects the worst-placed client as well."""
-        columns: dict[str, object] = {}
+        columns: dict[str, object] = {"privacy_unit": self.cohort.privacy_unit}
         if not self.privacy.noise_multiplier:
             weights = self.cohort.shards.declared.astype(float) ** 2
             spent = weights @ (self.multipliers / self._uniform_multiplier) ** 2 / weights.sum()
@@ -82,13 +125,42 @@ class NoisePlan:
             }
         return {name: np.asarray(value) for name, value in columns.items()}
 
-    def _mechanisms(self, steps: np.ndarray) -> list[Mechanism]:
-        delta = self.privacy.delta
+    @cached_property
+    def _shares(self) -> dict[str, float]:
+        settings, dataset = self.cohort.settings, self.cohort.dataset
+        is_open_range = dataset.inputs.ndim == 4 and dataset.inputs.dtype != np.uint8
+        scales = settings.is_secret and (
+            any(map(is_unscaled, dataset.info.private_features))
+            or (is_open_range and not settings.data.range_of("images"))
+        )
+        calibrates = self.privacy.calibrate
+        if calibrates is None:
+            calibrates = settings.is_secret and self.privacy.level == "record"
+        shares = {"scaling": SCALING_SHARE * scales, "calibration": CALIBRATION_SHARE * calibrates}
+        return {name: share for name, share in shares.items() if share}
+
+    @cached_property
+    def _planned(self) -> list[Mechanism]:
+        """With the statistics' share of the target ε, where there is one."""
+        privacy, statistics = self.privacy, math.inf
+        if privacy.epsilon and self._shares:
+            share = sum(self._shares.values())
+            statistics = statistics_multiplier(privacy.epsilon, privacy.delta, share)
+        return self._mechanisms(self.planned_steps, statistics * self._sensitivities)
+
+    @cached_property
+    def _sensitivities(self) -> np.ndarray:
+        settings, count = self.cohort.settings, self.cohort.count
         if self.privacy.level == "silo":
             # Replacing a silo's data can move its clipped update by twice the clip norm.
-            return [Mechanism(1.0, n, delta, sensitivity=2.0) for n in steps.tolist()]
-        rates = self.cohort.sampling.rate.tolist()
-        return [Mechanism(rate, n, delta) for rate, n in zip(rates, steps.tolist(), strict=True)]
+            return np.full(count, 2.0)
+        return units_moved(settings, count).astype(float) if settings.is_secret else np.ones(count)
+
+    def _mechanisms(self, steps: np.ndarray, statistics: np.ndarray) -> list[Mechanism]:
+        is_sampled, delta = self.privacy.level == "record", self.privacy.delta
+        rates = self.cohort.sampling.rate if is_sampled else np.ones(len(steps))
+        columns = (column.tolist() for column in (rates, steps, self._sensitivities, statistics))
+        return [Mechanism(q, n, delta, moved, z) for q, n, moved, z in zip(*columns, strict=True)]
 
     def _allocate(self) -> np.ndarray:
         privacy, count = self.privacy, self.cohort.count
@@ -97,8 +169,7 @@ class NoisePlan:
         if privacy.observer == "region":
             return self._allocate_by_region()
         if privacy.epsilon:
-            mechanisms = self._mechanisms(self.planned_steps)
-            return np.array([calibrate(privacy.epsilon, mechanism) for mechanism in mechanisms])
+            return np.array([calibrate(privacy.epsilon, planned) for planned in self._planned])
         if privacy.allocation == "fulcrum" and self._fulcrum:
             return self._fulcrum.multipliers
         assert privacy.budget
@@ -140,7 +211,9 @@ class NoisePlan:
     @cached_property
     def _regions(self) -> Regions:
         cohort = self.cohort
-        return Regions(cohort.shards.declared, cohort.regions, cohort.schedule.rounds)
+        # The statistics tell as much as so many more rounds would.
+        rounds = cohort.schedule.rounds / (1 - sum(self._shares.values()))
+        return Regions(cohort.shards.declared, cohort.regions, rounds)
 
     @cached_property
     def _floors(self) -> np.ndarray:
@@ -151,7 +224,7 @@ class NoisePlan:
     def _allocate_by_region(self) -> np.ndarray:
         privacy, regions = self.privacy, self._regions
         if privacy.epsilon:
-            z = calibrate(privacy.epsilon, self._mechanisms(self.planned_steps)[0])
+            z = calibrate(privacy.epsilon, self._planned[0])
             least = regions.for_effective(z)
         else:
             bound = privacy.bound or regions.bound_for_budget(privacy.budget or 0, self._floors)

@@ -11,6 +11,7 @@ from fedassay.defences.evidence import KINDS, work_evidence
 from fedassay.engine.federation import Federation
 from fedassay.engine.state import State
 from fedassay.files import atomic
+from fedassay.models.card import Card
 from fedassay.record import Record
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.sharding import is_by_site
@@ -43,9 +44,7 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
             "declared_size": shards.declared,
         },
     }
-    if cohort.settings.incentives and is_by_site(cohort.settings, cohort.dataset):
-        rows = np.setdiff1d(cohort.dataset.train_rows, shards.clean)
-        record["clients"]["site_size"] = np.bincount(cohort.dataset.sites[rows])
+    record["clients"] |= _other_sizes(cohort)
     if observer := cohort.phase.observer:
         seen = state.of_hook(observer.name)
         record["observed"] = load(observer.observed)(cohort, federation.flat, seen)
@@ -60,6 +59,21 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
         record["clients"] |= {name: values[home] for name, values in by_model.items()}
         _add_own_tests(record, cohort, federation, state, home)
     return record
+
+
+def _other_sizes(cohort: Cohort) -> Columns:
+    dataset, sizes = cohort.dataset, {}
+
+    def patients(rows: np.ndarray) -> int:
+        return len(np.unique(dataset.patients[rows]))
+
+    if counts_patients := dataset.info.independent and dataset.info.names_patients:
+        sizes["train_patients"] = np.array([patients(rows) for rows in cohort.shards.train])
+    if cohort.settings.incentives and is_by_site(cohort.settings, dataset):
+        rows = np.setdiff1d(dataset.train_rows, cohort.shards.clean)
+        held = (rows[dataset.sites[rows] == site] for site in range(cohort.count))
+        sizes["site_size"] = np.array([(patients if counts_patients else len)(own) for own in held])
+    return sizes
 
 
 def _round_numbers(cohort: Cohort, federation: Federation) -> Columns:
@@ -107,10 +121,9 @@ def _add_own_tests(
         }
 
 
-def save_weights(federation: Federation, state: State, path: Path) -> None:
-    """Under gossip, the mean of the clients' models."""
-    buffers = {name: b.double().mean(0, keepdim=True) for name, b in state.buffers.items()}
-    federation.flat.load(state.weights.mean(0, keepdim=True), buffers, 0)
+def save_weights(federation: Federation, state: State, card: Card, path: Path) -> None:
+    federation.flat.load(*state.mean_model(), 0)
     tensors = federation.flat.module.state_dict()
     with atomic(path) as scratch:
-        save_file({name: tensor.clone().contiguous() for name, tensor in tensors.items()}, scratch)
+        tensors = {name: tensor.clone().contiguous() for name, tensor in tensors.items()}
+        save_file(tensors, scratch, card.as_metadata())

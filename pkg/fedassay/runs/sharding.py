@@ -11,6 +11,7 @@ from fedassay.data.shards import Shards
 from fedassay.declare import load
 from fedassay.errors import FedassayError, listed
 from fedassay.randomness import Streams
+from fedassay.runs import independent_shards as independent
 from fedassay.study.keys import Conflict
 from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
@@ -32,16 +33,35 @@ def shard(phase: Phase, dataset: Dataset) -> Shards:
         raise FedassayError(f"{conflict.key}: {conflict}") from None
     clean, pool = _withhold(settings, dataset, count, streams.generator("clean"))
     rng = streams.generator("partition")
-    if by_site:
-        train, test = _by_site(phase, dataset, pool, rng)
+    if settings.data.independent:
+        shards = _independent(phase, dataset, pool, names, clean, rng)
     else:
-        train, test = _by_partition(phase, dataset, pool, count, rng)
-    declared = np.array([len(rows) for rows in train])
-    if (riders := settings.free_riders) and riders.name == "less_data":
-        for rider in free_riders(settings, count):
-            train[rider] = train[rider][: max(1, int(riders.share * declared[rider] + 1e-9))]
-    shards = Shards(names, train, test, declared, clean)
-    return _shadow(shards, dataset, by_site, streams) if phase.kind == "shadow" else shards
+        if by_site:
+            train, test = _by_site(phase, dataset, pool, rng)
+        else:
+            train, test = _by_partition(phase, dataset, pool, count, rng)
+        declared = np.array([len(rows) for rows in train])
+        train = [rows[:size] for rows, size in zip(train, _used(settings, declared), strict=True)]
+        shards = Shards(names, train, test, declared, clean)
+    return _shadow(shards, phase, dataset, by_site) if phase.kind == "shadow" else shards
+
+
+def _used(settings: Settings, declared: np.ndarray) -> np.ndarray:
+    """How much each client really trains on."""
+    used, riders = declared.copy(), settings.free_riders
+    if riders and riders.name == "less_data":
+        riding = free_riders(settings, len(used))
+        used[riding] = np.maximum(1, riders.share * declared[riding] + 1e-9)
+    return used
+
+
+def units_moved(settings: Settings, count: int) -> np.ndarray:
+    """How many units can change at each client when one is removed from the user's own data. Under
+    a cap the next in line takes its place, so each cap doubles the number."""
+    riders = settings.free_riders
+    is_capped = np.full(count, bool(settings.incentives or settings.clients.resolved().get("size")))
+    is_capped[free_riders(settings, count)] |= bool(riders and riders.name == "less_data")
+    return (1 + is_capped) * (2 if settings.data.train_samples else 1)
 
 
 def free_riders(settings: Settings, count: int) -> np.ndarray:
@@ -72,45 +92,98 @@ def is_by_site(settings: Settings, dataset: Dataset) -> bool:
 def _withhold(
     settings: Settings, dataset: Dataset, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows, clean = dataset.train_rows, settings.server.clean_samples
+    """The server's rows, and those that are left for the clients."""
+    public = np.flatnonzero(dataset.is_server)
+    for conflict in settings.server_conflicts(len(public) > 0):
+        raise FedassayError(f"{conflict.key}: {conflict}")
+    rows, clean = dataset.train_rows, 0 if len(public) else settings.server.clean_samples
     if clean + count * settings.clients.min_size > len(rows):
         raise FedassayError(
             f"{'server.clean_samples' if clean else 'clients.count'}: {len(rows):,} training "
             f"records cannot give {settings.clients.min_size} to each of {count:,} clients"
             f"{f' and {clean:,} to the server' if clean else ''}. Ask for fewer."
         )
+    chosen = _clean_rows(settings, dataset, public if len(public) else rows, rng)
+    return chosen, np.setdiff1d(rows, chosen)
+
+
+def _clean_rows(
+    settings: Settings, dataset: Dataset, rows: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     labels, chosen = dataset.labels[rows], np.zeros(len(rows), bool)
     eligible = np.isin(labels, rng.permutation(np.unique(labels))[: settings.server.clean_classes])
+    clean = settings.server.clean_samples or (eligible & dataset.is_server[rows]).sum()
     if clean > eligible.sum():
+        key = "clean_classes" if settings.server.clean_classes else "clean_samples"
         raise FedassayError(
-            f"server.clean_classes: these classes have only {eligible.sum():,} records. Allow more "
+            f"server.{key}: the server can draw on only {eligible.sum():,} records. Allow more "
             "classes, or lower server.clean_samples."
         )
     chosen[eligible] = stratified_choice(labels[eligible], clean, rng)
-    return rows[chosen], rows[~chosen]
+    return rows[chosen]
 
 
-def _by_site(
-    phase: Phase, dataset: Dataset, pool: np.ndarray, rng: np.random.Generator
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _grouped(rows: np.ndarray, owners: np.ndarray, count: int) -> list[np.ndarray]:
+    ends = np.cumsum(np.bincount(owners[rows], minlength=count))
+    return np.split(rows[np.argsort(owners[rows], kind="stable")], ends[:-1])
+
+
+def _of_sites(dataset: Dataset, pool: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
     names = dataset.info.site_names
-
-    def group(rows: np.ndarray) -> list[np.ndarray]:
-        sites = dataset.sites[rows]
-        ends = np.cumsum(np.bincount(sites, minlength=len(names)))
-        return np.split(rows[np.argsort(sites, kind="stable")], ends[:-1])
-
-    train = group(rng.permutation(pool))
+    train, test = (_grouped(rows, dataset.sites, len(names)) for rows in (pool, dataset.test_rows))
     if empty := [name for name, rows in zip(names, train, strict=True) if not len(rows)]:
         raise FedassayError(
             f"data.site: no training record is left at {listed(empty)}. Correct the name if it is "
             "misspelt, or add or remove its rows."
         )
-    if phase.settings.incentives:
+    return train, test
+
+
+def _by_site(
+    phase: Phase, dataset: Dataset, pool: np.ndarray, rng: np.random.Generator
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    train, test = _of_sites(dataset, rng.permutation(pool))
+    if (demand := _wanted(phase, dataset.info.site_names, rng)) is not None:
         # A site cannot lend records to another, so each is capped by what it holds.
-        demand = _demand(phase, names)
         train = [rows[:wanted] for rows, wanted in zip(train, demand, strict=True)]
-    return train, group(dataset.test_rows)
+    return train, test
+
+
+def _independent(
+    phase: Phase,
+    dataset: Dataset,
+    pool: np.ndarray,
+    names: list[str],
+    clean: np.ndarray,
+    rng: np.random.Generator,
+) -> Shards:
+    settings, count, wanted = phase.settings, len(names), _wanted(phase, names, rng)
+    if is_by_site(settings, dataset):
+        has_homes = privacy_unit(settings, dataset) == "patient"
+        train, test = _of_sites(dataset, independent.at_home(dataset, pool) if has_homes else pool)
+    else:
+        shares = independent.class_shares(phase, wanted, count, dataset.classes, rng)
+        owners = independent.drawn_owners(dataset, shares, phase.seed)
+        train, test = (_grouped(rows, owners, count) for rows in (pool, dataset.test_rows))
+    held = np.array([len(independent.rows_per_unit(dataset, rows)) for rows in train])
+    if held.min() < (least := settings.clients.resolved().get("min_size", 1)):
+        raise FedassayError(
+            f"clients.count: under privacy each patient or row draws its own client, and on seed "
+            f"{phase.seed} that leaves one with {held.min()}, where {least} is the least. Use "
+            "fewer clients, or a more even partition."
+        )
+    declared = held if wanted is None else np.minimum(held, wanted)
+    sizes = zip(train, _used(settings, declared), strict=True)
+    train = [independent.in_line(dataset, rows, size, phase.seed) for rows, size in sizes]
+    return Shards(names, train, test, declared, clean)
+
+
+def privacy_unit(settings: Settings, dataset: Dataset) -> str | None:
+    if not settings.privacy:
+        return None
+    if settings.privacy.level == "silo":
+        return "silo"
+    return "patient" if dataset.info.names_patients else "row"
 
 
 def _class_counts(
@@ -139,16 +212,25 @@ def _class_counts(
     return partition.dirichlet(totals, count, clients.alpha, clients.min_size, rng)
 
 
-def _sizes(phase: Phase, available: int, count: int, rng: np.random.Generator) -> np.ndarray:
+def _wanted(phase: Phase, names: list[str], rng: np.random.Generator) -> np.ndarray | None:
+    """The sizes that FACT or the study asks for, if either does."""
     clients = phase.settings.clients
     if phase.settings.incentives:
-        return shrink(_demand(phase, phase.settings.client_names([])), available)
-    if not clients.size:
-        return available // count + (np.arange(count) < available % count)
-    sizes = np.full(count, clients.size)
+        return _demand(phase, names)
+    if not (size := clients.resolved().get("size")):
+        return None
     if spread := clients.size_spread:
-        drawn = rng.lognormal(-(spread**2) / 2, spread, count) * clients.size
-        sizes = np.maximum(drawn.round().astype(np.int64), min(SMALLEST_SILO, clients.size))
+        drawn = rng.lognormal(-(spread**2) / 2, spread, len(names)) * size
+        return np.maximum(drawn.round().astype(np.int64), min(SMALLEST_SILO, size))
+    return np.full(len(names), size)
+
+
+def _sizes(phase: Phase, available: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    sizes = _wanted(phase, phase.settings.client_names([]), rng)
+    if sizes is None:
+        return available // count + (np.arange(count) < available % count)
+    if phase.settings.incentives:
+        return shrink(sizes, available)
     if sizes.sum() > available:
         raise FedassayError(
             f"clients.size: {count} clients need {sizes.sum():,} records, and there are "
@@ -203,18 +285,21 @@ def _fill_empty(test_counts: np.ndarray, train_counts: np.ndarray) -> None:
         sizes[[donor, client]] += [-1, 1]
 
 
-def _shadow(like: Shards, dataset: Dataset, by_site: bool, streams: Streams) -> Shards:
+def _shadow(like: Shards, phase: Phase, dataset: Dataset, by_site: bool) -> Shards:
     """Shards of the same sizes, resampled from the test records, which no target trains on.
 
     A drawn partition gives its own class mixes. Real sites' mixes are the secret, so theirs are
-    drawn from Dirichlet priors.
+    drawn from Dirichlet priors. Where the target samples patients, a row stands for each.
     """
-    rng, pool = streams.generator("shadow"), dataset.test_rows
+    rng, pool = Streams(phase.seed).generator("shadow"), dataset.test_rows
+    if privacy_unit(phase.settings, dataset) == "patient":
+        firsts = [rows[np.unique(dataset.units[rows], return_index=True)[1]] for rows in like.train]
+        like = replace(like, train=firsts)
     by_class = [pool[dataset.labels[pool] == label] for label in range(dataset.classes)]
     present = np.array([len(rows) > 0 for rows in by_class])
     counts = like.class_counts(dataset.labels, dataset.classes)
     if by_site:
-        alpha = SHADOW_ALPHAS[streams.seed % len(SHADOW_ALPHAS)]
+        alpha = SHADOW_ALPHAS[phase.seed % len(SHADOW_ALPHAS)]
         counts = np.zeros_like(counts)
         counts[:, present] = rng.multinomial(
             like.sizes, rng.dirichlet(np.full(present.sum(), alpha), len(counts))

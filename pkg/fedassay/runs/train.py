@@ -4,13 +4,14 @@ import logging
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedassay.engine.federation import Federation
-from fedassay.engine.noise import Noise
+from fedassay.engine.sensitivity import check_sensitivity
 from fedassay.engine.state import State, load_checkpoint, save_checkpoint
 from fedassay.engine.together import join, split
 from fedassay.privacy.secret import run_secret
@@ -18,6 +19,7 @@ from fedassay.progress import Progress
 from fedassay.randomness import Streams
 from fedassay.record import save_record
 from fedassay.runs.assemble import assemble
+from fedassay.runs.card import model_card
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
 from fedassay.runs.outcome import Columns, record_of, save_weights
@@ -25,6 +27,7 @@ from fedassay.runs.store import Entry
 
 if TYPE_CHECKING:
     from fedassay.runs.noise_plan import NoisePlan
+    from fedassay.runs.private import PrivateRun
 
 log = logging.getLogger(__name__)
 
@@ -33,31 +36,42 @@ def train(
     members: Sequence[tuple[Cohort, Entry]], checkpoint: Path, name: str, machine: Machine
 ) -> None:
     """Train these phases together, and fill their entries. Every rank calls; rank 0 writes."""
-    runs, plans = zip(*(prepare(c, entry.identity, machine) for c, entry in members), strict=True)
+    runs, privates = zip(*(prepare(c, e.identity, machine) for c, e in members), strict=True)
     started = time.monotonic()
     state = run_with_checkpoints(join(runs) if runs[1:] else runs[0], checkpoint, name)
     hardware = machine.describe((time.monotonic() - started) / len(runs))
-    if machine.world.rank == 0:
-        states = split(state, runs) if runs[1:] else [state]
-        for (cohort, entry), run, own, plan in zip(members, runs, states, plans, strict=True):
-            _finish(cohort, entry, run, own, plan, hardware)
+    states = split(state, runs) if runs[1:] else [state]
+    for (cohort, entry), run, own, private in zip(members, runs, states, privates, strict=True):
+        is_calibrated = private and cohort.phase.kind != "shadow"
+        calibration = private.calibrate(run, own) if is_calibrated else None
+        if machine.world.rank == 0:
+            if cohort.phase.kind == "federated":
+                card = model_card(
+                    cohort, private.dataset if private else cohort.dataset, calibration
+                )
+                save_weights(run, own, card, entry.weights)
+            _finish(cohort, entry, run, own, private and private.plan, hardware)
 
 
 def prepare(
     cohort: Cohort, identity: str, machine: Machine
-) -> tuple[Federation, "NoisePlan | None"]:
+) -> tuple[Federation, "PrivateRun | None"]:
     privacy = cohort.settings.privacy
     if not privacy:
         return assemble(cohort, None, machine), None
     # The accountants take over a second to import.
     from fedassay.runs.noise_plan import NoisePlan
+    from fedassay.runs.private import PrivateRun
 
-    plan, world = NoisePlan(cohort, privacy), machine.world
-    is_secret = world.rank == 0 and not cohort.settings.data.is_public
-    streams = Streams(cohort.phase.seed, world.agree(run_secret(identity) if is_secret else b""))
-    return assemble(
-        cohort, Noise(privacy.level, privacy.clip, plan.multipliers, streams), machine
-    ), plan
+    world = machine.world
+    secret = run_secret(identity) if world.rank == 0 and cohort.settings.is_secret else b""
+    private = PrivateRun(
+        NoisePlan(cohort, privacy), Streams(cohort.phase.seed, world.agree(secret))
+    )
+    federation = assemble(replace(cohort, dataset=private.dataset), private.noise, machine)
+    if privacy.level == "record":
+        check_sensitivity(federation.local, federation.flat)
+    return federation, private
 
 
 def run_with_checkpoints(federation: Federation, checkpoint: Path, name: str) -> State:
@@ -99,8 +113,6 @@ def _finish(
         if plan.privacy.audit:
             record["run"] |= _audit(federation, state, record["clients"], plan.privacy.audit)
     record["run"]["identity"] = np.array(entry.identity)
-    if cohort.phase.kind == "federated":
-        save_weights(federation, state, entry.weights)
     save_record(record, entry.record)
 
 
@@ -108,7 +120,7 @@ def _audit(run: Federation, state: State, clients: Columns, trials: int) -> Colu
     from fedassay.privacy.audit import CONFIDENCE, Audit
 
     assert run.noise
-    client = int(clients["epsilon"].argmax())
+    client = int(np.nan_to_num(clients["epsilon"]).argmax())
     rounds, steps = state.decisions["present"][:, client].sum(), state.activity["steps"][client]
     audit, claim = (
         Audit(run, run.noise, client, int(rounds), int(steps)),

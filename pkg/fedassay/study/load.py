@@ -11,6 +11,7 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from fedassay import declare
 from fedassay.errors import FedassayError
 from fedassay.files import check_format
+from fedassay.names import fold
 from fedassay.plugins import Plugin
 from fedassay.registry import declared
 from fedassay.study.claims import Claim
@@ -162,14 +163,23 @@ def cells_of(
 
 
 def _drawn_alike(cells: list[Cell]) -> list[Cell]:
-    """The cells, with the user's own records dealt as privacy needs if any cell has privacy."""
+    """The cells, with the user's own records split and dealt alike in all of them."""
     is_private = any(cell.settings.privacy for cell in cells)
+    ignored = [(c.settings.data.path, set(map(fold, c.settings.data.ignore))) for c in cells]
+    never_used: dict[str | None, set[str]] = {}
+    for path, names in ignored:
+        never_used[path] = never_used.get(path, names) & names
 
     def adjusted(settings: Settings) -> Settings:
-        if settings.data.is_public or not is_private:
+        data = settings.data
+        if data.is_public:
             return settings
-        data = settings.data.model_copy(update={"independent": True})
-        return settings.model_copy(update={"data": data})
+        used = [name for name in data.ignore if fold(name) not in never_used[data.path]]
+        changes = {
+            "independent": data.independent or is_private,
+            "identifying": [*data.identifying, *used],
+        }
+        return settings.model_copy(update={"data": data.model_copy(update=changes)})
 
     return [Cell(cell.swept, adjusted(cell.settings)) for cell in cells]
 

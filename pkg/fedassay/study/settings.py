@@ -10,7 +10,7 @@ from fedassay.plugins import is_plugin
 from fedassay.study.keys import Conflict, Section, one_of
 from fedassay.study.methods import MethodSection
 from fedassay.study.sections.data import WITHOUT_SITES, Data
-from fedassay.study.sections.federation import Clients, Server, Topology
+from fedassay.study.sections.federation import NEEDS_PUBLIC_RECORDS, Clients, Server, Topology
 from fedassay.study.sections.incentives import FreeRiders, Incentives
 from fedassay.study.sections.inference import Inference
 from fedassay.study.sections.model import BATCH_NORM_MODELS, Model
@@ -44,6 +44,11 @@ class Settings(Section):
         if count := self.known_client_count():
             self.check_client_count(count)
         return self
+
+    @property
+    def is_secret(self) -> bool:
+        """Whether this is a private run on the user's own data."""
+        return bool(self.privacy and not self.data.is_public)
 
     def plugins(self) -> dict[str, str]:
         """The user's functions that these settings name, by key."""
@@ -151,14 +156,47 @@ class Settings(Section):
                 "training.class_weights",
                 "come from the clients' labels, and no noise covers them. Remove them or privacy.",
             )
-        for key, section in self.methods.items():
-            if "clean_set" in section.method.needs and not self.server.clean_samples:
-                yield Conflict(
-                    f"{key}.name",
-                    f"{section.name} needs the server's own records. Give it some, such as "
-                    "server: {clean_samples: 140}.",
-                )
+        yield from self._own_data_conflicts()
+        if not self.data.resolved().get("split"):
+            yield from self.server_conflicts(bool(self.server.path))
+        for section in self.methods.values():
             yield from section.method.conflicts(self, None)
+
+    def server_conflicts(self, has_public_records: bool) -> Iterator[Conflict]:
+        """Where a table has a split column, only the data tell whether any record is public."""
+        if has_public_records:
+            return
+        users: dict[str, object] = {
+            f"{key}.name": "clean_set" in section.method.needs and section.name
+            for key, section in self.methods.items()
+        }
+        users["server.pretrain_epochs"] = self.server.pretrain_epochs and "pretraining"
+        if self.is_secret:
+            users = {"server.clean_samples": self.server.clean_samples, **users}
+            users["model.components"] = self.model.frozen and self.model.components
+            yield from (Conflict(key, NEEDS_PUBLIC_RECORDS) for key in users if users[key])
+        elif not self.server.clean_samples:
+            remedy = "Give it some, such as server: {clean_samples: 140}."
+            for key, user in users.items():
+                if user:
+                    yield Conflict(key, f"{user} needs the server's own records. {remedy}")
+
+    def _own_data_conflicts(self) -> Iterator[Conflict]:
+        if self.server.path and self.data.is_public:
+            yield Conflict(
+                "server.path", "goes with your own data. Use server.clean_samples instead."
+            )
+        if (
+            self.is_secret
+            and self.privacy
+            and self.privacy.level == "silo"
+            and self.data.train_samples
+        ):
+            yield Conflict(
+                "data.train_samples",
+                "lets one silo's records decide which of another's are used, which a silo's ε "
+                "does not cover. Remove it, or use privacy.level: record.",
+            )
 
     def _graph_conflicts(self) -> Iterator[Conflict]:
         leverage = self.privacy.resolved().get("leverage") if self.privacy else None

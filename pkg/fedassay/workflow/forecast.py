@@ -14,8 +14,8 @@ from fedassay.data.download import download
 from fedassay.data.preprocess import preview
 from fedassay.data.raw import Request
 from fedassay.engine.executors import choose_executor
-from fedassay.engine.noise import refuse_batch_statistics
 from fedassay.engine.records import Records
+from fedassay.engine.sensitivity import refuse_own_state
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.files import digest
 from fedassay.models.build import build_model
@@ -82,9 +82,11 @@ class Forecast:
         if key not in self._models:
             inputs = torch.zeros(2, *dataset.inputs.shape[1:])
             records = Records(inputs, torch.zeros(2), dataset.classes, crop=dataset.info.crop)
-            model = build_model(settings.model, records, 0, cohort.folder).eval()
+            model = build_model(
+                settings.model, records.fetch(torch.arange(2)), dataset.classes, 0, cohort.folder
+            ).eval()
             if settings.privacy:
-                refuse_batch_statistics(model)
+                refuse_own_state(model, records.blank)
             with FlopCounterMode(display=False) as counter:
                 model(records.fetch(torch.arange(2)))
             is_stacked = isinstance(choose_executor(model, records), StackedExecutor)

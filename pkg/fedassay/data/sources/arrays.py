@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedassay.data import identity
 from fedassay.data.dataset import Info
 from fedassay.data.raw import (
+    SERVER,
     TEST,
     TRAIN,
     VALIDATION,
     Raw,
     Request,
     channels_first,
+    class_codes,
     draw_split,
-    standardise,
+    encode_array,
+    split_by_identity,
 )
 from fedassay.errors import FedassayError, listed
 from fedassay.names import encode_names
@@ -32,7 +36,7 @@ PREFIXES = {"train_": TRAIN, "val_": VALIDATION, "test_": TEST}
 
 def read_npz(request: Request) -> Raw:
     path = request.files["path"]
-    return from_arrays(load_npz(path), request.data, path.name)
+    return from_arrays(load_npz(path), request.data, path.name, request.files.get("server"))
 
 
 def read_plugin(request: Request) -> Raw:
@@ -43,9 +47,8 @@ def read_plugin(request: Request) -> Raw:
             f"data.source: {name} returned a {type(arrays).__name__}. Return a dict of arrays, "
             "such as {'features': x, 'labels': y}."
         )
-    return from_arrays(
-        {key: np.asarray(value) for key, value in arrays.items()}, request.data, name
-    )
+    arrays = {key: np.asarray(value) for key, value in arrays.items()}
+    return from_arrays(arrays, request.data, name, request.files.get("server"))
 
 
 def load_npz(path: Path) -> dict[str, np.ndarray]:
@@ -66,7 +69,9 @@ def load_npz(path: Path) -> dict[str, np.ndarray]:
         ) from None
 
 
-def from_arrays(arrays: Mapping[str, np.ndarray], data: Data, title: str) -> Raw:
+def from_arrays(
+    arrays: Mapping[str, np.ndarray], data: Data, title: str, server: Path | None = None
+) -> Raw:
     """`images` or `features`, `labels`, and optionally `sites` and `patients`: each either whole,
     or in parts named `train_…`, `test_…` and `val_…`. `class_names` is optional."""
     prefixes = [prefix for prefix in PREFIXES if f"{prefix}labels" in arrays] or [""]
@@ -74,28 +79,57 @@ def from_arrays(arrays: Mapping[str, np.ndarray], data: Data, title: str) -> Raw
     optional = [n for n in ("sites", "patients") if any(p + n in arrays for p in ["", *PREFIXES])]
     joined = {name: _join(arrays, prefixes, name, title) for name in ("labels", kind, *optional)}
     labels, class_names = _labels(joined["labels"], arrays.get("class_names"), title)
-    info = Info(title, class_names)
-    sites = patients = None
+    info, inputs = (
+        Info(title, class_names, independent=data.independent),
+        as_inputs(joined[kind], title),
+    )
+    sites = patients = units = None
     if "sites" in joined:
         sites, info.site_names = _names(joined["sites"], "sites", title)
     if "patients" in joined:
-        patients = _names(joined["patients"], "patients", title)[0]
-    if prefixes == [""]:
+        patients, names = _names(joined["patients"], "patients", title)
+        units, info.names_patients = identity.of_names(names)[patients], True
+    elif not data.is_public:
+        contents = identity.hashed(row.tobytes() for row in inputs)
+        contents = identity.mixed(contents, identity.of_names(class_names)[labels])
+        if sites is not None:
+            contents = identity.mixed(contents, identity.of_names(info.site_names)[sites])
+        units = identity.of_rows(contents, contents)
+    if prefixes != [""]:
+        split = np.concatenate([np.full(len(arrays[f"{p}labels"]), PREFIXES[p]) for p in prefixes])
+    elif units is None:
         split = draw_split(data, labels, sites, patients)
     else:
-        split = np.concatenate([np.full(len(arrays[f"{p}labels"]), PREFIXES[p]) for p in prefixes])
+        split = split_by_identity(data, units, sites)
     if not (split == TRAIN).any():
         raise FedassayError(f"{title} has no training records. Add train_{kind} and train_labels.")
     if patients is not None and np.isin(patients[split == TEST], patients[split == TRAIN]).any():
         raise FedassayError(
             f"{title}: a patient is in both train_patients and test_patients. Remove one."
         )
-    inputs = _inputs(joined[kind], title)
+    if server:
+        more, more_labels = _server_records(server, kind, inputs, info, arrays.get("class_names"))
+        inputs, labels = np.concatenate([inputs, more]), np.append(labels, more_labels)
+        split = np.pad(split, (0, len(more)), constant_values=SERVER)
+    values = inputs.T if inputs.ndim == 2 and data.independent else None
     if inputs.ndim == 2:
-        inputs, info.features = standardise(
-            inputs, split == TRAIN, [*map(str, range(inputs.shape[1]))]
+        inputs = encode_array(inputs, split == TRAIN, info, data)
+    return Raw(inputs, labels, split, info, sites, patients, units, values)
+
+
+def _server_records(
+    path: Path, kind: str, like: np.ndarray, info: Info, class_names: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    arrays = load_npz(path)
+    inputs = as_inputs(_join(arrays, [""], kind, path.name), path.name)
+    is_other_scale = like.ndim > 2 and inputs.dtype != like.dtype
+    if inputs.shape[1:] != like.shape[1:] or is_other_scale:
+        raise FedassayError(
+            f"server.path: {path} holds {inputs.dtype} of shape {inputs.shape[1:]}, and the data "
+            f"{like.dtype} of shape {like.shape[1:]}. Store both alike."
         )
-    return Raw(inputs, labels, split, info, sites, patients)
+    labels, names = _labels(arrays["labels"], arrays.get("class_names", class_names), path.name)
+    return inputs, class_codes(names, info.class_names, path)[labels]
 
 
 def _join(
@@ -103,9 +137,9 @@ def _join(
 ) -> np.ndarray:
     parts: list[np.ndarray] = []
     for prefix in prefixes:
-        if prefix + name not in arrays:
+        if absent := sorted({prefix + name, f"{prefix}labels"} - arrays.keys()):
             raise FedassayError(
-                f"{title} has no array '{prefix}{name}', only {listed(arrays, 10)}. It needs "
+                f"{title} has no array '{absent[0]}', only {listed(arrays, 10)}. It needs "
                 "train_images, train_labels, test_images and test_labels; or images and labels."
             )
         part, labels = arrays[prefix + name], arrays[f"{prefix}labels"]
@@ -160,7 +194,7 @@ def _labels(labels: np.ndarray, names: Any, title: str) -> tuple[np.ndarray, lis
     return codes, found
 
 
-def _inputs(inputs: np.ndarray, title: str) -> np.ndarray:
+def as_inputs(inputs: np.ndarray, title: str) -> np.ndarray:
     if inputs.dtype.kind not in "biuf" or not 2 <= inputs.ndim <= 4:
         raise FedassayError(
             f"{title}: inputs are {inputs.dtype} of shape {inputs.shape}. Give numbers shaped "

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from fedassay.data import identity
 from fedassay.data.dataset import Info
 from fedassay.data.images import ImageFiles
-from fedassay.data.raw import SPLIT_NAMES, Raw, Request, draw_split
+from fedassay.data.raw import SERVER, SPLIT_NAMES, Raw, Request, class_codes, split_by_identity
 from fedassay.errors import FedassayError, listed
 from fedassay.files import visible_files
 from fedassay.names import encode_names, fold
@@ -31,11 +32,33 @@ _LAYOUT = "Lay images out as site/class/image or class/image, all alike."
 
 
 def read_folder(request: Request) -> Raw:
-    root = request.files["path"]
-    files = visible_files(root)
-    paths = [path for path in files if path.suffix.lower() not in NOTE_SUFFIXES]
+    root, size = request.files["path"], request.data.image_size or IMAGE_SIZE
+    paths, places = _images(root, "data.path")
+    labels, class_names = encode_names(names[-1] for names, _ in places)
+    info, sites = Info(f"{root.resolve().name}, {size}×{size}", class_names), None
+    if others := [p.relative_to(root) for p in visible_files(root) if is_note(p)]:
+        info.notes.append(f"Files that are no images are left out: {listed(others, 3)}.")
+    if len(places[0][0]) == 2:
+        sites, info.site_names = encode_names(names[0] for names, _ in places)
+    units = identity.hashed(bytes(path.relative_to(root)) for path in paths)
+    given = np.array([part for _, split in places for part in split])
+    parts = given if len(given) else split_by_identity(request.data, units, sites)
+    if public := request.files.get("server"):
+        more, places = _images(public, "server.path")
+        codes, names = encode_names(names[-1] for names, _ in places)
+        labels = np.append(labels, class_codes(names, class_names, public)[codes])
+        paths, parts = paths + more, np.pad(parts, (0, len(more)), constant_values=SERVER)
+    return Raw(ImageFiles(paths, size), labels, parts, info, sites, units=units)
+
+
+def is_note(path: Path) -> bool:
+    return path.suffix.lower() in NOTE_SUFFIXES
+
+
+def _images(root: Path, key: str) -> tuple[list[Path], list[tuple[list[str], list[int]]]]:
+    paths = [path for path in visible_files(root) if not is_note(path)]
     if not paths or not root.is_dir():
-        raise FedassayError(f"data.path: {root} is no folder of images. {_LAYOUT}")
+        raise FedassayError(f"{key}: {root} is no folder of images. {_LAYOUT}")
     places = [_place(path, root) for path in paths]
     for path, (names, split) in zip(paths, places, strict=True):
         if path.suffix.lower() not in IMAGE_SUFFIXES:
@@ -46,16 +69,7 @@ def read_folder(request: Request) -> Raw:
             raise FedassayError(f"{path} is too deep or too shallow. {_LAYOUT}")
         if (len(names), len(split)) != (len(places[0][0]), len(places[0][1])):
             raise FedassayError(f"{path} is laid out unlike {paths[0]}. {_LAYOUT}")
-    labels, class_names = encode_names(names[-1] for names, _ in places)
-    size = request.data.image_size or IMAGE_SIZE
-    info, sites = Info(f"{root.resolve().name}, {size}×{size}", class_names), None
-    if others := [path.relative_to(root) for path in files if path.suffix.lower() in NOTE_SUFFIXES]:
-        info.notes.append(f"Files that are no images are left out: {listed(others, 3)}.")
-    if len(places[0][0]) == 2:
-        sites, info.site_names = encode_names(names[0] for names, _ in places)
-    given = np.array([part for _, split in places for part in split])
-    parts = given if len(given) else draw_split(request.data, labels, sites)
-    return Raw(ImageFiles(paths, size), labels, parts, info, sites)
+    return paths, places
 
 
 def _place(path: Path, root: Path) -> tuple[list[str], list[int]]:

@@ -1,66 +1,140 @@
 """A user's table: a row for each record."""
 
+from pathlib import Path
+
 import numpy as np
 
-from fedassay.data.columns import MAX_CATEGORIES, Column
+from fedassay.data import identity
+from fedassay.data.columns import Column
 from fedassay.data.dataset import Info
-from fedassay.data.raw import SPLIT_NAMES, TRAIN, Raw, Request, draw_split
-from fedassay.data.sheets import read_sheet
+from fedassay.data.encoding import CATEGORY, NUMBER, check_size, encode
+from fedassay.data.features import MAX_CATEGORIES, departures, fitted_features, private_features
+from fedassay.data.raw import (
+    SERVER,
+    SPLIT_NAMES,
+    TRAIN,
+    Raw,
+    Request,
+    class_codes,
+    split_by_identity,
+)
+from fedassay.data.sheets import Sheet, read_sheet
 from fedassay.errors import FedassayError, listed
 from fedassay.names import fold, natural_order
+from fedassay.study.sections.data import Data
 
-MAX_FEATURE_VALUES = 500_000_000
 ROLES = ("label", "site", "patient", "split")
+PARTS = SPLIT_NAMES | {"server": SERVER}
+
+Values = dict[str, np.ndarray]
 
 
 def read_table(request: Request) -> Raw:
     data, path = request.data, request.files["path"]
+    roles, columns = _columns(path, data)
+    split = _given_split(roles["split"], roles.get("patient")) if "split" in roles else None
+    for role, column in roles.items():
+        # 'NA' can name a site or a patient, but not an outcome. The server's rows need no site.
+        absent = column.is_missing if role == "label" else (column.texts == "").to_numpy()
+        is_excused = (
+            role == "site" and split is not None and (split[absent[column.codes]] == SERVER).all()
+        )
+        if absent.any() and not is_excused:
+            raise column.error(absent, f"gives no {role}. Fill it in, or remove the row.")
+    labels, class_names = _labels(roles["label"])
+    info, sites, patients = Info(path.name, class_names, independent=data.independent), None, None
+    if "site" in roles:
+        sites, info.site_names = roles["site"].names()
+    ignored = set(map(fold, data.ignore))
+    used = [column for column in columns if fold(column.header) not in ignored]
+    marks = _marks([column for column in used if not column.is_identifier])
+    if "patient" in roles:
+        patients, names = roles["patient"].names()
+        units, info.names_patients = identity.of_names(names)[patients], True
+    else:
+        _refuse_undeclared_patients(used)
+        ignored -= set(map(fold, data.identifying))
+        telling = [c for c in columns if fold(c.header) not in ignored and _tells_rows_apart(c)]
+        units = _row_identities([*telling, *roles.values()], marks)
+    split = split_by_identity(data, units, sites) if split is None else split
+    if not (split == TRAIN).any():
+        raise FedassayError(f"{path} has no training rows. Check the split, or data.test_fraction.")
+    values = _describe(used, split == TRAIN, marks, info)
+    if public := request.files.get("server"):
+        more, more_labels = _server_rows(public, info, data)
+        values = {name: np.append(values[name], more[name]) for name in values}
+        labels, split = (
+            np.append(labels, more_labels),
+            np.pad(split, (0, len(more_labels)), constant_values=SERVER),
+        )
+    stacked = np.stack(list(values.values())) if data.independent else None
+    return Raw(encode(values, info.features), labels, split, info, sites, patients, units, stacked)
+
+
+def read_values(sheet: Sheet, types: dict[str, str], data: Data, key: str) -> Values:
+    """Further rows of a table whose columns have these `types`."""
+    numbers = {name: [-1e30, 1e30] for name, kind in types.items() if kind == NUMBER}
+    categories = [name for name in types if name not in numbers]
+    typed = data.model_copy(update={"columns": numbers, "categories": categories})
+    columns = {name: Column(sheet, sheet.header(name, key), typed) for name in types}
+    marks = _marks(list(columns.values()))
+    return {name: column.values(marks) for name, column in columns.items()}
+
+
+def _columns(path: Path, data: Data) -> tuple[dict[str, Column], list[Column]]:
+    """The columns that have a role, and all others."""
     named = {role: name for role in ROLES if (name := getattr(data, role))}
     wanted = {name: f"data.{role}" for role, name in named.items()}
     sheet = read_sheet(path, wanted, data.sheet, data.encoding)
-    columns = {
-        header: Column(sheet, header, data)
-        for header in sorted(sheet.cells.columns, key=lambda header: natural_order(fold(header)))
-    }
-    roles = {role: columns[sheet.header(name, f"data.{role}")] for role, name in named.items()}
-    if len({column.header for column in roles.values()}) < len(roles):
+    headers = {role: sheet.header(name, f"data.{role}") for role, name in named.items()}
+    if len(set(headers.values())) < len(headers):
         raise FedassayError(f"data: {listed(named)} must name different columns. Change one.")
-    for name in data.categories:
-        sheet.header(name, "data.categories")
-    unused = {sheet.header(name, "data.ignore") for name in data.ignore}
-    unused |= {column.header for column in roles.values()}
-    for role, column in roles.items():
-        # 'NA' can name a site or a patient, but not an outcome.
-        if (
-            absent := column.is_missing if role == "label" else (column.texts == "").to_numpy()
-        ).any():
-            raise column.error(absent, f"gives no {role}. Fill it in, or remove the row.")
+    for key in ("categories", "ignore", "columns"):
+        for name in getattr(data, key):
+            sheet.header(name, f"data.{key}")
+    others = sorted(set(sheet.cells) - set(headers.values()), key=lambda h: natural_order(fold(h)))
+    roles = {role: Column(sheet, header, data) for role, header in headers.items()}
+    return roles, [Column(sheet, header, data) for header in others]
 
-    labels, class_names = _labels(roles["label"])
-    info = Info(path.name, class_names)
-    sites = patients = None
-    if "site" in roles:
-        sites, info.site_names = roles["site"].names()
-    if "patient" in roles:
-        patients = roles["patient"].names()[0]
-    else:
-        _refuse_undeclared_patients([c for h, c in columns.items() if h not in unused])
-    if "split" in roles:
-        split = _given_split(roles["split"], roles.get("patient"), patients)
-    else:
-        split = draw_split(data, labels, sites, patients)
-    if not (split == TRAIN).any():
-        raise FedassayError(f"{path} has no training rows. Check the split, or data.test_fraction.")
-    inputs = _features([c for h, c in columns.items() if h not in unused], split == TRAIN, info)
-    return Raw(inputs, labels, split, info, sites, patients)
+
+def _marks(columns: list[Column]) -> set[str]:
+    return {mark for column in columns if column.is_numeric for mark in column.readings.marks}
+
+
+def _tells_rows_apart(column: Column) -> bool:
+    """A row number changes when another row goes. Under privacy even a constant counts, since one
+    row could make it vary."""
+    return not column.is_headed_as_identifier and (column.data.independent or len(column.texts) > 1)
+
+
+def _row_identities(columns: list[Column], marks: set[str]) -> np.ndarray:
+    hashes = np.zeros((2, len(columns[0].codes)), np.uint64)
+    for column in columns:
+        hashes += column.contents(marks)
+    return identity.of_rows(*hashes)
+
+
+def _server_rows(path: Path, info: Info, data: Data) -> tuple[Values, np.ndarray]:
+    assert data.label
+    wanted = dict.fromkeys([data.label, *info.columns], "server.path")
+    sheet = read_sheet(path, wanted, encoding=data.encoding)
+    label = Column(sheet, sheet.header(data.label, "server.path"), data)
+    if label.is_missing.any():
+        raise label.error(label.is_missing, "gives no label. Fill it in, or remove the row.")
+    labels, names = _classes(label)
+    codes = class_codes(names, info.class_names, path)
+    return read_values(sheet, info.columns, data, "server.path"), codes[labels]
+
+
+def _classes(column: Column) -> tuple[np.ndarray, list[str]]:
+    if not column.is_numeric:
+        return column.names()
+    values, codes = np.unique(column.numbers(set()), return_inverse=True)
+    return codes[column.codes], [f"{value:.15g}" for value in values]
 
 
 def _labels(column: Column) -> tuple[np.ndarray, list[str]]:
-    if column.is_numeric:
-        values, codes = np.unique(column.numbers(set()), return_inverse=True)
-        labels, names = codes[column.codes], [f"{value:.15g}" for value in values]
-    else:
-        labels, names = column.names()
+    labels, names = _classes(column)
     if len(names) > MAX_CATEGORIES:
         raise FedassayError(
             f"data.label: column '{column.header}' of {column.sheet.path} has {len(names):,} "
@@ -85,14 +159,17 @@ def _refuse_undeclared_patients(columns: list[Column]) -> None:
             )
 
 
-def _given_split(column: Column, patient: Column | None, patients: np.ndarray | None) -> np.ndarray:
-    parts = np.array([SPLIT_NAMES.get(fold(text), -1) for text in column.texts])
+def _given_split(column: Column, patient: Column | None) -> np.ndarray:
+    parts = np.array([PARTS.get(fold(text), -1) for text in column.texts])
     if (parts < 0).any():
-        raise column.error(parts < 0, "is no part of a split. Write train, validation or test.")
+        raise column.error(
+            parts < 0, "is no part of a split. Write train, validation, test or server."
+        )
     split = parts[column.codes]
-    if patient and patients is not None:
+    if patient:
+        patients = patient.names()[0]
         crossing = split != split[np.unique(patients, return_index=True)[1]][patients]
-        if crossing.any():
+        if (crossing := crossing & (patient.texts != "").to_numpy()[patient.codes]).any():
             raise patient.error(
                 np.isin(np.arange(len(patient.texts)), patient.codes[crossing]),
                 "has rows on both sides of the split. Keep each patient on one side, or remove "
@@ -101,24 +178,37 @@ def _given_split(column: Column, patient: Column | None, patients: np.ndarray | 
     return split
 
 
-def _features(columns: list[Column], train: np.ndarray, info: Info) -> np.ndarray:
-    if identifiers := [column.header for column in columns if column.is_identifier]:
-        info.notes.append(f"Columns that only identify a row are left out: {listed(identifiers)}.")
-    columns = [column for column in columns if not column.is_identifier]
-    marks = {mark for column in columns if column.is_numeric for mark in column.readings.marks}
-    features, headers = [], [column.header for column in columns]
-    while columns:
-        for values, how in columns.pop(0).features(train, marks):
-            features.append(values)
-            info.features.append(how)
-            if len(features) * len(train) > MAX_FEATURE_VALUES:
-                raise FedassayError(
-                    f"data: {info.description} encodes to over {MAX_FEATURE_VALUES:,} values, "
-                    "which is the limit. List columns under data.ignore, or keep fewer rows."
-                )
-    if not features:
+def _describe(columns: list[Column], train: np.ndarray, marks: set[str], info: Info) -> Values:
+    """Give `info` the features and its notes, and return the values that the features read."""
+    values, fitted = {}, [column for column in columns if not column.is_identifier]
+    private = [c for c in columns if info.independent and not c.is_headed_as_identifier]
+    for column in (column for column in columns if column in fitted or column in private):
+        own = column.values(marks)
+        features = fitted_features(column, own, train) if column in fitted else []
+        info.features += features
+        info.private_features += private_features(column) if column in private else []
+        info.notes += departures(column, own)
+        check_size(len(train), info.features)
+        check_size(len(train), info.private_features)
+        if features or column in private:
+            values[column.header] = own
+            info.columns[column.header] = NUMBER if column.is_numeric else CATEGORY
+    if not info.features or (info.independent and not private):
         raise FedassayError(f"data: {info.description} has no column to learn from. Add one.")
-    used = {how["column"] for how in info.features}
-    if constant := [header for header in headers if header not in used]:
-        info.notes.append(f"Columns that never vary in training are left out: {listed(constant)}.")
-    return np.stack(features, axis=1, dtype=np.float32)
+    varying = {feature["column"] for feature in info.features}
+    left_out = {
+        "Columns that only identify a row are left out": [c for c in columns if c not in fitted],
+        "Columns that never vary in training are left out": [
+            c for c in fitted if c.header not in varying
+        ],
+        "Private runs leave these out by their headers, unless data.columns declares them": [
+            c for c in fitted if info.independent and c not in private
+        ],
+        "Private runs go by headers, and keep these unless data.ignore lists them": [
+            c for c in private if c not in fitted
+        ],
+    }
+    info.notes += [
+        f"{why}: {listed(c.header for c in some)}." for why, some in left_out.items() if some
+    ]
+    return values

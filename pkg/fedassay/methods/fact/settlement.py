@@ -179,7 +179,7 @@ class Settlement:
     def _used(self) -> np.ndarray:
         riders = self.run.settings.free_riders
         idle = self._clients["free_rider"] & bool(riders and riders.name != "less_data")
-        return np.where(idle, 0, self._clients["train_size"])
+        return np.where(idle, 0, self._clients.get("train_patients", self._clients["train_size"]))
 
     def _modelled(self) -> dict[str, np.ndarray]:
         """Without an audit the server charges for what was declared, not for what was used."""

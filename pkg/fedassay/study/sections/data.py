@@ -1,10 +1,21 @@
 """The `data` section."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from fedassay.study.keys import PLUGIN, Count, Natural, Options, Section, Text, When, one_of
+from fedassay.names import fold
+from fedassay.study.keys import (
+    PLUGIN,
+    Conflict,
+    Count,
+    Natural,
+    Options,
+    Section,
+    Text,
+    When,
+    one_of,
+)
 
 BUNDLED = ("digits", "breast_cancer")
 MEDMNIST = (
@@ -33,15 +44,22 @@ class Data(Section):
     site: Annotated[Text | None, _TABLE] = None
     """The column that names each row's site. Each site becomes a client."""
     patient: Annotated[Text | None, _TABLE] = None
-    """The column that names each row's patient. No patient crosses the split."""
+    """The column that names each row's patient. No patient crosses the split, and ε is for a
+    whole patient."""
     split: Annotated[Text | None, _TABLE] = None
-    """The column that says train, validation or test. Without it a split is drawn."""
+    """The column that says train, validation, test or server. Without it a split is drawn."""
     sheet: Annotated[Text | None, _TABLE] = None
     """The worksheet, where a workbook has several with these columns."""
     ignore: Annotated[list[Text], _TABLE] = []
     """Columns to leave out."""
     categories: Annotated[list[Text], _TABLE] = []
     """Columns to read as categories, though they hold numbers."""
+    columns: Annotated[dict[Text, list[float | bool | str]], When("source", *OWN)] = {}
+    """Public ranges and levels, which cost no privacy: `{age: [0, 110], sex: [f, m]}`. For arrays,
+    name `features`, a feature's number, or `images`."""
+    identifying: Annotated[list[Text], _TABLE] = []
+    """Ignored columns that still count in a row's identity, and so in the split. A sweep over
+    `ignore` fills it in, so that all arms share their split."""
     missing: Annotated[list[Text], _TABLE] = []
     """Further texts that mean a missing value."""
     decimal: Annotated[str | None, one_of(".", ","), _TABLE] = None
@@ -85,6 +103,36 @@ class Data(Section):
     independent: Annotated[bool, When("source", *OWN)] = False
     """Each patient or row draws its own client and place in line, and sizes count patients. It is
     on in every run of a study that has privacy, so that all arms are dealt alike."""
+
+    @model_validator(mode="after")
+    def _declares_ranges_or_levels(self) -> Self:
+        if len({fold(name) for name in self.columns}) < len(self.columns):
+            raise Conflict("columns", "names a column twice. Remove one.")
+        for name, values in self.columns.items():
+            bounds = self.range_of(name)
+            if bounds and not -1e30 <= bounds[0] < bounds[1] <= 1e30:
+                raise Conflict(
+                    "columns", f"the range of '{name}' must rise. Write [lowest, highest]."
+                )
+            if not bounds and (self.source != "table" or not values):
+                raise Conflict(
+                    "columns", f"'{name}' needs a range such as [0, 110], or a table's levels."
+                )
+        return self
+
+    def range_of(self, column: str) -> tuple[float, float] | None:
+        """Two declared numbers are a range, unless the column is among `categories`."""
+        match self._declared(column):
+            case [float(low), float(high)] if fold(column) not in map(fold, self.categories):
+                return low, high
+        return None
+
+    def levels_of(self, column: str) -> list[str]:
+        values = [] if self.range_of(column) else self._declared(column)
+        return [f"{value:.15g}" if type(value) is float else str(value) for value in values]
+
+    def _declared(self, column: str) -> list[float | bool | str]:
+        return next((v for name, v in self.columns.items() if fold(name) == fold(column)), [])
 
     @property
     def is_public(self) -> bool:

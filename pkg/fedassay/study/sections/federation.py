@@ -11,6 +11,10 @@ MAX_CLIENTS = 100_000
 PARTITIONS = ("iid", "dirichlet", "coupled", "regional", "site")
 RANDOM_GRAPHS = ("erdos_renyi", "barabasi_albert", "regular")
 GRAPHS = ("complete", "ring", "line", "star", "hierarchical", *RANDOM_GRAPHS, "edges")
+NEEDS_PUBLIC_RECORDS = (
+    "the server would use the sites' own records without noise, which no ε covers. Give it "
+    "records that are public: name them in server.path, or write 'server' in the data.split column."
+)
 
 
 class Clients(Section):
@@ -40,17 +44,12 @@ class Server(Section):
     path: Text | None = None
     """Public records that the server holds, in a file or folder like `data.path`."""
     clean_samples: Natural = 0
-    """How many training records are withheld from the clients."""
+    """How many of its public records it uses: by default all. Where none are declared, so many
+    training records are withheld from the clients, which privacy on your own data forbids."""
     clean_classes: Count | None = None
     """Draw them from only this many classes, chosen by seed, to test a skewed clean set."""
     pretrain_epochs: Natural = 0
     """Epochs on those records before round 1."""
-
-    @model_validator(mode="after")
-    def _has_data_to_pretrain_on(self) -> Self:
-        if self.pretrain_epochs and not self.clean_samples:
-            raise Conflict("pretrain_epochs", "needs records to train on. Set clean_samples.")
-        return self
 
 
 class Topology(Section):

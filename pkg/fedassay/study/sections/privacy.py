@@ -16,7 +16,7 @@ class Privacy(Section):
     """Differential privacy. Give one of `epsilon`, `noise_multiplier`, `budget` and `bound`."""
 
     level: Annotated[str, one_of("record", "silo")] = "record"
-    """What is protected: one record (DP-SGD), or all of a client's data."""
+    """What is protected: one patient or row (DP-SGD), or all of a client's data."""
     epsilon: Annotated[float | None, Field(ge=0.01, le=10_000)] = None
     """Calibrate each client's noise to this ε against the `observer`."""
     noise_multiplier: _Multiplier | list[_Multiplier] | None = None
@@ -39,6 +39,9 @@ class Privacy(Section):
     """ℓ, in nats: what other silos' data tell of one's own. By default from the prior."""
     kappa: Annotated[float, Field(ge=1, le=1000), When("observer", "region")] = 20.0
     """How alike the prior takes a region's silos to be."""
+    calibrate: bool | None = None
+    """Spend a tenth of the budget on calibrating the final model's risks. By default at record
+    level on your own data."""
     audit: Annotated[int, Field(ge=0, le=100_000)] = 0
     """Trials of a canary audit, which gives a lower bound on ε. 2000 is a good start."""
 

@@ -1,0 +1,92 @@
+"""What a model must pass before it trains with privacy."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fedassay.engine.flat import FlatModel, seeded
+from fedassay.engine.local import LocalTraining
+from fedassay.engine.optimiser import Optimiser
+from fedassay.engine.sampling import Batches
+from fedassay.engine.work import Work
+from fedassay.errors import FedassayError
+
+UNITS = 6
+CLIP = 1e-3
+"""So small that it binds every gradient."""
+TOLERANCE = 1.01
+
+
+def refuse_own_state(model: nn.Module, blank: Tensor) -> None:
+    """Training changes a private model through noisy gradients alone, so a layer that changes
+    itself could not train as it was written. `blank` is one record of zeros."""
+    for name, layer in model.named_modules():
+        is_batch_norm = isinstance(layer, nn.modules.batchnorm._BatchNorm)
+        if is_batch_norm or getattr(layer, "track_running_stats", False):
+            raise FedassayError(
+                f"model: layer '{name}' ({type(layer).__name__}) keeps statistics of the records "
+                "that no noise covers, so it cannot train with privacy. Replace it with "
+                "nn.GroupNorm after a convolution, or nn.LayerNorm in a tabular model."
+            )
+    trial = copy.deepcopy(model).train()
+    with seeded(0), torch.no_grad():
+        trial(torch.zeros(2, *blank.shape[1:]))
+    before, after = (
+        {**dict(m.named_parameters()), **dict(m.named_buffers())} for m in (model, trial)
+    )
+    for name, tensor in after.items():
+        old = before.get(name)
+        if old is None or old.shape != tensor.shape or not tensor.isclose(old, 0, 0, True).all():
+            raise FedassayError(
+                f"model: '{name}' changes whenever the model runs, and no noise covers that, so it "
+                "cannot train with privacy. Remove what writes to it, such as an embedding's "
+                "max_norm, spectral normalisation or a running statistic."
+            )
+
+
+def measure_sensitivity(local: LocalTraining, model: FlatModel) -> float:
+    """The most, in clips, that removing one unit moves a step's sum. The step is the run's own, on
+    its executor, with its dropout and augmentation, but without noise."""
+    assert local.noise
+    device, sampling = local.records.device, local.sampling
+    units = np.arange(min(UNITS, sampling.sizes.sum()))
+    noise = replace(local.noise, clip=CLIP, multipliers=np.zeros(1))
+
+    def clipped_sum(units: np.ndarray) -> Tensor:
+        start = model.weights[None].to(device)
+        work = Work(
+            round=0,
+            clients=np.zeros(1, np.int64),
+            weights=start.clone(),
+            buffers={
+                name: buffer[None].to(device, copy=True) for name, buffer in model.buffers.items()
+            },
+            optimiser=Optimiser(),
+            optimiser_state={},
+            lr=1 / CLIP,
+            batches=Batches(sampling.first_rows[units], np.array([0, len(units)]), np.ones(1, int)),
+            held=local.held,
+            streams=noise.streams,
+            noise=noise,
+            expected_batch=torch.ones(1, 1, device=device),
+            seconds=np.zeros(1),
+        )
+        local.executor.train(work)
+        return work.weights - start
+
+    whole = clipped_sum(units)
+    moves = [(clipped_sum(np.delete(units, unit)) - whole).norm().item() for unit in units]
+    # Where earlier records leave a trace, the same batch gives another sum.
+    return float(np.max(moves)) + (clipped_sum(units) - whole).norm().item()
+
+
+def check_sensitivity(local: LocalTraining, model: FlatModel) -> None:
+    if not (moved := measure_sensitivity(local, model)) <= TOLERANCE:
+        raise FedassayError(
+            f"model: removing one record moves a step by {moved:.3g} times privacy.clip, and the "
+            "noise covers only 1. The model keeps or draws something outside itself, such as a "
+            "global variable or a generator of NumPy's. Remove that."
+        )

@@ -1,0 +1,38 @@
+"""The guarantee of several models that were trained on the same records."""
+
+import math
+from collections.abc import Collection, Sequence
+from functools import reduce
+
+import numpy as np
+from dp_accounting.pld.pld_pmf import create_pmf_pessimistic_connect_dots_fixed_gap
+
+from fedassay.privacy.accounting import Losses, Mechanism, epsilon, epsilon_of, privacy_losses
+
+Sites = Collection[tuple[float, Mechanism]]
+"""One run: each client's noise multiplier and mechanism."""
+
+LARGEST_EPSILON = 100.0
+"""Past this, nothing is promised: e^ε exceeds any odds that matter, and soon what a float holds."""
+
+
+def composed_epsilon(runs: Sequence[Sites], delta: float) -> float:
+    """A unit may be at another client in each run. So each run counts with the upper envelope of
+    its clients' curves δ(ε), which is the curve of a pair that dominates them all (Zhu, Dong and
+    Wang, 2022), and these are composed."""
+    worst = [max(epsilon(*site) for site in sites) for sites in runs]
+    if max(worst) > LARGEST_EPSILON:
+        return math.inf
+    spacing = max(*worst, 0.01) / 10_000
+    return epsilon_of(reduce(Losses.compose, (_envelope(sites, spacing) for sites in runs)), delta)
+
+
+def _envelope(sites: Sites, spacing: float) -> Losses:
+    curves = [privacy_losses(*site, spacing) for site in set(sites)]
+    reach = (
+        math.ceil(min(max(epsilon_of(c, 1e-13) for c in curves), 5 * LARGEST_EPSILON) / spacing) + 1
+    )
+    grid = np.arange(-reach, reach + 1) * spacing
+    deltas = np.max([curve.get_delta_for_epsilon(grid) for curve in curves], axis=0)
+    deltas = np.maximum.accumulate(np.clip(deltas, 0, 1)[::-1])[::-1]
+    return Losses(create_pmf_pessimistic_connect_dots_fixed_gap(spacing, -reach, reach, deltas))

@@ -1,0 +1,156 @@
+"""`fedassay predict`: a released model's probabilities for new records."""
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from scipy.special import softmax
+
+from fedassay.data.download import download_weights
+from fedassay.data.encoding import encode
+from fedassay.data.images import ImageFiles
+from fedassay.data.sheets import read_sheet
+from fedassay.data.sources.arrays import as_inputs, load_npz
+from fedassay.data.sources.folder import is_note
+from fedassay.data.sources.table import read_values
+from fedassay.engine.executors import choose_executor
+from fedassay.engine.flat import FlatModel
+from fedassay.engine.records import Records
+from fedassay.errors import FedassayError, listed
+from fedassay.files import check_format, read_json, visible_files
+from fedassay.models.build import build_model
+from fedassay.models.embed import backbone_features
+from fedassay.privacy.calibration import Calibration
+from fedassay.release.write import CODE, DESCRIPTION, RELEASE_FORMAT, WEIGHTS
+from fedassay.study.sections.data import Data
+from fedassay.study.sections.model import Model
+
+BATCH = 256
+Description = dict[str, Any]
+
+
+def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) -> pd.DataFrame:
+    """A row for each record of `path`, in its order, and a column for each class.
+
+    `model` names the function that builds the model, where the folder could not hold its code.
+    `reading` replaces the study's `decimal`, `encoding` or `sheet`.
+    """
+    described = _description(folder)
+    if not path.exists():
+        raise FedassayError(f"{path} does not exist. Name a file of new records.")
+    names: list[Path] = []
+    if described["reading"]:
+        inputs = _table(path, described, {k: v for k, v in reading.items() if v})
+    else:
+        names = [file for file in visible_files(path) if not is_note(file)] if path.is_dir() else []
+        inputs = _arrays(path, names, described)
+    logits = _logits(folder, described, inputs, model)
+    if described["calibration"]:
+        logits = Calibration(**described["calibration"])(logits)
+    table = pd.DataFrame(softmax(logits.astype(float), axis=1), columns=described["class_names"])
+    if names:
+        table.insert(0, "file", [str(n.relative_to(path)) for n in names], allow_duplicates=True)
+    return table
+
+
+def _description(folder: Path) -> Description:
+    try:
+        described = read_json(folder / DESCRIPTION)
+        check_format(folder, described["format"], RELEASE_FORMAT)
+    except (OSError, ValueError, KeyError):
+        raise FedassayError(
+            f"{folder} has no readable {DESCRIPTION}. Name a folder that `fedassay release` wrote."
+        ) from None
+    if any(isinstance(feature.get("mean"), list) for feature in described["features"]):
+        raise FedassayError(
+            f"{folder}: this model's inputs were scaled by each site's own statistics, so it "
+            "cannot take new records. Train it on your table, with source: table."
+        )
+    return described
+
+
+def _table(path: Path, described: Description, reading: dict[str, str]) -> np.ndarray:
+    data = Data.model_construct(**described["reading"] | reading)
+    try:
+        sheet = read_sheet(
+            path, dict.fromkeys(described["columns"], "the model"), data.sheet, data.encoding
+        )
+        values = read_values(sheet, described["columns"], data, "the model")
+    except FedassayError as error:
+        # The remedies are a study's keys, and here there is no study.
+        message = re.sub(r", list it under data\.missing.*", " or leave it empty.", str(error))
+        raise FedassayError(re.sub(r"data\.(decimal|encoding|sheet):?", r"--\1", message)) from None
+    return encode(values, described["features"])
+
+
+def _arrays(path: Path, files: list[Path], described: Description) -> np.ndarray:
+    backbone = described["backbone"]
+    shape = backbone["image_shape"] if backbone else described["shape"]
+    kind = "images" if len(shape) == 3 else "features"
+    if files:
+        inputs = ImageFiles(files, shape[-1])[np.arange(len(files))]
+    elif path.suffix == ".npz" and kind in (arrays := load_npz(path)):
+        inputs = as_inputs(arrays[kind], path.name)
+    else:
+        raise FedassayError(
+            f"{path}: this model takes {kind}. Give an npz file with an array '{kind}'."
+        )
+    dtype = "uint8" if backbone else described["dtype"]
+    if list(inputs.shape[1:]) != shape or (kind == "images" and inputs.dtype != dtype):
+        raise FedassayError(
+            f"{path} gives {inputs.dtype} of shape {inputs.shape[1:]}, and the model was "
+            f"trained on {dtype} of shape {tuple(shape)}. Store them so, in an npz file."
+        )
+    if backbone:
+        inputs = _embedded(inputs, Model(**described["model"]))
+        if "matrix" in backbone:
+            return (inputs @ np.array(backbone["matrix"]) + backbone["offset"]).astype(np.float32)
+    values = {str(number): column for number, column in enumerate(inputs.T)}
+    return encode(values, described["features"]) if described["features"] else inputs
+
+
+def _embedded(images: np.ndarray, model: Model) -> np.ndarray:
+    assert model.backbone
+    with tempfile.TemporaryDirectory() as scratch:
+        weights = Path(model.backbone).expanduser()
+        if not weights.is_dir():
+            download_weights(model.backbone, weights := Path(scratch, "backbone"))
+        return backbone_features(images, model, weights)
+
+
+@torch.no_grad()
+def _logits(
+    folder: Path, described: Description, inputs: np.ndarray, build: str | None
+) -> np.ndarray:
+    classes, scaling = len(described["class_names"]), (described["mean"], described["std"])
+    mean, std = (torch.tensor(values).view(-1, 1, 1) if values else None for values in scaling)
+    records = Records(
+        torch.from_numpy(inputs), torch.zeros(0), classes, mean, std, described["crop"]
+    )
+    section = Model(**described["model"] | ({"name": build} if build else {}))
+    blanks = torch.cat([records.blank] * 2)
+    module = build_model(section, blanks, classes, 0, Path() if build else folder / CODE)
+    try:
+        module.load_state_dict(load_file(folder / WEIGHTS))
+    except (RuntimeError, OSError, SafetensorError) as error:
+        raise FedassayError(
+            f"{folder / WEIGHTS} does not fit {section.name} "
+            f"({listed(str(error).splitlines(), 2)}). Copy the folder again, or name the right "
+            "function with --model."
+        ) from None
+    # As in training: a private model meets each record alone.
+    executor = choose_executor(
+        module, records, is_private=described["privacy"]["epsilon"] is not None
+    )
+    flat = FlatModel(module)
+    buffers = {name: buffer[None].clone() for name, buffer in flat.buffers.items()}
+    batches = (records.fetch(rows) for rows in torch.arange(len(inputs)).split(BATCH))
+    return torch.cat(
+        [executor.logits(flat.weights[None], buffers, x)[0].T for x in batches]
+    ).numpy()

@@ -1,0 +1,55 @@
+"""A released model's guarantee, in plain words."""
+
+import math
+import textwrap
+from typing import Any
+
+PROTECTED = {
+    "patient": "any one patient, with all of their rows",
+    "row": "any one row. A person with several rows is protected less",
+    "silo": "all the records of any one site. A person who is at several sites is protected less",
+}
+
+
+def statement(guarantee: dict[str, Any]) -> str:
+    if guarantee["epsilon"] is not None:
+        paragraphs = _protected(guarantee)
+    else:
+        paragraphs = [
+            f"This model has NO privacy guarantee: {guarantee['reason']}. Its weights and its "
+            "encoding may reveal single records. Guard it as you would guard them."
+        ]
+    return "\n\n".join(textwrap.fill(text, 96) for text in paragraphs) + "\n"
+
+
+def _protected(guarantee: dict[str, Any]) -> list[str]:
+    epsilon, delta, unit = (guarantee[key] for key in ("epsilon", "delta", "unit"))
+    change = "replaced by any others" if unit == "silo" else "left out"
+    odds = f"{math.exp(epsilon):,.1f}" if epsilon < 20 else f"e^{epsilon:g}"
+    return [
+        f"This folder is differentially private at ε = {epsilon:g} per {unit}, with δ = {delta:g}.",
+        f"It protects {PROTECTED[unit]}. Had those data been {change}, no conclusion that anyone "
+        f"draws from this folder would become more than {odds} times as likely or as unlikely, but "
+        "for a probability of δ. That covers the weights, the scaling and the calibration.",
+        _together(guarantee),
+        "Taken to be public, and so not protected: the names and types of the columns, the "
+        "classes, the sites and their sizes, the model's code, the server's records, and all "
+        "that the study declares.",
+        "Not covered: the study's tables, figures and report, and any choice of this run or its "
+        "settings that was made by looking at them.",
+    ]
+
+
+def _together(guarantee: dict[str, Any]) -> str:
+    count, epsilon = guarantee["releases"], guarantee["composed_epsilon"]
+    scope = "Releases from another account or computer, or from other files of these people, add."
+    if count == 1:
+        return f"It is the first model released from these data. {scope}"
+    if epsilon is None:
+        return (
+            f"{count} models have been released from these data. Together they have NO guarantee."
+        )
+    return (
+        f"{count} models have been released from these data. Together they have "
+        f"ε = {epsilon:g} per {guarantee['composed_unit']}, at the same δ. {scope}"
+    )

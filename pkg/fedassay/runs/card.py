@@ -1,0 +1,41 @@
+"""A trained run's model card."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from fedassay.data.dataset import Dataset
+from fedassay.models.card import Card
+from fedassay.plugins import Plugin, is_plugin
+from fedassay.runs.cohort import Cohort
+
+if TYPE_CHECKING:
+    from fedassay.privacy.calibration import Calibration
+
+READING_KEYS = ("source", "missing", "decimal", "encoding")
+
+
+def model_card(cohort: Cohort, encoded: Dataset, calibration: "Calibration | None") -> Card:
+    """`encoded` is the data set as the run trained on it."""
+    info, model = encoded.info, cohort.settings.model.resolved()
+    code: dict[str, str] = {}
+    if is_plugin(model["name"]):
+        model["name"], code = Plugin.find(model["name"], cohort.folder).portable()
+    used = {feature["column"] for feature in info.features}
+    data = cohort.settings.data.resolved()
+    is_table = data["source"] == "table"
+    return Card(
+        class_names=info.class_names,
+        shape=list(encoded.inputs.shape[1:]),
+        dtype=encoded.inputs.dtype.name,
+        columns={name: kind for name, kind in info.columns.items() if name in used},
+        features=info.features,
+        mean=info.mean,
+        std=info.std,
+        crop=info.crop,
+        backbone=info.backbone,
+        calibration=asdict(calibration) if calibration else None,
+        reading={key: data[key] for key in READING_KEYS if key in data} if is_table else {},
+        model=model,
+        code=code,
+        origins=info.origins,
+    )

@@ -1,0 +1,119 @@
+"""All that a private run releases, in order: its scaling, its updates and its calibration.
+
+The guarantee is (ε, δ)-DP for adding or removing one unit, or at silo level for replacing a silo's
+data. Public are the columns' names and types, the classes, the sites and their sizes, and the
+study. The records reach the model through `Statistics.release` and clipped gradients alone.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedassay.data.dataset import Dataset
+from fedassay.data.encoding import channel_scaling, encode, is_unscaled
+from fedassay.engine.federation import Federation
+from fedassay.engine.noise import Noise
+from fedassay.engine.state import State
+from fedassay.privacy.calibration import Calibration, calibrate
+from fedassay.privacy.scaling import noisy_moments
+from fedassay.privacy.statistics import Statistics
+from fedassay.randomness import Streams
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.noise_plan import NoisePlan
+
+PIXELS = 64
+"""How many of an image's pixels count towards its scaling."""
+
+
+@dataclass(frozen=True)
+class PrivateRun:
+    plan: NoisePlan
+    streams: Streams
+    spent: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.plan.cohort
+
+    @property
+    def noise(self) -> Noise:
+        privacy = self.plan.privacy
+        return Noise(privacy.level, privacy.clip, self.plan.multipliers, self.streams)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The records as this run encodes them. Published data keep their public statistics."""
+        dataset, info = self.cohort.dataset, self.cohort.dataset.info
+        if dataset.values is not None:
+            return self._encoded(dict(zip(info.columns, dataset.values, strict=True)))
+        if self.cohort.settings.data.is_public or dataset.inputs.ndim == 2:
+            return dataset
+        channels = dataset.inputs.shape[1]
+        if "scaling" not in self.plan.parts:
+            bounds = self.cohort.settings.data.range_of("images") or (0, 255)
+            mean, std = channel_scaling(bounds, channels)
+        else:
+            height, width = dataset.inputs.shape[2:]
+            rng = Streams(0).generator("pixels")
+            pixels = dataset.inputs[
+                ..., rng.integers(height, size=PIXELS), rng.integers(width, size=PIXELS)
+            ]
+            mean, std = map(list, zip(*self._moments(list(pixels.swapaxes(0, 1))), strict=True))
+        return replace(dataset, info=replace(info, mean=mean, std=std))
+
+    def calibrate(self, federation: Federation, state: State) -> Calibration | None:
+        """Fit it, and have `federation` predict through it. It is fitted to the model that is
+        saved, by the clients whose last update was accepted, on the labels that they claim."""
+        if "calibration" not in self.plan.parts:
+            return None
+        present = state.decisions["present"].numpy()
+        last = len(present) - 1 - present[::-1].argmax(0), np.arange(self.cohort.count)
+        heard = ~state.decisions["excluded"].numpy()[last]
+        if not heard.any():
+            return None
+        held = federation.local.poisoned(np.flatnonzero(heard), state.round)
+        statistics = self._statistics(heard)
+        logits = federation.evaluator.predict(
+            *state.mean_model(), torch.from_numpy(statistics.rows)
+        )
+        labels = held.labels.numpy()[np.repeat(heard, self.cohort.shards.sizes)]
+        found = calibrate(logits[0].T.numpy(), labels, statistics, self.plan.parts["calibration"])
+
+        def calibrated(logits: Tensor) -> Tensor:
+            return torch.from_numpy(found(logits.mT.numpy())).float().mT
+
+        federation.calibrate(state, calibrated)
+        return found
+
+    def _encoded(self, values: dict[str, np.ndarray]) -> Dataset:
+        dataset = self.cohort.dataset
+        features = [dict(feature) for feature in dataset.info.private_features]
+        if unscaled := [feature for feature in features if is_unscaled(feature)]:
+            moments = self._moments([values[feature["column"]] for feature in unscaled])
+            for feature, (mean, std) in zip(unscaled, moments, strict=True):
+                feature |= {"mean": mean, "std": std}
+        info = replace(dataset.info, features=features)
+        return replace(dataset, inputs=encode(values, features), info=info)
+
+    def _moments(self, columns: list[np.ndarray]) -> list[tuple[float, float]]:
+        statistics = self._statistics(np.ones(self.cohort.count, bool))
+        own = [column[statistics.rows] for column in columns]
+        return noisy_moments(own, statistics, self.plan.parts["scaling"])
+
+    def _statistics(self, heard: np.ndarray) -> Statistics:
+        shards, clients = self.cohort.shards, np.repeat(heard, self.cohort.shards.sizes)
+        deviations = self.plan.statistics_multipliers
+        if (rows := self.cohort.sampling.rows) is not None:
+            weights = np.repeat(1 / rows, rows)
+        elif self.plan.privacy.level == "record":
+            weights = np.ones(len(clients))
+        else:
+            # Each silo releases a mean, which the server weights as it does the updates.
+            weights = np.repeat(shards.declared / shards.sizes, shards.sizes)
+            deviations = deviations * shards.declared
+        deviation = float(np.linalg.norm(deviations[heard]))
+        rows = np.concatenate(shards.train)[clients]
+        return Statistics(rows, weights[clients], deviation, self.streams, self.spent)
