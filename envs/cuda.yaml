@@ -15,10 +15,12 @@ dependencies:
       - anyio==4.17.0
       - attrs==23.2.0
       - certifi==2026.10.19.post1
+      - cffi==2.1.1
       - charset-normalizer==3.5.3
       - click==8.5.1
       - cloudpickle==3.1.3
       - contourpy==1.3.3
+      - cryptography==50.0.2
       - cycler==0.12.1
       - dm-tree==0.1.10
       - dp-accounting==0.6.0
@@ -56,6 +58,7 @@ dependencies:
       - platformdirs==4.16.0
       - pooch==1.9.0
       - pyarrow==27.0.0
+      - pycparser==3.12
       - pydantic==2.14.4
       - pydantic_core==2.50.5
       - pyparsing==3.3.4

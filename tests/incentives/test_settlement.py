@@ -144,5 +144,5 @@ def test_no_report_makes_a_site_contribute_more_than_it_holds(tmp_path):
     held = results.table("clients").set_index("client")["site_size"]
     reports = results.table("strategies").query("not strategy.str.startswith('less')")
     wanted = (reports["report"] ** -0.5 + 1e-4).astype(int)
-    assert held.sum() == 421
+    assert held.sum() == 520 - results.table("clients")["test_size"].sum()
     assert reports["used"].tolist() == np.minimum(wanted, reports["client"].map(held)).tolist()

@@ -22,7 +22,7 @@ PRIVACY = {"epsilon": 5, "audit": 200}
 STUDY = {
     "title": "<b>Title</b> & more",
     "data": {"source": "table", "path": "sites.csv", "label": "outcome", "site": "site"},
-    "server": {"clean_samples": 20},
+    "server": {"path": "public.csv"},
     "training": {"rounds": 3},
     "attack": {"name": "backdoor", "clients": 1},
     "free_riders": {"name": "replay", "clients": 1},
@@ -55,9 +55,10 @@ onload = () => document.body.dataset.found = JSON.stringify({
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("report"), np.random.default_rng(0)
-    table = pd.DataFrame(rng.normal(size=(360, 4)), columns=list("abcd"))
-    table = table.assign(site=SITES * 60, outcome=table["a"] + table["d"] > 0)
-    table.to_csv(folder / "sites.csv", index=False)
+    table = pd.DataFrame(rng.normal(size=(384, 4)), columns=list("abcd"))
+    table = table.assign(site=SITES * 64, outcome=table["a"] + table["d"] > 0)
+    table[:360].to_csv(folder / "sites.csv", index=False)
+    table[360:].to_csv(folder / "public.csv", index=False)
     return run_study(folder, STUDY)
 
 

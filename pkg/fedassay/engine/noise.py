@@ -28,7 +28,8 @@ class Noise:
         """Each step's `[clients still training, size]` noise. `steps` must not rise."""
         take = self.streams.sources("noise", clients, np.full(len(clients), round))
         deviations = (self.multipliers[clients] * self.clip).astype(np.float32)
-        pairs = -(-size // 2)
+        # AES gives its words in twos.
+        pairs = 2 * -(-size // 4) if self.streams.secret else -(-size // 2)
         span = max(1, DRAWN_AT_ONCE // (len(clients) * size))
         for start in range(0, steps[0], span):
             taken = np.minimum(steps[steps > start] - start, span)

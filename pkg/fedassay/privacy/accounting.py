@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from dp_accounting import gaussian_mechanism
@@ -57,6 +57,9 @@ def epsilon(multiplier: float, mechanism: Mechanism) -> float:
     while True:
         wanted = estimate / math.sqrt(steps) / GRID_POINTS_PER_SHARE
         wanted = min(max(wanted, finest), COARSEST_GRID)
+        if mechanism.statistics_mu:
+            # So that the statistics' losses are computed once for all sites.
+            wanted = 2 ** (math.floor(2 * math.log2(wanted)) / 2)
         if wanted > spacing / 2:
             return bound if math.isfinite(bound) else epsilon_rdp(multiplier, mechanism)
         spacing = wanted
@@ -77,6 +80,7 @@ def privacy_losses(multiplier: float, mechanism: Mechanism, spacing: float) -> L
     return losses
 
 
+@lru_cache(8)
 def _gaussian_losses(mu: float, spacing: float) -> Losses:
     if not mu:
         return privacy_loss_distribution.identity(spacing)
@@ -108,6 +112,14 @@ def _rough_epsilon(sigma: float, mechanism: Mechanism) -> float:
         math.sqrt(mechanism.steps) * min(subsampled, 1 / sigma), mechanism.statistics_mu
     )
     return mu**2 / 2 + 4 * mu
+
+
+def _rough_multiplier(target: float, mechanism: Mechanism) -> float:
+    """The inverse of the same limit, from which the search for the true one is short."""
+    whole = statistics_multiplier(target, mechanism.delta, 1) ** -2
+    per_step = max(whole - mechanism.statistics_mu**2, whole / 100) / mechanism.steps
+    precision = per_step if mechanism.rate == 1 else math.log1p(per_step / mechanism.rate**2)
+    return mechanism.sensitivity / math.sqrt(precision)
 
 
 @cache
@@ -155,9 +167,10 @@ def calibrate(target: float, mechanism: Mechanism) -> float:
         return math.log(max(epsilon(math.exp(log_multiplier), mechanism), 1e-12) / target)
 
     lowest, highest = np.log(MULTIPLIER_RANGE)
-    low = high = math.log(2.0)
+    low = high = float(np.clip(math.log(_rough_multiplier(target, mechanism)), lowest, highest))
+    step = 0.03
     while excess(high) > 0:
-        low, high = high, high + 1
+        low, high, step = high, high + step, min(4 * step, 1)
         if high > highest:
             raise FedassayError(
                 f"privacy.epsilon: no noise multiplier up to {MULTIPLIER_RANGE[1]:g} reaches "
@@ -165,7 +178,7 @@ def calibrate(target: float, mechanism: Mechanism) -> float:
                 "Raise epsilon or delta, or train for fewer rounds."
             )
     while excess(low) <= 0:
-        low, high = low - 0.5, low
+        low, high, step = low - step, low, min(4 * step, 0.5)
         if low < lowest:
             return math.exp(high)
     root = brentq(excess, low, high, xtol=5e-4)

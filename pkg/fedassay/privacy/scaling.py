@@ -11,7 +11,7 @@ MAGNITUDES = np.concatenate([-_POWERS[::-1], _POWERS])
 _DOUBT = np.maximum(np.abs(np.log2(np.abs(MAGNITUDES[1:] + MAGNITUDES[:-1]) + 1e-30) - 4) - 8, 0)
 DOUBT = np.minimum(_DOUBT / 8, 1.5) * (MAGNITUDES[1:] != -MAGNITUDES[:-1])
 """Noise can lift any bin, and most columns hold zeros or numbers between 0.03 and 2,000."""
-BINS = 12
+BINS = 16
 
 
 def noisy_moments(
@@ -19,7 +19,7 @@ def noisy_moments(
 ) -> list[tuple[float, float]]:
     """Each column is `[rows]`, or `[rows, samples]` for an image's channel, with NaN for missing.
 
-    The first histogram is over signed powers of four. Each of two more has twelve bins over the
+    The first histogram is over signed powers of four. Each of two more has sixteen bins over the
     range that the last found populated, so that a body temperature is resolved as well as an age.
     A value outside counts in the nearest bin. A row is in one bin of each column, so each release
     has sensitivity √columns.

@@ -1,0 +1,179 @@
+"""Removing one unit changes nothing about any other, except through an accounted release."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from fedassay.errors import FedassayError
+from fedassay.privacy.statistics import Statistics
+from fedassay.randomness import Streams
+from fedassay.runs.assemble import assemble
+from fedassay.runs.machine import Machine
+from fedassay.runs.noise_plan import NoisePlan
+from fedassay.runs.private import PrivateRun
+from privacy.own_data import cohort_of, visits
+
+NOISE = {"privacy": {"noise_multiplier": 1.0}, "training": {"rounds": 1, "batch_size": 1000}}
+DEALINGS = {
+    "sites": {},
+    "iid": {"clients": {"count": 4, "partition": "iid"}},
+    "dirichlet": {"clients": {"count": 4, "partition": "dirichlet", "alpha": 1.0}},
+    "coupled": {"clients": {"count": 4, "partition": "coupled", "alpha": 3.0}},
+    "FACT": {"incentives": {"cost": 1 / 30**2}},
+    "size": {"clients": {"count": 3, "partition": "iid", "size": 25}},
+    "riders": {"free_riders": {"clients": 1, "share": 0.5}},
+    "sample": {"data": {"train_samples": 90, "test_samples": 1000}},
+}
+
+
+def awkward_table(rng, has_patients):
+    """With equal rows, gaps, row numbers, and single cells that could tip a rule."""
+    table = visits(240, int(rng.integers(1000))).astype({"age": str, "lactate": str})
+    table.iloc[200:] = table.iloc[rng.integers(10, 30, 40)].to_numpy()
+    table["culture"], table["dose"] = rng.choice(["-", "pending"], 240), "5"
+    odd = {"lactate": "999", "sex": "unheard of", "culture": "+", "dose": "6", "age": ""}
+    for row, (column, text) in enumerate(odd.items()):
+        table.loc[row, column] = text
+    if has_patients:
+        table["patient"] = [f"P{n}" for n in [*range(6), *rng.integers(5, 150, 234)]]
+        table.loc[100:115, "patient"] = "P5"
+    return table
+
+
+def seen(folder, records, monkeypatch, **sections):
+    """All that a run makes of the records, with each accounted release held fixed."""
+    sums = {}
+
+    def release(self, name, exact, sensitivity, part):
+        sums[name] = exact / sensitivity
+        return np.arange(exact.size).reshape(exact.shape) % 7.0, 1.0
+
+    monkeypatch.setattr(Statistics, "release", release)
+    cohort = cohort_of(folder, records, **NOISE | sections)
+    run = PrivateRun(NoisePlan(cohort, cohort.settings.privacy), Streams(0))
+    dataset, units = run.dataset, Counter()
+    federation = assemble(
+        type(cohort)(cohort.phase, dataset, cohort.shards, folder), None, Machine()
+    )
+    inputs = federation.records.fetch(
+        federation.records.labels.new_tensor(range(len(dataset.labels)))
+    )
+    for side in ("train", "test"):
+        for client, rows in zip(cohort.shards.names, getattr(cohort.shards, side), strict=True):
+            for patient in np.unique(dataset.patients[rows]):
+                own = rows[dataset.patients[rows] == patient]
+                held = sorted((inputs[r].numpy().tobytes(), dataset.labels[r]) for r in own)
+                units[side, client, *held] += 1
+    facts = dataset.info.features, dataset.info.mean, dataset.info.std, federation.flat.shapes
+    return units, sums, facts, run.plan
+
+
+def assert_neighbours(first, second):
+    (units, sums, facts, plan), (other_units, other_sums, other_facts, _) = first, second
+    assert other_facts == facts
+    allowed = plan.client_columns(plan.planned_steps)["sensitivity"].max()
+    changed = (units - other_units) + (other_units - units)
+    assert sum(count for (side, *_), count in changed.items() if side == "train") <= allowed
+    assert not any(side == "test" for side, *_ in other_units - units)
+    if allowed == 1:
+        assert not other_units - units
+    for name in sums:
+        assert np.linalg.norm(sums[name] - other_sums[name]) <= allowed + 1e-9
+
+
+@pytest.mark.parametrize("has_patients", [False, True], ids=["rows", "patients"])
+@pytest.mark.parametrize("dealing", DEALINGS)
+def test_removing_a_unit_from_a_table(dealing, has_patients, tmp_path, monkeypatch):
+    rng = np.random.default_rng([list(DEALINGS).index(dealing), has_patients])
+    table = awkward_table(rng, has_patients)
+
+    def saved(table):
+        numbered = table.sample(frac=1, random_state=rng).assign(id=range(len(table)))
+        return seen(tmp_path, numbered, monkeypatch, **DEALINGS[dealing])
+
+    whole = saved(table)
+    assert len(whole[1]) == 3
+    for row in [*range(6), 205, int(rng.integers(240))]:
+        removed = table["patient"] == table["patient"][row] if has_patients else table.index == row
+        assert_neighbours(whole, saved(table[~removed]))
+
+
+@pytest.mark.parametrize("shape", [(4,), (6, 6), (6, 6, 3)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_removing_a_record_from_arrays(shape, dtype, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    inputs, labels = rng.integers(50, size=(80, *shape)).astype(dtype), rng.integers(2, size=80)
+    inputs[0], inputs[1:9] = 255, inputs[9:17]
+
+    def saved(kept):
+        arrays = {"images" if shape[1:] else "features": inputs[kept], "labels": labels[kept]}
+        return seen(tmp_path, arrays, monkeypatch, clients={"count": 2})
+
+    whole = saved(np.arange(80))
+    for row in range(4):
+        assert_neighbours(whole, saved(np.delete(np.arange(80), row)))
+
+
+def test_removing_an_image_from_a_folder(tmp_path, monkeypatch):
+    for number in range(40):
+        (folder := tmp_path / "scans" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), number // 4).save(folder / f"{number}.png")
+    data = {"source": "folder", "path": "scans", "image_size": 8}
+
+    def training():
+        units, _, facts, _ = seen(tmp_path, {}, monkeypatch, data=data, clients={"count": 2})
+        return Counter({unit: n for unit, n in units.items() if unit[0] == "train"}), facts
+
+    for number in range(0, 12, 2):
+        before = training()
+        (tmp_path / "scans" / "a" / f"{number}.png").unlink()
+        after = training()
+        assert after[1] == before[1] and not after[0] - before[0]
+        assert (before[0] - after[0]).total() <= 1
+
+
+def test_all_arms_share_their_split_and_shards(tmp_path):
+    sweep = {"privacy": [None, {"epsilon": 3}], "data.ignore": [[], ["sex"], ["age"]]}
+    sections = {"privacy": None, "sweep": sweep, "clients": {"count": 3, "partition": "iid"}}
+    cohorts = [cohort_of(tmp_path, visits(), cell=cell, **sections) for cell in range(6)]
+    shards = [[sorted(c.dataset.patients[rows]) for rows in c.shards.train] for c in cohorts]
+    assert shards == [shards[0]] * 6
+    plain = cohort_of(tmp_path, visits(), privacy=None).dataset
+    assert sorted(plain.patients[plain.train_rows]) == sorted(np.concatenate(shards[0]))
+
+
+def test_one_row_cannot_change_how_the_others_numbers_are_read(tmp_path):
+    table = visits(60).assign(dose=["1.250"] * 30 + ["2.500"] * 29 + ["1.250,5"])
+    with pytest.raises(FedassayError, match=r"Set data\.decimal"):
+        cohort_of(tmp_path, table)
+
+
+def test_a_patient_adds_one_gradient_at_the_rate_that_is_accounted(tmp_path):
+    table = visits(400).assign(patient=[f"P{max(n, 49)}" for n in range(400)], split="train")
+    table.loc[:49, "site"], table.loc[390:, "split"] = "A", "test"
+    cohort = cohort_of(tmp_path, table, training={"batch_size": 16})
+    rows, sampling = np.concatenate(cohort.shards.train), cohort.sampling
+    frequent, drawn = np.bincount(cohort.dataset.patients[rows]).argmax(), []
+    assert cohort.shards.declared.sum() == sampling.sizes.sum() == 341
+    for round in range(1, 400):
+        batches = sampling.draw(Streams(0, b"key"), np.array([0]), round)
+        for batch in np.split(rows[batches.positions], batches.bounds[1:-1]):
+            patients = cohort.dataset.patients[batch]
+            assert len(set(patients)) == len(batch)
+            drawn += batch[patients == frequent].tolist()
+    assert len(drawn) == pytest.approx(399, abs=4 * 399**0.5)
+    assert len(set(drawn)) >= 48
+
+
+def test_a_patient_at_several_sites_trains_where_most_of_their_rows_are(tmp_path):
+    visitor = pd.concat([visits(6)]).assign(site=list("ABBBCC"), patient="visitor")
+    table = pd.concat([visits(60).assign(patient=[f"P{n}" for n in range(60)]), visitor])
+    table["split"] = ["test"] * 10 + ["train"] * 56
+    cohort = cohort_of(tmp_path, table)
+    patients = cohort.dataset.patients
+    counts = [(patients[rows] == patients[-1]).sum() for rows in cohort.shards.train]
+    assert counts == [0, 3, 0]
+    assert "leaves out 3 rows" in cohort.dataset.info.notes[-1]
