@@ -13,7 +13,7 @@ from pathlib import Path
 
 from fedassay.declare import load
 from fedassay.errors import FedassayError, listed
-from fedassay.files import RECEIPTS, read_json
+from fedassay.files import RECEIPTS, read_json, visible_files
 from fedassay.imports import load_scans
 from fedassay.plugins import pinned, plain_message
 from fedassay.study.load import load_study
@@ -142,6 +142,29 @@ def report(arguments: argparse.Namespace) -> None:
     print(f"Report: {folder / 'report.html'}")
 
 
+def release(arguments: argparse.Namespace) -> None:
+    """Write one run's model, its encoding and its privacy statement to a folder that may leave."""
+    from fedassay.analysis.results import Results
+    from fedassay.release.write import release
+
+    print(
+        release(Results(arguments.results), arguments.run, arguments.folder, arguments.unprotected)
+    )
+    print(f"Wrote {listed(visible_files(arguments.folder), 20)}.")
+
+
+def predict(arguments: argparse.Namespace) -> None:
+    """Apply a released model to new records, and write each class's probability for each."""
+    from fedassay.analysis.results import write_table
+    from fedassay.release.predict import predict, refuse_to_replace
+
+    options = {key: getattr(arguments, key) for key in ("model", "decimal", "encoding", "sheet")}
+    table = predict(arguments.folder, arguments.records, **options)
+    refuse_to_replace(arguments.output, table)
+    write_table(table, arguments.output)
+    print(f"Wrote {len(table):,} rows to {arguments.output}.")
+
+
 def _show_verdicts(folder: Path) -> None:
     if "verdicts" in read_json(folder / "study.json")["tables"]:
         with (folder / "verdicts.csv").open(encoding="utf-8", newline="") as file:
@@ -166,12 +189,29 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("fedassay"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (init, check, plan, run, status, report, clean):
+    for command in (init, check, plan, run, status, report, release, predict, clean):
         own = commands.add_parser(
             command.__name__, help=command.__doc__, description=command.__doc__
         )
         own.set_defaults(command=command)
-        if command is clean:
+        if command is release:
+            own.add_argument("results", type=Path, help="such as results/<study>")
+            own.add_argument("run", help="a name from the column `run` of runs.csv")
+            own.add_argument("folder", type=Path, help="a new folder")
+            own.add_argument("--unprotected", action="store_true", help="allow a run that has no ε")
+        if command is predict:
+            own.add_argument("folder", type=Path, help="one that `release` wrote")
+            own.add_argument(
+                "records", type=Path, help="a table, an npz file or a folder of images"
+            )
+            own.add_argument("output", type=Path, help="a CSV file")
+            own.add_argument(
+                "--model", help="file.py:function, where the folder has no code for it"
+            )
+            own.add_argument("--decimal", choices=[".", ","], help="default: the study's")
+            own.add_argument("--encoding", help="default: the study's")
+            own.add_argument("--sheet", help="the worksheet of a workbook")
+        if command in (release, predict, clean):
             continue
         if command is report:
             own.add_argument("study", metavar="folder", type=Path, help="such as results/<study>")

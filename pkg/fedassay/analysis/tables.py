@@ -20,7 +20,7 @@ def run_rows(run: Run) -> pd.DataFrame:
     row: dict[str, Any] = {"seed": run.seed, **run.swept}
     row |= {name: values[-1] for name, values in _curves(run).items() if name not in _COUNTERS}
     row["client_mean_accuracy"] = pd.Series(clients["accuracy"]).mean()
-    row |= {name: clients[name].max() for name in clients if name.startswith(("epsilon", "delta"))}
+    row |= {n: pd.Series(clients[n]).max() for n in clients if n.startswith(("epsilon", "delta"))}
     row |= detection(run)
     row |= _declared_columns(run, "runs")
     row |= {name: value.item() for name, value in record["run"].items()}

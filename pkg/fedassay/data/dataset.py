@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from fedassay.files import check_format, digest, file_digest, read_json, write_json
-from fedassay.privacy.secret import keyed
 
 DATASET_FORMAT = 2
 INPUTS = "inputs.bin"
@@ -83,7 +82,7 @@ def finish_dataset(
     **columns: np.ndarray,
 ) -> None:
     """Complete a folder whose `INPUTS` are written, with a column for each of `Dataset`'s. Its
-    owner alone can read it. Results show the digest, so under privacy it is keyed."""
+    owner alone can read it."""
     np.savez(folder / "columns.npz", allow_pickle=False, **columns)
     if values is not None:
         np.save(folder / VALUES, values)
@@ -94,7 +93,7 @@ def finish_dataset(
         folder / "dataset.json",
         {
             "format": DATASET_FORMAT,
-            "digest": keyed(content) if info.independent else content,
+            "digest": content,
             "shape": shape,
             "dtype": dtype.name,
             "info": asdict(info),

@@ -1,5 +1,6 @@
 """`fedassay predict`: a released model's probabilities for new records."""
 
+import csv
 import re
 import tempfile
 from pathlib import Path
@@ -57,6 +58,16 @@ def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) 
     if names:
         table.insert(0, "file", [str(n.relative_to(path)) for n in names], allow_duplicates=True)
     return table
+
+
+def refuse_to_replace(path: Path, table: pd.DataFrame) -> None:
+    """Earlier predictions of the same classes may be replaced, and nothing else."""
+    if path.exists() and (
+        not path.is_file()
+        or next(csv.reader(path.read_text(errors="replace").splitlines()[:1]), [])
+        not in ([], list(table))
+    ):
+        raise FedassayError(f"{path} exists, and holds no predictions. Name another file.")
 
 
 def _description(folder: Path) -> Description:
@@ -134,6 +145,15 @@ def _logits(
         torch.from_numpy(inputs), torch.zeros(0), classes, mean, std, described["crop"]
     )
     section = Model(**described["model"] | ({"name": build} if build else {}))
+    if (
+        not build
+        and section.name.partition(":")[0].endswith(".py")
+        and not (folder / CODE).exists()
+    ):
+        raise FedassayError(
+            f"{folder} has no code for its model, which was given from Python. Save the function "
+            "in a file, and name it with --model file.py:function."
+        )
     blanks = torch.cat([records.blank] * 2)
     module = build_model(section, blanks, classes, 0, Path() if build else folder / CODE)
     try:
