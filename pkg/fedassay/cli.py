@@ -121,7 +121,7 @@ def clean(arguments: argparse.Namespace) -> None:
     """Free the stored runs and copies of data that no study in this folder's results uses."""
     if not HERE.results.is_dir():
         raise FedassayError("there is no results folder here. Go to the one where you ran a study.")
-    print(*cleaning.clean(HERE), sep="\n")
+    print(cleaning.clean(HERE))
 
 
 def report(arguments: argparse.Namespace) -> None:

@@ -68,12 +68,18 @@ def sweep(plan: Plan) -> None:
     write_json(plan.results / LEDGER, planned)
 
 
+def was_pinned(plan: Plan) -> bool:
+    """Whether the study last ran in a container or a conda environment."""
+    return bool(_written(plan).get("pinned"))
+
+
 def _planned(plan: Plan) -> Ledger:
     return {
         "tables": list(plan.tables),
         "figures": [job.output.stem for job in plan.plots],
         "runs": [file.stem for file in plan.weights.beside],
-        "work": [job.output.name for job in in_order(plan.targets.values()) if job.label],
+        "keys": [job.key for job in in_order(plan.targets.values())],
+        "pinned": list(plan.pins),
         "trainings": [training.alias for training in plan.trainings.values()],
     }
 

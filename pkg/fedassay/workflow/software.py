@@ -26,6 +26,11 @@ def environment_file(kind: str) -> Path:
     return ROOT / "envs" / f"{kind}.yaml"
 
 
+def pinned_versions() -> dict[str, str]:
+    """The libraries of the images and conda environments. Both kinds have the same versions."""
+    return dict(re.findall(r"(\S+)==(\S+)", environment_file("cuda").read_text()))
+
+
 @dataclass(frozen=True)
 class Software:
     config: Config
@@ -42,10 +47,7 @@ class Software:
 
     @property
     def pins(self) -> dict[str, str]:
-        """Both kinds have the same versions."""
-        if self.method == "host":
-            return {}
-        return dict(re.findall(r"(\S+)==(\S+)", environment_file("cuda").read_text()))
+        return {} if self.method == "host" else pinned_versions()
 
     def images(self, kind: str) -> list[Path]:
         """The image that jobs need, if any. It is named by all that it is built from."""

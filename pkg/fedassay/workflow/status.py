@@ -4,13 +4,17 @@ from collections import Counter
 
 from fedassay.runs.store import Entry
 from fedassay.study.phases import run_phases, shadow_phases
+from fedassay.workflow.folders import was_pinned
 from fedassay.workflow.plan import Plan
+from fedassay.workflow.software import pinned_versions
 
 STATES = ("failed", "running", "interrupted", "waiting", "finished")
 """A run is in the first of these that any of its trainings is in."""
 
 
 def status_text(plan: Plan) -> str:
+    if was_pinned(plan):
+        plan = Plan(plan.study, plan.data_dir, plan.workspace, pins=pinned_versions())
     study, lines, counts = plan.study, [], Counter[str]()
     is_done = not any(table.is_due() for table in plan.tables.values())
     found = {key: _state(plan, key, is_done) for key in plan.phases}
