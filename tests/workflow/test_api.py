@@ -1,0 +1,146 @@
+"""`fedassay.run`, as a script or a notebook calls it."""
+
+import logging
+import re
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import fedassay
+from building import write_study
+from fedassay import declare, progress
+from fedassay.engine.hooks import Decision
+from fedassay.errors import FedassayError
+from fedassay.functions import function_digest
+
+STUDY = {"data": {"source": "breast_cancer"}, "training": {"rounds": 3}, "seeds": [0]}
+CELL = """
+import torch
+from fedassay.engine.hooks import Decision
+
+STEP, SHIFT = 1.0, torch.zeros(1)
+
+class Scale(torch.nn.Module):
+    def forward(self, update):
+        return 1 * update
+
+def helper(updates, power=1):
+    return Scale()(updates.mean(0) ** power)
+
+def rule(updates, context):
+    return Decision(STEP * helper(updates) + SHIFT)
+"""
+
+
+def cell(text):
+    """A function that has no file, as in a notebook."""
+    names = {"__name__": "__main__"}
+    exec(text, names)
+    return names["rule"]
+
+
+def scaled(updates, context, step=1.0):
+    return Decision(step * updates.mean(0))
+
+
+def test_the_manuals_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    names = {"__name__": "__main__"}
+    exec(re.findall(r"```python\n(.*?)```", page, re.S)[0], names)
+    accuracy = names["results"].table("runs").groupby("defence.name")["accuracy"].mean()
+    assert accuracy["<python>:median"] > accuracy["mean"]
+    assert isinstance(names["results"].figure("loss"), Figure)
+    assert (tmp_path / "accuracy.png").stat().st_size > 10_000
+    assert not (tmp_path / "figures").exists()
+
+
+def test_a_redefined_function_gives_its_own_result(tmp_path, capsys):
+    def run(text):
+        results = fedassay.run(STUDY | {"defence": {"name": cell(text)}}, tmp_path)
+        return results, re.findall(r"trained (\d)", capsys.readouterr().out)
+
+    first, trained = run(CELL)
+    assert trained == ["1"]
+    assert run(CELL.replace("def rule", "# A comment.\n\ndef rule"))[1] == []
+    second, trained = run(CELL.replace("STEP, SHIFT = 1.0", "STEP, SHIFT = 0.0"))
+    assert trained == ["1"]
+    assert (first.table("rounds")["loss"].nunique(), second.table("rounds")["loss"].nunique()) == (
+        4,
+        1,
+    )
+    assert run(CELL)[0].table("runs").equals(first.table("runs"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("= 1.0", "= 2.0"),
+        ("zeros", "ones"),
+        ("1 * update", "2 * update"),
+        ("power=1", "power=3"),
+        ("mean(0)", "sum(0)"),
+        ("+ SHIFT", "- SHIFT"),
+    ],
+)
+def test_all_that_a_function_refers_to_counts(old, new):
+    reworded = CELL.replace("context):", 'context):\n    """Words."""')
+    assert function_digest(cell(CELL)) == function_digest(cell(reworded))
+    assert function_digest(cell(CELL)) != function_digest(cell(CELL.replace(old, new)))
+
+
+def test_functions_of_one_name_stay_apart(tmp_path):
+    rules = [partial(scaled, step=0.0), partial(scaled, step=1.0), lambda u, c: scaled(u, c, 0.5)]
+    sweep = {"defence.name": rules, "training.lr": np.array([0.1])}
+    runs = fedassay.run(STUDY | {"sweep": sweep, "seeds": range(1)}, tmp_path).table("runs")
+    assert runs["defence.name"].str[9:].tolist() == ["scaled", "scaled_2", "lambda"]
+    assert runs["loss"].rank().tolist() == [3, 1, 2]
+
+
+def test_a_function_may_be_the_data_the_model_and_a_table(tmp_path):
+    inputs = np.random.default_rng(0).normal(size=(300, 2))
+
+    def load(folder):
+        return {"features": inputs, "labels": inputs[:, 0] > 0}
+
+    def build(shape, classes):
+        import torch
+
+        return torch.nn.Linear(*shape, classes)
+
+    @declare.Table(tables=("runs",))
+    def percent(results):
+        return 100 * results.table("runs")[["accuracy"]]
+
+    study = {"data": {"source": load}, "model": {"name": build}, "include": [percent], "seeds": [0]}
+    assert fedassay.run(study, tmp_path).table("percent")["accuracy"].item() > 90
+    inputs[:, 0] = inputs[:, 0] > 0
+    assert fedassay.run(study, tmp_path).table("percent")["accuracy"].item() == 100
+
+
+def test_errors_name_their_cause(tmp_path):
+    lock = threading.Lock()
+    for rule, error, words in [
+        (lambda updates, context: 1 / 0, ZeroDivisionError, "division"),
+        (lambda updates, context: sys.exit(0), FedassayError, "sys.exit"),
+        (lambda updates, context: lock, FedassayError, "refers to a lock"),
+        ("meen", FedassayError, "Did you mean 'mean'"),
+    ]:
+        with pytest.raises(error, match=words):
+            fedassay.run(STUDY | {"defence": {"name": rule}}, tmp_path)
+    results = fedassay.run(write_study(tmp_path, STUDY), tmp_path)
+    with pytest.raises(FedassayError, match="Did you mean 'runs'"):
+        results.table("run")
+
+
+def test_long_work_shows_progress_and_leaves_the_log_as_it_was(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "INTERVAL_SECONDS", 0)
+    fedassay.run(STUDY, tmp_path)
+    said = capsys.readouterr().out
+    assert "round 2 of 3" in said and "study: step 2 of" in said
+    assert (logging.getLogger("fedassay").handlers, logging.getLogger("fedassay").level) == ([], 0)
