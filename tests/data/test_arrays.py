@@ -5,8 +5,8 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 
 from fedassay.data.catalogue import locate
-from fedassay.data.raw import stratified_choice
 from fedassay.data.sources import arrays as source
+from fedassay.data.splits import stratified_choice
 from fedassay.errors import FedassayError
 from fedassay.study.sections.data import Data
 

@@ -19,6 +19,7 @@ DATA = Dataset(
     ROWS,
     ROWS,
     ROWS < 0,
+    ROWS < 0,
     Info("", list("abcd")),
     "",
 )

@@ -40,7 +40,16 @@ def images(channels=3, count=48):
     pixels = np.random.default_rng(0).integers(0, 256, (count, channels, 32, 32), np.uint8)
     rows = np.arange(count)
     return Dataset(
-        pixels, rows % 2, rows < 8, 0 * rows, rows, rows, rows < 0, Info("noise", ["a", "b"]), ""
+        pixels,
+        rows % 2,
+        rows < 8,
+        0 * rows,
+        rows,
+        rows,
+        rows < 0,
+        rows < 0,
+        Info("noise", ["a", "b"]),
+        "",
     )
 
 

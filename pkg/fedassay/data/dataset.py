@@ -55,6 +55,7 @@ class Dataset:
     """The identity of each record's patient, or else its own."""
     is_server: np.ndarray
     """Declared public, and held by no client."""
+    is_validation: np.ndarray
     info: Info
     digest: str
     values: np.ndarray | None = None
@@ -66,7 +67,11 @@ class Dataset:
 
     @property
     def train_rows(self) -> np.ndarray:
-        return np.flatnonzero(~self.is_test & ~self.is_server)
+        return np.flatnonzero(~(self.is_test | self.is_server | self.is_validation))
+
+    @property
+    def validation_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.is_validation)
 
     @property
     def test_rows(self) -> np.ndarray:
@@ -114,6 +119,6 @@ def open_dataset(folder: Path) -> Dataset:
         columns = dict(file)
     if meta["format"] == 1:
         columns["units"] = columns["patients"].astype(np.uint64)
-        columns["is_server"] = np.zeros(len(inputs), bool)
+        columns["is_server"] = columns["is_validation"] = np.zeros(len(inputs), bool)
     info = Info(**meta["info"])
     return Dataset(inputs, **columns, info=info, digest=meta["digest"], values=values)

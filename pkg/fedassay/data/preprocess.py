@@ -12,19 +12,9 @@ from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
 from fedassay.data.download import verify
 from fedassay.data.encoding import channel_scaling
 from fedassay.data.identity import first_in_line, is_at_home, mixed, of_names
-from fedassay.data.raw import (
-    SERVER,
-    TEST,
-    TRAIN,
-    UNUSED,
-    VALIDATION,
-    Raw,
-    Request,
-    require_images,
-    strata,
-    stratified_choice,
-)
+from fedassay.data.raw import Raw, Request, require_images
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
+from fedassay.data.splits import SERVER, TEST, TRAIN, UNUSED, VALIDATION, strata, stratified_choice
 from fedassay.errors import FedassayError, listed, suggest
 from fedassay.files import atomic, digest, file_digest
 from fedassay.names import fold
@@ -56,7 +46,7 @@ log = logging.getLogger(__name__)
 def preview(request: Request) -> Dataset:
     """The data set's labels, splits and shape, with zeros for inputs, so no image is decoded."""
     raw, rows = _read(request)
-    rows = rows[raw.split[rows] != VALIDATION]
+    rows = rows[_is_kept(raw, rows, request.data)]
     inputs = np.broadcast_to(np.float32(0), (len(rows), *raw.inputs.shape[1:]))
     values = None if raw.values is None else raw.values[:, rows]
     return Dataset(inputs, **_columns(raw, rows), info=raw.info, digest="", values=values)
@@ -67,7 +57,7 @@ def preprocess(request: Request, destination: Path) -> None:
     raw.info.origins = _origins(request, raw)
     with atomic(destination) as scratch:
         scratch.mkdir()
-        rows, dtype = _write_inputs(raw, rows, scratch / INPUTS)
+        rows, dtype = _write_inputs(raw, rows, request.data, scratch / INPUTS)
         _check(raw, rows)
         shape, columns = (len(rows), *raw.inputs.shape[1:]), _columns(raw, rows)
         values = None if raw.values is None else raw.values[:, rows]
@@ -109,8 +99,10 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
 def _columns(raw: Raw, rows: np.ndarray) -> dict[str, np.ndarray]:
     """The server's rows come last, and belong to no site or patient."""
     split = raw.split[rows]
-    training, test, public = ((split == part).sum() for part in (TRAIN, TEST, SERVER))
-    raw.info.description += f"; {training:,} training and {test:,} test records"
+    training, validation, test, public = np.bincount(split, minlength=UNUSED)
+    raw.info.description += f"; {training:,} training"
+    raw.info.description += f", {validation:,} validation" if validation else ""
+    raw.info.description += f" and {test:,} test records"
     raw.info.description += f", and {public:,} public ones at the server" if public else ""
     held = rows[: len(rows) - public]
     patients = held if raw.patients is None else raw.patients[held]
@@ -122,6 +114,7 @@ def _columns(raw: Raw, rows: np.ndarray) -> dict[str, np.ndarray]:
     return {
         "labels": raw.labels[rows].astype(np.int64),
         "is_test": split == TEST,
+        "is_validation": split == VALIDATION,
         "is_server": split == SERVER,
         **{name: np.pad(column, (0, public)) for name, column in owners.items()},
     }
@@ -195,7 +188,7 @@ def _check(raw: Raw, rows: np.ndarray) -> None:
     split = raw.split[rows]
     if (raw.split == VALIDATION).any() and not (raw.split == TEST).any():
         raise FedassayError(
-            f"data: {raw.info.description} has validation records, which are not used, but no "
+            f"data: {raw.info.description} has validation records but no "
             "test records. Call them test to evaluate on them."
         )
     for part, name in ((TRAIN, "training"), (TEST, "test")):
@@ -216,13 +209,15 @@ def _check(raw: Raw, rows: np.ndarray) -> None:
         )
 
 
-def _write_inputs(raw: Raw, rows: np.ndarray, path: Path) -> tuple[np.ndarray, np.dtype]:
+def _write_inputs(
+    raw: Raw, rows: np.ndarray, data: Data, path: Path
+) -> tuple[np.ndarray, np.dtype]:
     """Stream the inputs to disk in one pass, and return the rows that were kept."""
     is_image = len(raw.inputs.shape) == 4
     kept, moments = [], np.zeros((3, raw.inputs.shape[1]))
     with path.open("wb") as file:
         for part, values in _distinct(raw, rows) if is_image else _chunks(raw, rows):
-            used = raw.split[part] != VALIDATION
+            used = _is_kept(raw, part, data)
             values[used].tofile(file)
             kept.append(part[used])
             if is_image and raw.info.mean is None:
@@ -232,9 +227,13 @@ def _write_inputs(raw: Raw, rows: np.ndarray, path: Path) -> tuple[np.ndarray, n
         mean = moments[1] / moments[0]
         std = np.sqrt(np.maximum(moments[2] / moments[0] - mean**2, 0))
         raw.info.mean, raw.info.std = mean.tolist(), np.where(std > 0, std, 1).tolist()
-    if unused := (raw.split == VALIDATION).sum():
+    if unused := (~_is_kept(raw, rows, data)).sum():
         raw.info.notes.append(f"{unused:,} validation records are not used.")
     return np.concatenate(kept), values.dtype
+
+
+def _is_kept(raw: Raw, rows: np.ndarray, data: Data) -> np.ndarray:
+    return (raw.split[rows] != VALIDATION) | (data.validation_fraction > 0)
 
 
 def _chunks(raw: Raw, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

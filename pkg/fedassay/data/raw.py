@@ -8,22 +8,9 @@ import numpy as np
 
 from fedassay.data.dataset import Info
 from fedassay.data.encoding import NUMBER, encode, ranged, standardised, unscaled
-from fedassay.data.identity import draws
 from fedassay.errors import FedassayError, suggest
 from fedassay.names import fold
-from fedassay.randomness import Streams
 from fedassay.study.sections.data import Data
-
-TRAIN, VALIDATION, TEST, SERVER, UNUSED = range(5)
-SPLIT_NAMES = {
-    "train": TRAIN,
-    "training": TRAIN,
-    "val": VALIDATION,
-    "valid": VALIDATION,
-    "validation": VALIDATION,
-    "test": TEST,
-    "testing": TEST,
-}
 
 
 class Rows(Protocol):
@@ -58,42 +45,6 @@ class Raw:
     """For a user's own data: the identity of each record's patient, or else its own."""
     values: np.ndarray | None = None
     """`[columns, records]`, for a private run to encode."""
-
-
-def split_by_identity(data: Data, units: np.ndarray, sites: np.ndarray | None) -> np.ndarray:
-    """Each unit is held out with probability `test_fraction`, by a draw of its own. A site that
-    this leaves without training records takes no part."""
-    split = np.where(draws(units, data.seed, "split") < data.test_fraction, TEST, TRAIN)
-    return (
-        split if sites is None else np.where(np.isin(sites, sites[split == TRAIN]), split, UNUSED)
-    )
-
-
-def draw_split(
-    data: Data,
-    labels: np.ndarray,
-    sites: np.ndarray | None = None,
-    patients: np.ndarray | None = None,
-) -> np.ndarray:
-    """For published data: hold out `test_fraction` of the patients in each site and class."""
-    rng = Streams(data.seed).generator("split")
-    patients = np.arange(len(labels)) if patients is None else patients
-    _, first, patient_of_row = np.unique(patients, return_index=True, return_inverse=True)
-    held_out = stratified_choice(strata(labels, sites)[first], data.test_fraction * len(first), rng)
-    return np.where(held_out[patient_of_row], TEST, TRAIN)
-
-
-def strata(labels: np.ndarray, sites: np.ndarray | None) -> np.ndarray:
-    return labels if sites is None else sites * (labels.max() + 1) + labels
-
-
-def stratified_choice(groups: np.ndarray, count: float, rng: np.random.Generator) -> np.ndarray:
-    """A mask of `count` units, rounded, in which every group has its share to within one unit."""
-    order = np.lexsort((rng.random(len(groups)), groups))
-    taken = np.floor(np.arange(len(groups) + 1) * count / len(groups) + 0.5)
-    chosen = np.empty(len(groups), bool)
-    chosen[order] = np.diff(taken) > 0
-    return chosen
 
 
 def encode_array(

@@ -8,7 +8,8 @@ import torch
 from torch.nn.functional import interpolate
 
 from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
-from fedassay.data.raw import encode_array, stratified_choice
+from fedassay.data.raw import encode_array
+from fedassay.data.splits import stratified_choice
 from fedassay.errors import FedassayError
 from fedassay.files import atomic
 from fedassay.models.pretrained import load_pretrained
@@ -19,7 +20,7 @@ from fedassay.study.sections.model import Model
 
 BATCH = 16
 MOST_WITHHELD = 1000
-COLUMNS = ("labels", "is_test", "is_server", "sites", "patients", "units")
+COLUMNS = ("labels", "is_test", "is_server", "is_validation", "sites", "patients", "units")
 
 
 def embed(dataset: Dataset, model: Model, weights: Path, destination: Path) -> None:

@@ -10,7 +10,7 @@ from torch import nn
 from fedassay.data.augment import augment
 from fedassay.data.dataset import Dataset
 from fedassay.data.identity import draws
-from fedassay.data.raw import stratified_choice
+from fedassay.data.splits import stratified_choice
 from fedassay.declare import load
 from fedassay.defences.evidence import watch
 from fedassay.engine.aggregate import Mixing

@@ -6,8 +6,8 @@ import numpy as np
 
 from fedassay.data import partition
 from fedassay.data.dataset import Dataset
-from fedassay.data.raw import stratified_choice
 from fedassay.data.shards import Shards
+from fedassay.data.splits import stratified_choice
 from fedassay.declare import load
 from fedassay.errors import FedassayError, listed
 from fedassay.randomness import Streams

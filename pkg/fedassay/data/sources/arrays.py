@@ -11,19 +11,8 @@ import pandas as pd
 
 from fedassay.data import identity
 from fedassay.data.dataset import Info
-from fedassay.data.raw import (
-    SERVER,
-    TEST,
-    TRAIN,
-    VALIDATION,
-    Raw,
-    Request,
-    channels_first,
-    class_codes,
-    draw_split,
-    encode_array,
-    split_by_identity,
-)
+from fedassay.data.raw import Raw, Request, channels_first, class_codes, encode_array
+from fedassay.data.splits import SERVER, TEST, TRAIN, VALIDATION, split_records
 from fedassay.errors import FedassayError, listed
 from fedassay.names import encode_names
 from fedassay.plugins import Plugin
@@ -95,12 +84,10 @@ def from_arrays(
         if sites is not None:
             contents = identity.mixed(contents, identity.of_names(info.site_names)[sites])
         units = identity.of_rows(contents, contents)
-    if prefixes != [""]:
-        split = np.concatenate([np.full(len(arrays[f"{p}labels"]), PREFIXES[p]) for p in prefixes])
-    elif units is None:
-        split = draw_split(data, labels, sites, patients)
-    else:
-        split = split_by_identity(data, units, sites)
+    parts = [np.full(len(arrays[f"{p}labels"]), PREFIXES[p]) for p in prefixes if p]
+    split = split_records(
+        data, labels, np.concatenate(parts) if parts else None, sites, units=units
+    )
     if not (split == TRAIN).any():
         raise FedassayError(f"{title} has no training records. Add train_{kind} and train_labels.")
     if patients is not None and np.isin(patients[split == TEST], patients[split == TRAIN]).any():

@@ -8,9 +8,10 @@ import numpy as np
 from fedassay.data.catalogue import HEART_CENTRES
 from fedassay.data.dataset import Info
 from fedassay.data.images import ImageFiles
-from fedassay.data.raw import TEST, TRAIN, Raw, Request
+from fedassay.data.raw import Raw, Request
 from fedassay.data.sources import heart, skin
 from fedassay.data.sources.standard import scaled_by
+from fedassay.data.splits import TEST, TRAIN, split_records
 from fedassay.errors import FedassayError
 
 
@@ -49,9 +50,11 @@ def read_flamby(request: Request) -> Raw:
         paths = [Path(path) for part in parts for path in part.image_paths]
         inputs = ImageFiles(paths, request.data.image_size or skin.IMAGE_SIZE)
         labels = np.concatenate([part.targets for part in parts])
+        split = split_records(request.data, labels, split, sites)
         info = skin.isic_info("Fed-ISIC2019 through FLamby", request)
         return scaled_by(Raw(inputs, labels, split, info, sites), *skin.IMAGENET)
     samples = [part[row] for part in parts for row in range(len(part))]
     features = np.stack([x.numpy() for x, _ in samples])
     info = Info("Fed-Heart-Disease through FLamby", heart.CLASSES, list(HEART_CENTRES))
-    return Raw(features, np.array([int(y) for _, y in samples]), split, info, sites)
+    labels = np.array([int(y) for _, y in samples])
+    return Raw(features, labels, split_records(request.data, labels, split, sites), info, sites)

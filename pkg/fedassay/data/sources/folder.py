@@ -8,7 +8,8 @@ import numpy as np
 from fedassay.data import identity
 from fedassay.data.dataset import Info
 from fedassay.data.images import ImageFiles
-from fedassay.data.raw import SERVER, SPLIT_NAMES, Raw, Request, class_codes, split_by_identity
+from fedassay.data.raw import Raw, Request, class_codes
+from fedassay.data.splits import SERVER, SPLIT_NAMES, split_records
 from fedassay.errors import FedassayError, listed
 from fedassay.files import visible_files
 from fedassay.names import encode_names, fold
@@ -42,7 +43,7 @@ def read_folder(request: Request) -> Raw:
         sites, info.site_names = encode_names(names[0] for names, _ in places)
     units = identity.hashed(bytes(path.relative_to(root)) for path in paths)
     given = np.array([part for _, split in places for part in split])
-    parts = given if len(given) else split_by_identity(request.data, units, sites)
+    parts = split_records(request.data, labels, given if len(given) else None, sites, units=units)
     if public := request.files.get("server"):
         more, places = _images(public, "server.path")
         codes, names = encode_names(names[-1] for names, _ in places)

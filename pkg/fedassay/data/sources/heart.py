@@ -4,7 +4,8 @@ import numpy as np
 
 from fedassay.data.catalogue import HEART_CENTRES
 from fedassay.data.dataset import Info
-from fedassay.data.raw import TEST, TRAIN, Raw, Request
+from fedassay.data.raw import Raw, Request
+from fedassay.data.splits import TEST, TRAIN, split_records
 
 CLASSES = ["no disease", "disease"]
 _NUMERIC = {
@@ -32,6 +33,7 @@ def read_heart(request: Request) -> Raw:
     rows = np.concatenate(tables)
     labels = (rows[:, -1] > 0).astype(np.int64)
     split = np.concatenate([_split(labels[sites == site]) for site in range(len(tables))])
+    split = split_records(request.data, labels, split, sites)
     features = np.column_stack(
         [rows[:, list(_NUMERIC.values())], *(rows[:, c] == level for c, level in _LEVELS.values())]
     )

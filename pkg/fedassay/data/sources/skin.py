@@ -9,10 +9,11 @@ from PIL import Image, ImageOps
 from fedassay.data.catalogue import HAM_METADATA, ISIC_PREPARED, ISIC_SPLIT, PUBLISHED
 from fedassay.data.dataset import Info
 from fedassay.data.images import ImageFiles, find_jpegs
-from fedassay.data.raw import TEST, TRAIN, Raw, Request, Rows, channels_first, draw_split
+from fedassay.data.raw import Raw, Request, Rows, channels_first
 from fedassay.data.sheets import read_sheet
 from fedassay.data.sources.arrays import load_npz
 from fedassay.data.sources.standard import scaled_by
+from fedassay.data.splits import TEST, TRAIN, split_records
 from fedassay.errors import FedassayError, listed
 from fedassay.names import encode_names
 
@@ -50,7 +51,8 @@ def read_ham10000(request: Request) -> Raw:
         inputs = ImageFiles([jpegs[name] for name in images[kept]], size)
     info.description += f", {size}×{size}, split by {data.split_by}"
     patients = encode_names(lesions[kept])[0]
-    split = draw_split(data, labels[kept], patients=patients if data.split_by == "lesion" else None)
+    together = patients if data.split_by == "lesion" else None
+    split = split_records(data, labels[kept], patients=together)
     raw = Raw(inputs, labels[kept], split, info, patients=patients)
     return scaled_by(raw, [0.7630, 0.5456, 0.5700], [0.1409, 0.1526, 0.1700])
 
@@ -67,8 +69,11 @@ def read_isic(request: Request) -> Raw:
         request.data.image_size or IMAGE_SIZE,
         None if role == ISIC_PREPARED else shades_of_grey,
     )
-    split = np.where(table["fold"] == "train", TRAIN, TEST)
-    raw = Raw(inputs, table["target"].to_numpy(), split, info, table["center"].to_numpy())
+    labels, sites = table["target"].to_numpy(), table["center"].to_numpy()
+    split = split_records(
+        request.data, labels, np.where(table["fold"] == "train", TRAIN, TEST), sites
+    )
+    raw = Raw(inputs, labels, split, info, sites)
     return scaled_by(raw, *IMAGENET)
 
 

@@ -9,16 +9,9 @@ from fedassay.data.columns import Column
 from fedassay.data.dataset import Info
 from fedassay.data.encoding import CATEGORY, NUMBER, check_size, encode
 from fedassay.data.features import MAX_CATEGORIES, departures, fitted_features, private_features
-from fedassay.data.raw import (
-    SERVER,
-    SPLIT_NAMES,
-    TRAIN,
-    Raw,
-    Request,
-    class_codes,
-    split_by_identity,
-)
+from fedassay.data.raw import Raw, Request, class_codes
 from fedassay.data.sheets import Sheet, read_sheet
+from fedassay.data.splits import SERVER, SPLIT_NAMES, TRAIN, split_records
 from fedassay.errors import FedassayError, listed
 from fedassay.names import fold, natural_order
 from fedassay.study.sections.data import Data
@@ -56,7 +49,7 @@ def read_table(request: Request) -> Raw:
         ignored -= set(map(fold, data.identifying))
         telling = [c for c in columns if fold(c.header) not in ignored and _tells_rows_apart(c)]
         units = _row_identities([*telling, *roles.values()], marks)
-    split = split_by_identity(data, units, sites) if split is None else split
+    split = split_records(data, labels, split, sites, units=units)
     if not (split == TRAIN).any():
         raise FedassayError(f"{path} has no training rows. Check the split, or data.test_fraction.")
     values = _describe(used, split == TRAIN, marks, info)

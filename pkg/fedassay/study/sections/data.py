@@ -76,6 +76,13 @@ class Data(Section):
     """Keyword arguments for your function. Editing a file that one names reruns the study."""
     test_fraction: Annotated[float, Field(gt=0, lt=1), _DRAWS_SPLIT] = 0.2
     """The share of patients held out, where the data bring no split."""
+    folds: Annotated[int | None, Field(ge=2, le=100), _DRAWS_SPLIT] = None
+    """Cross-validate by patient instead, so that every record is tested once."""
+    fold: Annotated[Natural, _DRAWS_SPLIT] = 0
+    """The fold that one training is tested on. Each run sets it in turn."""
+    validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of the training patients kept apart for `tune`. Where the data bring validation
+    records, any share above 0 means those."""
     split_by: Annotated[str, one_of("lesion", "image"), When("source", "ham10000")] = "lesion"
     """`image` reproduces published splits, in which a lesion can be on both sides."""
     normalise: Annotated[str, one_of("site", "pooled"), When("source", "fed_heart_disease")] = (
