@@ -38,7 +38,16 @@ def test_noisy_moments_find_a_column_at_any_scale(mean, std):
         column[:2], column[2:200] = 1e25, np.nan
         ((found_mean, found_std),) = noisy_moments([column], statistics(2000, 10, seed), 1)
         assert found_mean == pytest.approx(mean, abs=0.5 * found_std)
-        assert 0.7 * std < found_std < 3 * std
+        assert 0.7 * std < found_std < (2.5 if std < mean / 100 else 1.6) * std
+
+
+@pytest.mark.parametrize("zeros", [0.45, 0.8])
+def test_a_spike_at_zero_does_not_hide_the_rest_of_a_column(zeros):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        column = rng.uniform(0.3, 4, 700) * (rng.random(700) > zeros)
+        ((_, std),) = noisy_moments([column], statistics(700, 15, seed), 1)
+        assert std > 0.5 * column.std()
 
 
 @pytest.mark.parametrize("shares", [(0.92, 0.08), (0.5, 0.5), (0.8, 0.15, 0.05)])

@@ -18,7 +18,7 @@ from fedassay.data.identity import of_names
 from fedassay.errors import FedassayError
 
 NUMBER, CATEGORY = "number", "category"
-SIGNS = 32
+SIGNS = 16
 """Levels that nobody has declared get this many signs each. That needs no list of levels, and
 unlike hashing to one place it does not make two levels one."""
 LIMIT = 4.0

@@ -8,10 +8,12 @@ from fedassay.privacy.statistics import Statistics, populated
 
 _POWERS = 4.0 ** np.arange(-15, 26)
 MAGNITUDES = np.concatenate([-_POWERS[::-1], _POWERS])
-_DOUBT = np.maximum(np.abs(np.log2(np.abs(MAGNITUDES[1:] + MAGNITUDES[:-1]) + 1e-30) - 4) - 8, 0)
-DOUBT = np.minimum(_DOUBT / 8, 1.5) * (MAGNITUDES[1:] != -MAGNITUDES[:-1])
-"""Noise can lift any bin, and most columns hold zeros or numbers between 0.03 and 2,000."""
+_CENTRES = (MAGNITUDES[1:] + MAGNITUDES[:-1]) / 2
+_DISTANCES = np.abs(np.log2(np.abs(_CENTRES) + 1e-30) - 3)
+DOUBT = np.clip((_DISTANCES - 5) / 6, 0, 1.5) + 0.5 * (_CENTRES < 0)
+"""Noise can lift any bin, and most columns hold numbers between 0.25 and 256."""
 BINS = 16
+MOST = 0.8
 
 
 def noisy_moments(
@@ -23,20 +25,29 @@ def noisy_moments(
     range that the last found populated, so that a body temperature is resolved as well as an age.
     A value outside counts in the nearest bin. A row is in one bin of each column, so each release
     has sensitivity √columns.
+
+    In doubt a deviation comes out too large. That only weakens its column, while one too small
+    would spend every record's clip on it.
     """
-    edges = [MAGNITUDES] * len(columns)
-    for stage in range(3):
-        exact = np.array(
-            [_histogram(*pair, statistics) for pair in zip(columns, edges, strict=True)]
+
+    def release(name: str, edges: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
+        exact = [_histogram(*pair, statistics) for pair in zip(columns, edges, strict=True)]
+        return statistics.release(name, np.array(exact), len(columns) ** 0.5, part / 3)
+
+    coarse, deviation = release("magnitudes", [MAGNITUDES] * len(columns))
+    ranges, totals = zip(*(_range(counts, deviation) for counts in coarse), strict=True)
+    wide, deviation = release("ranges", ranges)
+    zoomed = [_zoomed(*own, deviation) for own in zip(wide, ranges, totals, strict=True)]
+    close, deviation = release("details", zoomed)
+    moments = []
+    for first, second, before, edges, total in zip(
+        wide, close, ranges, zoomed, totals, strict=True
+    ):
+        counts = (first + second) / 2 if edges is before else second
+        moments.append(
+            _moments(counts, edges, _holding(counts, edges, total, deviation), deviation)
         )
-        noisy, deviation = statistics.release(
-            f"scaling{stage}", exact, len(columns) ** 0.5, part / 3
-        )
-        if stage == 0:
-            edges = [_span(populated(counts, deviation, DOUBT), MAGNITUDES) for counts in noisy]
-        elif stage == 1:
-            edges = [_zoomed(*pair, deviation) for pair in zip(noisy, edges, strict=True)]
-    return [_moments(*pair, deviation) for pair in zip(noisy, edges, strict=True)]
+    return moments
 
 
 def _histogram(column: np.ndarray, edges: np.ndarray, statistics: Statistics) -> np.ndarray:
@@ -45,21 +56,37 @@ def _histogram(column: np.ndarray, edges: np.ndarray, statistics: Statistics) ->
     return np.bincount(edges[1:-1].searchsorted(samples.ravel()), weights.ravel(), len(edges) - 1)
 
 
+def _range(counts: np.ndarray, deviation: float) -> tuple[np.ndarray, float]:
+    """The edges of the next histogram, and about how many rows it holds. Zeros tell nothing of a
+    column's scale, so the likeliest other bin always counts."""
+    is_zero = _CENTRES == 0
+    kept = populated(counts * ~is_zero, deviation, DOUBT) | is_zero & (counts > 2.5 * deviation)
+    return _span(kept, MAGNITUDES), counts[kept].sum()
+
+
+def _holding(counts: np.ndarray, edges: np.ndarray, total: float, deviation: float) -> np.ndarray:
+    """The bins that hold the column. All count where the noise could hide much of it, or where
+    the range holds zero, at which many columns have a spike."""
+    kept = populated(counts, deviation)
+    is_unsure = edges[0] < 0 < edges[-1] or counts[kept].sum() < max(MOST * total, 8 * deviation)
+    return kept | is_unsure
+
+
+def _zoomed(counts: np.ndarray, edges: np.ndarray, total: float, deviation: float) -> np.ndarray:
+    kept = _holding(counts, edges, total, deviation)
+    return edges if kept.all() else _span(kept, edges, (edges[1] - edges[0]) / 2)
+
+
 def _span(kept: np.ndarray, edges: np.ndarray, margin: float = 0) -> np.ndarray:
     low, high = edges[:-1][kept].min(), edges[1:][kept].max()
     return np.linspace(low - margin, high + margin, BINS + 1)
 
 
-def _zoomed(counts: np.ndarray, edges: np.ndarray, deviation: float) -> np.ndarray:
-    """Where the noise could hide much of the column, a closer look would only lose it."""
-    kept = populated(counts, deviation)
-    is_clear = counts[kept].sum() > 10 * deviation
-    return _span(kept, edges, (edges[1] - edges[0]) / 2) if is_clear else edges
-
-
-def _moments(counts: np.ndarray, edges: np.ndarray, deviation: float) -> tuple[float, float]:
+def _moments(
+    counts: np.ndarray, edges: np.ndarray, kept: np.ndarray, deviation: float
+) -> tuple[float, float]:
     """With little signal, these tend to those of an even spread over the range."""
-    weights = np.maximum(counts - deviation, 0) + deviation / 10
+    weights = np.maximum(counts - deviation / 2, 0) * kept + deviation / 10
     centres, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
     mean = np.average(centres, weights=weights)
     variance = np.average((centres - mean) ** 2, weights=weights) + width**2 / 12

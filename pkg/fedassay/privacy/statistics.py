@@ -46,8 +46,8 @@ class Statistics:
 def populated(counts: np.ndarray, deviation: float, doubt: np.ndarray | float = 0) -> np.ndarray:
     """A mask of the bins of a noisy histogram that hold records: the likeliest, any that is four
     deviations high, and their neighbours for as long as those pass two. `doubt` raises
-    the bar for a bin, in deviations."""
-    heights = counts / max(deviation, counts.max() / 400) - doubt
+    the bar for a bin, in deviations. However small the noise, stray records count for nothing."""
+    heights = counts / max(deviation, counts.max() / 80) - doubt
     sure, possible = (heights > 4) | (heights == heights.max()), heights > 2
     runs = np.cumsum(~(possible | sure))
     return (possible | sure) & np.isin(runs, runs[sure])
