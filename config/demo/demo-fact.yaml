@@ -18,4 +18,4 @@ claims:
   - says: No agent gains by misreporting its cost
     metric: misreport_gain
     at_most: 0
-    published: honesty is optimal
+    published: honesty is optimal for an agent who believes that it is the median, which is not assumed here

@@ -33,6 +33,7 @@ claims:
     better_than: {defence.name: pid}
   - says: At ε = 8 the server can still tell free riders from honest sites
     metric: rider_auroc
+    average_over: [defence.name, attack.clients]
     where: {privacy: *private}
     at_least: 0.9
   - says: With poisoners and no defence, FACT still rewards honest sites

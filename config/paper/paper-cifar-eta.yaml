@@ -33,32 +33,38 @@ resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 240}
 claims:
   - says: Fulcrum's allocation has a lower score K* than uniform noise
     metric: k_star
+    average_over: [topology, clients.eta]
     where: {privacy.allocation: fulcrum}
     better_than: {privacy.allocation: uniform}
     published: lower in every cell, by up to 1.196
   - says: It costs at most half a point of accuracy
     metric: client_mean_accuracy
+    average_over: [topology, clients.eta]
     where: {privacy.allocation: fulcrum}
     equivalent_to: {privacy.allocation: uniform}
     margin: 0.005
     published: equivalent, p < 0.01
   - says: It gives the worst-placed site a better ε
     metric: epsilon
+    average_over: [topology, clients.eta]
     where: {privacy.allocation: fulcrum}
     better_than: {privacy.allocation: uniform}
   - says: TADI's organisation channel succeeds at full coupling
     metric: lift
+    average_over: [topology, privacy.allocation]
     channel: A2_org
     where: {clients.eta: 1}
     at_least: 0
     published: lift +0.060
   - says: So does a control that sees nothing but the client's index
     metric: lift
+    average_over: [topology, privacy.allocation]
     channel: index_only
     where: {clients.eta: 1}
     at_least: 0
   - says: The parameter channel fails
     metric: lift
+    average_over: [topology, privacy.allocation]
     where: {clients.eta: 1}
     at_most: 0
     published: lift −0.021

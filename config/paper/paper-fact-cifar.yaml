@@ -37,4 +37,4 @@ claims:
     metric: misreport_gain
     where: {incentives.cost_spread: 0.1}
     at_most: 0
-    published: honesty is optimal
+    published: honesty is optimal for an agent who believes that it is the median, which is not assumed here

@@ -29,4 +29,4 @@ claims:
   - says: Where costs differ, no agent gains by misreporting its cost
     metric: misreport_gain
     at_most: 0
-    published: honesty is optimal
+    published: honesty is optimal for an agent who believes that it is the median, which is not assumed here

@@ -23,20 +23,24 @@ seeds: [0, 1, 2]
 claims:
   - says: Fulcrum's allocation has a lower score K* than uniform noise
     metric: k_star
+    average_over: [training.rounds, privacy.budget]
     where: {privacy.allocation: fulcrum}
     better_than: {privacy.allocation: uniform}
     published: lower in every cell, by up to 0.628
   - says: It costs at most half a point of accuracy
     metric: client_mean_accuracy
+    average_over: [training.rounds, privacy.budget]
     where: {privacy.allocation: fulcrum}
     equivalent_to: {privacy.allocation: uniform}
     margin: 0.005
     published: equivalent, p < 0.01
   - says: It gives the worst-placed site a better ε
     metric: epsilon
+    average_over: [training.rounds, privacy.budget]
     where: {privacy.allocation: fulcrum}
     better_than: {privacy.allocation: uniform}
   - says: TADI's parameter channel fails
     metric: lift
+    average_over: [training.rounds, privacy.budget, privacy.allocation]
     at_most: 0
     published: lift −0.058

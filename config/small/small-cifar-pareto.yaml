@@ -15,16 +15,19 @@ figures: [final_accuracy, score, gap, allocation_effect]
 claims:
   - says: Fulcrum's allocation has a lower score K* than uniform noise
     metric: k_star
+    average_over: [training.rounds, privacy.budget]
     where: {privacy.allocation: fulcrum}
     better_than: {privacy.allocation: uniform}
     published: lower in every cell, by up to 0.422
   - says: It costs at most half a point of accuracy
     metric: client_mean_accuracy
+    average_over: [training.rounds, privacy.budget]
     where: {privacy.allocation: fulcrum}
     equivalent_to: {privacy.allocation: uniform}
     margin: 0.005
     published: equivalent, p < 0.01
   - says: It gives the worst-placed site a better ε
     metric: epsilon
+    average_over: [training.rounds, privacy.budget]
     where: {privacy.allocation: fulcrum}
     better_than: {privacy.allocation: uniform}

@@ -24,5 +24,6 @@ figures: [inference, lift_heatmap]
 claims:
   - says: TADI's parameter channel fails
     metric: lift
+    average_over: [training.rounds, privacy.budget, privacy.allocation]
     at_most: 0
     published: lift −0.058

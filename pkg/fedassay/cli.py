@@ -45,7 +45,7 @@ def check(arguments: argparse.Namespace) -> None:
 
     forecast = Forecast(plan)
     forecast.add_all()
-    runs = len(study.cells) * len(study.seeds)
+    runs = len(study.cells_by_fold) * len(study.seeds)
     print(f"{study.name}: {runs:,} runs, on seeds {listed(study.seeds, 10)}")
     for cell in study.cells[:MOST_CELLS_SHOWN] if study.cells[0].swept else []:
         print("  " + "; ".join(f"{key} = {value}" for key, value in cell.swept.items()))
@@ -169,7 +169,7 @@ def _show_verdicts(folder: Path) -> None:
     if "verdicts" in read_json(folder / "study.json")["tables"]:
         with (folder / "verdicts.csv").open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
-                print(f"{row['verdict'].capitalize()}: {row['claim']}")
+                print(f"{row['verdict'].capitalize()}: {row['claim']}\n  {row['finding']}")
 
 
 def _plan(arguments: argparse.Namespace, is_draft: bool = False) -> Plan:

@@ -85,6 +85,8 @@ class Method(Declaration):
     classes: Collection[str] = ()
     """The options that name a class."""
     needs: Collection[str] = ()
+    colour: str | None = None
+    """In every figure of every study."""
     conflicts: Callable[[Any, int | None], Iterable[Exception]] = nothing
     """(settings, the number of clients if known) → what it cannot be combined with."""
 
@@ -155,11 +157,20 @@ class Inference(Method):
 
 
 @dataclass(frozen=True)
+class Baseline(Declaration):
+    """Another way to train on a run's records. `code(seed)` gives a scikit-learn classifier, which
+    is fitted on the pooled rows. Without, the round loop trains the study's model."""
+
+    colour: str | None = None
+
+
+@dataclass(frozen=True)
 class Metric(Declaration):
     """A column that claims can test. With `code(predictions)`, it is computed for every run and
     site, with its sampling error. Without, `table` gets it from elsewhere."""
 
     better: str = "higher"
+    """Or `lower`, or empty where neither is."""
     limits: tuple[float, float] = (-math.inf, math.inf)
     """What it can be. No interval goes further."""
     applies: Condition = always
@@ -171,6 +182,10 @@ class Metric(Declaration):
     """Where that differs from its name."""
     channels: tuple[str, ...] = ()
     """The values of `channel` in a table with several rows for a run. The first is the default."""
+    of_risk: bool = False
+    """Whether it needs a positive class."""
+    by_site: bool = True
+    """Whether its code also scores each site."""
     in_points: bool = False
     """A share, which is shown in per cent and whose differences are points."""
     worst: bool = False
@@ -186,10 +201,15 @@ class Metric(Declaration):
         "in_points": bool,
     }
 
+    @property
+    def worst_value(self) -> float:
+        """What a failed run counts as."""
+        return {"higher": self.limits[0], "lower": self.limits[1]}.get(self.better, math.nan)
+
 
 @dataclass(frozen=True)
 class Output(Declaration):
-    tables: tuple[str, ...] = ("runs",)
+    tables: tuple[str, ...] = ("runs", "influence")
     """The tables that it reads."""
     applies: Condition = always
     """Given the study."""

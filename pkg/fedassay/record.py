@@ -11,7 +11,7 @@ RECORD_FORMAT = 1
 
 Record = dict[str, dict[str, np.ndarray]]
 """`run` holds scalars; `rounds` and `clients` a value for each; `decisions` is `[rounds, clients]`;
-`observed`, `activity` and `predictions` are there when asked for."""
+`predictions` has a row for each test record; `observed` and `activity` are there when asked for."""
 
 
 def save_record(record: Record, path: Path) -> None:

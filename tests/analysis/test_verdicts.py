@@ -1,13 +1,13 @@
+"""Verdicts on tables that are written by hand."""
+
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from fedassay.analysis.results import Results
-from fedassay.analysis.sites import estimates
 from fedassay.analysis.statistics import summarise
 from fedassay.analysis.verdicts import verdict_table
 
@@ -15,38 +15,57 @@ from fedassay.analysis.verdicts import verdict_table
 BASE = np.array([0.5, 0.6, 0.7, 0.8, 0.9])
 GAIN = np.array([0.021, 0.019, 0.022, 0.018, 0.02])
 PID, MEAN = {"defence.name": "pid"}, {"defence.name": "mean"}
+BEATS = {"where": PID, "better_than": MEAN}
 
 
-def judged(folder, *claims, seeds=5):
-    cells = [{"swept": swept, "data": {"description": "Toy"}} for swept in (MEAN, PID)]
+def judged(folder, *claims, seeds=5, influences=(0, 0), **columns):
+    """`influences` are those of 400 test patients on each arm."""
+    cells = [
+        {
+            "swept": swept,
+            "settings": {"defence": {"name": swept["defence.name"]}},
+            "data": {"description": "Toy"},
+            "privacy_unit": "row",
+        }
+        for swept in (MEAN, PID)
+    ]
     runs = [{"run": f"{c}-{s}", "seed": s, "cell": c} for c in (0, 1) for s in range(seeds)]
-    claims = [{"says": "A"} | claim for claim in claims]
-    study = {"format": 1, "scale": None, "cells": cells, "runs": runs, "claims": claims}
+    study = {"format": 2, "scale": None, "metric": None, "tables": ["runs", "influence"]}
+    study |= {"labels": {}, "tune": [], "include": [], "cells": cells, "runs": runs}
+    study["claims"] = [{"says": "A"} | claim for claim in claims]
     (folder / "study.json").write_text(json.dumps(study))
     values = [*BASE[:seeds], *(BASE + GAIN)[:seeds]]
-    pd.DataFrame(runs).assign(
-        accuracy=values, loss=values, epsilon=[np.nan] * seeds + values[seeds:]
-    ).to_csv(folder / "runs.csv", index=False)
+    table = dict.fromkeys(["accuracy", "loss", "recall", "attack_success"], values)
+    table |= {"epsilon": [np.nan] * seeds + values[seeds:], "failed": False}
+    table |= {"events": 100, "test_size": 400, "majority_accuracy": 0.75}
+    pd.DataFrame(runs).assign(**table | columns).to_csv(folder / "runs.csv", index=False)
+    pd.concat(
+        pd.DataFrame({"cell": cell, "group": range(400), "accuracy": own, "accuracy_unit": 0})
+        for cell, own in enumerate(influences)
+    ).to_csv(folder / "influence.csv", index=False)
     return verdict_table(Results(folder))
 
 
 @pytest.mark.parametrize(
     ("claim", "verdict"),
     [
-        ({"where": PID, "better_than": MEAN}, "supported"),
+        (BEATS, "supported"),
         ({"where": MEAN, "better_than": PID}, "contradicted"),
-        ({"where": PID, "better_than": MEAN, "metric": "loss"}, "contradicted"),
+        (BEATS | {"metric": "loss"}, "contradicted"),
         ({"where": PID, "equivalent_to": MEAN, "margin": 0.03}, "supported"),
         ({"where": PID, "equivalent_to": MEAN, "margin": 0.02}, "inconclusive"),
         ({"where": PID, "equivalent_to": MEAN, "margin": 0.01}, "contradicted"),
         ({"where": MEAN, "relative_to": PID, "at_least": -0.03}, "supported"),
-        ({"at_least": 0.4}, "supported"),
-        ({"at_least": 0.6}, "inconclusive"),
-        ({"at_most": 0.4}, "contradicted"),
+        ({"where": MEAN, "at_least": 0.4}, "supported"),
+        ({"where": MEAN, "at_least": 0.6}, "inconclusive"),
+        ({"average_over": ["defence.name"], "at_most": 0.4}, "contradicted"),
         ({"metric": "epsilon", "at_most": 1}, "contradicted"),
         ({"metric": "epsilon", "where": PID, "at_most": 0.92}, "supported"),
         ({"metric": "epsilon", "where": PID, "at_most": 0.91}, "contradicted"),
-        ({"metric": "epsilon", "where": PID, "better_than": MEAN}, "supported"),
+        (BEATS | {"metric": "epsilon"}, "supported"),
+        ({"metric": "attack_success", "where": MEAN, "at_most": 0.95}, "not found by this attack"),
+        ({"metric": "attack_success", "where": MEAN, "at_most": 0.1}, "contradicted"),
+        ({"metric": "attack_success", "where": MEAN, "at_least": 0.1}, "supported"),
     ],
 )
 def test_verdicts(claim, verdict, tmp_path):
@@ -54,13 +73,58 @@ def test_verdicts(claim, verdict, tmp_path):
 
 
 def test_intervals_are_paired_and_widen_with_the_number_of_claims(tmp_path):
-    row = judged(tmp_path, *[{"where": PID, "better_than": MEAN}] * 5).iloc[0]
+    row = judged(tmp_path, *[BEATS] * 5).iloc[0]
     expected = stats.ttest_rel(BASE + GAIN, BASE).confidence_interval(0.99)
     assert (row["low"], row["high"]) == pytest.approx(expected)
+    assert row["finding"] == (
+        "PID is 2.0 points more accurate than FedAvg (from 1.7 to 2.3). "
+        "The commonest class alone scores 75.0%."
+    )
+
+
+def test_the_test_records_count_where_the_arms_differ_on_them(tmp_path):
+    influence = np.resize([1, -1], 400) * 0.5 / 400
+    shared = judged(tmp_path, BEATS, influences=(influence, influence)).iloc[0]
+    assert shared["verdict"] == "supported"
+    unlike = judged(tmp_path, BEATS, influences=(0, influence)).iloc[0]
+    half = np.hypot(shared["high"] - shared["value"], stats.t.ppf(0.975, 400) * 0.5 / 20)
+    assert (unlike["verdict"], unlike["high"]) == ("inconclusive", pytest.approx(0.02 + half))
+
+
+def test_a_claim_is_judged_at_each_value_that_it_leaves_open(tmp_path):
+    table = judged(tmp_path, {"at_least": 0.45})
+    assert table["claim"].tolist() == ["A (at FedAvg)", "A (at PID)"]
+    assert table["value"].tolist() == pytest.approx([0.7, 0.72])
+    assert table["confidence"].tolist() == [0.975, 0.975]
+
+
+def test_failed_runs_count_as_the_worst(tmp_path):
+    row = judged(tmp_path, BEATS, failed=[False] * 7 + [True] * 3).iloc[0]
+    assert (row["verdict"], row["failed"], row["seeds"]) == ("inconclusive", 3, 5)
+    assert row["value"] == pytest.approx((0.521 + 0.619) / 5 - 0.7)
+
+
+def test_a_missing_value_is_never_dropped(tmp_path):
+    recall = [*BASE, *(BASE + GAIN)[:2], np.nan, np.nan, np.nan]
+    row = judged(tmp_path, BEATS | {"metric": "recall"}, recall=recall).iloc[0]
+    assert row["verdict"] == "inconclusive"
+    assert "not defined in every run" in row["finding"]
+
+
+def test_few_events_decide_nothing(tmp_path):
+    row = judged(tmp_path, BEATS, events=2).iloc[0]
+    assert row["verdict"] == "too few events"
+    assert "2 events in 400 records" in row["finding"]
+
+
+def test_no_bound_lies_outside_the_metrics_range(tmp_path):
+    row = judged(tmp_path, {"where": PID, "at_least": 0.9}, seeds=2).iloc[0]
+    assert (row["low"], row["high"]) == (0, 1)
 
 
 def test_one_seed_decides_nothing(tmp_path):
-    assert judged(tmp_path, {"at_least": 0}, seeds=1)["verdict"].tolist() == ["inconclusive"]
+    claim = {"where": PID, "at_least": 0}
+    assert judged(tmp_path, claim, seeds=1)["verdict"].tolist() == ["inconclusive"]
 
 
 def test_rows_that_share_a_seed_count_once():
@@ -68,23 +132,3 @@ def test_rows_that_share_a_seed_count_once():
     row = summarise(table, "x", ["arm"]).iloc[0]
     expected = stats.ttest_1samp([2, 4, 9], 0).confidence_interval()
     assert (row["low"], row["high"]) == pytest.approx(expected)
-
-
-def test_site_metrics_equal_scikit_learns():
-    rng = np.random.default_rng(0)
-    labels = rng.choice(3, 300, p=[0.6, 0.3, 0.1])
-    logits = np.eye(3)[labels] + rng.normal(size=(300, 3))
-    found, chances = estimates(logits, labels), np.exp(logits) / np.exp(logits).sum(1)[:, None]
-    assert found["auroc"].value == pytest.approx(roc_auc_score(labels, chances, multi_class="ovr"))
-    balanced = balanced_accuracy_score(labels, logits.argmax(1))
-    assert found["balanced_accuracy"].value == pytest.approx(balanced)
-    draws = [rng.choice(300, 300) for _ in range(400)]
-    spread = np.std([estimates(logits[rows], labels[rows])["auroc"].value for rows in draws])
-    assert found["auroc"].margin(np.arange(300)) == pytest.approx(1.968 * spread, rel=0.1)
-
-
-def test_six_right_of_six_is_not_certain():
-    found = estimates(np.tile([1.0, 0], (6, 1)), np.zeros(6, int))
-    wilson = stats.binomtest(6, 6).proportion_ci(method="wilson")
-    assert 1 - found["accuracy"].margin(np.arange(6)) == pytest.approx(wilson.low)
-    assert np.isnan(found["auroc"].value)

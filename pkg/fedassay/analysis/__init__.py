@@ -1,12 +1,13 @@
-"""The tables and metrics that belong to no one method."""
+"""The baselines, tables and metrics that belong to no one method."""
 
 import math
 from typing import Any
 
-from fedassay.declare import Condition, Flag, Metric, Table, always
+from fedassay.declare import Baseline, Condition, Flag, Metric, Table, always
 
 SHARE: Any = {"limits": (0, 1), "in_points": True}
 _LOWER: Any = {"better": "lower", "limits": (0, math.inf)}
+_RISK: Any = {"better": "", "of_risk": True, "needs": "two classes, or data.positive"}
 _DEFENDED: Any = {"applies": lambda s: not s.defence.is_fedavg, "needs": "a defence"}
 
 
@@ -14,26 +15,70 @@ def _of_runs(name: str, code: str, applies: Condition = always, needs: str = "re
     return Table(name, code, tables=(), applies=applies, needs=needs)
 
 
+_CLASSICAL = "fedassay.models.classical"
+
 DECLARES = (
+    Baseline("alone", "", "Alone", "#E69F00"),
+    Baseline("pooled", "", "Pooled", "#009E73"),
+    Baseline("logistic", f"{_CLASSICAL}:logistic", "Logistic regression", "#CC79A7"),
+    Baseline("boosting", f"{_CLASSICAL}:boosting", "Gradient boosting", "#8C510A"),
+    _of_runs("tuning", ".tuning:tuning", lambda study: study.tune),
     _of_runs("runs", ".tables:run_rows"),
+    _of_runs("influence", ".scoring:influence"),
+    _of_runs("calibration", ".calibration:calibration"),
     _of_runs("rounds", ".tables:round_rows"),
     _of_runs("clients", ".tables:client_rows"),
     _of_runs("hardware", ".tables:hardware_rows"),
     _of_runs("decisions", ".tables:decision_rows", lambda study: study.has(_DEFENDED["applies"])),
-    _of_runs("sites", ".sites:site_rows", lambda study: study.uses("baselines")),
+    _of_runs("sites", ".sites:sites", lambda study: study.uses("compares_sites")),
     _of_runs("allocation", ".allocation:allocation_rows", lambda s: s.uses("privacy"), "data"),
     Table("summary", ".summary:summary_table"),
+    Table("comparison", ".comparisons:comparison", applies=lambda study: study.varied),
     Table("severity", ".summary:severity_table", applies=lambda s: s.uses("attack") and s.varied),
     Table("verdicts", ".verdicts:verdict_table", applies=lambda study: study.claims),
-    Metric("accuracy", "", "Accuracy", summarised=True, **SHARE),
-    Metric("balanced_accuracy", "", "Balanced accuracy", summarised=True, **SHARE),
-    Metric("client_mean_accuracy", "", "Mean accuracy over sites", **SHARE),
-    Metric("loss", "", "Loss", summarised=True, **_LOWER),
+    Metric("accuracy", ".metrics:accuracy", "Accuracy", summarised=True, **SHARE),
+    Metric(
+        "balanced_accuracy",
+        ".metrics:balanced_accuracy",
+        "Balanced accuracy",
+        summarised=True,
+        **SHARE,
+    ),
+    Metric("auroc", ".metrics:auroc", "AUROC", limits=(0, 1), summarised=True),
+    Metric("auprc", ".metrics:auprc", "AUPRC", limits=(0, 1), summarised=True),
+    Metric("brier", ".metrics:brier", "Brier score", "lower", limits=(0, 2), summarised=True),
+    Metric("mean_risk", ".metrics:mean_risk", "Mean risk", summarised=True, **_RISK, **SHARE),
+    Metric(
+        "observed_rate",
+        ".metrics:observed_rate",
+        "Observed rate",
+        summarised=True,
+        **_RISK,
+        **SHARE,
+    ),
+    Metric(
+        "risk_gap",
+        ".metrics:risk_gap",
+        "Mean risk less observed rate",
+        limits=(-1, 1),
+        in_points=True,
+        **_RISK,
+    ),
+    Metric("loss", ".metrics:loss", "Loss", by_site=False, summarised=True, **_LOWER),
+    Metric(
+        "client_mean_accuracy",
+        ".metrics:client_mean_accuracy",
+        "Mean accuracy over sites",
+        by_site=False,
+        **SHARE,
+    ),
     Metric(
         "attack_success",
-        "",
+        ".metrics:attack_success",
         "Attack's success",
         "lower",
+        by_site=False,
+        leak=True,
         applies=lambda settings: settings.attack and settings.attack.is_targeted,
         needs="a targeted attack",
         summarised=True,

@@ -15,4 +15,6 @@ def build_table(name: str, results: Results, runs: Iterable[Run], folder: Path) 
     table = results.declared(Table)[name]
     if table.needs == "tables":
         return load(table.code, folder, {}, "results")(results)
+    if table.needs != "data" and name != "tuning":
+        runs = (run for run in runs if results.cell_of[run.name] in results.cells)
     return load(table.code)(results, runs)

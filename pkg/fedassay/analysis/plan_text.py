@@ -22,13 +22,18 @@ def short(value: float) -> str:
 def noise_text(results: Results, cell: int) -> str:
     table = results.table("allocation")
     rows = table[(table["seed"] == results.study["seeds"][0]) & (table["cell"] == cell)]
-    rows = rows.dropna(axis="columns", how="all")
+    rows = rows[rows["run"] == rows["run"].iloc[0]].dropna(axis="columns", how="all")
     shown = rows[[column for column in _HEADINGS if column in rows]].rename(columns=_HEADINGS)
     run = rows.iloc[0]
     lines = [
         shown.to_string(index=False, float_format=short),
-        f"ε holds at δ = {run['delta']:g} against an observer of a site's own updates.",
+        f"ε is per {run['privacy_unit']}, and holds at δ = {rows['delta'].max():g} against an "
+        "observer of a site's own updates.",
     ]
+    if "statistics_multiplier" in rows:
+        lines.append("ε includes the noisy scaling and calibration.")
+    if run["privacy_unit"] != "silo" and "sensitivity" in rows and rows["sensitivity"].max() > 1:
+        lines.append("A cap on sizes lets one unit displace another, so the noise is doubled.")
     if "epsilon_region" in rows:
         lines.append("The last column holds only if the regions aggregate securely.")
     if "k_star" in rows:

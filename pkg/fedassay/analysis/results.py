@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
-from fedassay.declare import USERS_KINDS, Declaration, load
+from fedassay.analysis.labels import Labels
+from fedassay.declare import USERS_KINDS, Declaration, Metric, load
 from fedassay.errors import FedassayError, suggest
 from fedassay.files import RECEIPTS, atomic, check_format, made_by, read_json
 from fedassay.registry import declared
@@ -19,8 +20,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _Kind = TypeVar("_Kind", bound=Declaration)
-RESULTS_FORMAT = 1
+RESULTS_FORMAT = 2
+DOMINANT = 0.8
+"""A class with this share of the test records makes accuracy a poor metric."""
 _FORMULA = re.compile(r"'*[=+\-@]")
+_ESCAPED = f"^'({_FORMULA.pattern})"
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*")
 
 
@@ -33,21 +37,28 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
                 {value: _escape(value) for value in table[name].unique()}
             )
     with atomic(path) as scratch:
-        escaped.to_csv(scratch, index=False)
+        escaped.rename(columns=_escape).to_csv(scratch, index=False)
 
 
 def read_table(path: Path | io.BytesIO) -> pd.DataFrame:
     """Sites such as `007` and `NA` stay as they were typed."""
     table = pd.read_csv(
         path,
-        dtype={"run": str, "client": str, "identity": str, "claim": str, "published": str},
+        dtype={
+            "run": str,
+            "client": str,
+            "identity": str,
+            "claim": str,
+            "published": str,
+            "arm": str,
+        },
         keep_default_na=False,
         na_values=[""],
         low_memory=False,
     )
     for name in table.select_dtypes("str"):
-        table[name] = table[name].str.replace(f"^'({_FORMULA.pattern})", r"\1", regex=True)
-    return table
+        table[name] = table[name].str.replace(_ESCAPED, r"\1", regex=True)
+    return table.rename(columns=lambda name: re.sub(_ESCAPED, r"\1", name))
 
 
 def _escape(value: Any) -> Any:
@@ -72,23 +83,61 @@ class Results:
         path = Path(self.folder) / "study.json"
         study = json.loads(self._held.get("study") or path.read_bytes())
         check_format(path, study["format"], RESULTS_FORMAT)
-        return study
+        return study if study["format"] > 1 else _from_format_1(study)
+
+    @cached_property
+    def metric(self) -> str:
+        """The study's, or else accuracy; but where one class dominates, a metric on which a
+        constant guess cannot do well."""
+        counts = [cell["data"].get("test_counts", [1, 1]) for cell in self.study["cells"]]
+        if self.study["metric"] or all(max(c) < DOMINANT * sum(c) for c in counts):
+            return self.study["metric"] or "accuracy"
+        return "auroc" if all(len(c) == 2 for c in counts) else "balanced_accuracy"
 
     @property
-    def metric(self) -> str:
-        return self.study["metric"]
+    def headline(self) -> Metric:
+        return self.declared(Metric)[self.metric]
+
+    @property
+    def majority_accuracy(self) -> float | None:
+        """What the commonest class alone scores, where all cells agree on that."""
+        counts = {tuple(cell["data"].get("test_counts", ())) for cell in self.study["cells"]}
+        shares = {max(own) / sum(own) for own in counts if own}
+        return shares.pop() if len(shares) == 1 else None
+
+    @property
+    def pooled_baselines(self) -> list[str]:
+        names = (name for cell in self.cells.values() for name in cell["settings"]["baselines"])
+        return [name for name in dict.fromkeys(names) if name != "alone"]
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels(self.study)
+
+    @cached_property
+    def cells(self) -> dict[int, dict[str, Any]]:
+        """By number. Under `tune`, only those that were chosen."""
+        cells = dict(enumerate(self.study["cells"]))
+        if not self.study["tune"]:
+            return cells
+        return {n: cells[n] for n in self.table("tuning").query("chosen")["cell"]}
+
+    @cached_property
+    def cell_of(self) -> dict[str, int]:
+        return {run["run"]: run["cell"] for run in self.study["runs"]}
 
     @cached_property
     def varied(self) -> list[str]:
-        """The swept keys that take more than one value."""
+        """The swept keys that take more than one value, less the tuned ones."""
         cells = [cell["swept"] for cell in self.study["cells"]]
-        return [key for key in cells[0] if len({cell[key] for cell in cells}) > 1]
+        keys = [key for key in cells[0] if key not in self.study["tune"]]
+        return [key for key in keys if len({cell[key] for cell in cells}) > 1]
 
     def declared(self, kind: type[_Kind]) -> dict[str, _Kind]:
         """The built-in declarations of a kind, and those that the study included."""
         users = [
             USERS_KINDS[found["kind"]].of_user(found["name"], found["code"], found["declares"])
-            for found in self.study.get("include", [])
+            for found in self.study["include"]
         ]
         return declared(kind, users)
 
@@ -116,10 +165,21 @@ class Results:
         return path
 
     def table(self, name: str) -> pd.DataFrame:
-        """A table, with the seed and the swept values beside each row that belongs to a run."""
+        """A table, with the seed and the swept values beside each row that belongs to a run.
+        In a study with `arms`, the sites' own column `arm` becomes `trained`."""
         table = read_table(io.BytesIO(self._held[name]) if name in self._held else self.file(name))
         if "run" not in table:
             return table
         cells = self.study["cells"]
         runs = pd.DataFrame([run | cells[run["cell"]]["swept"] for run in self.study["runs"]])
+        if name == "sites" and "arm" in runs:
+            table = table.rename(columns={"arm": "trained"})
         return runs.merge(table.drop(columns=runs.columns.drop("run"), errors="ignore"), on="run")
+
+
+def _from_format_1(study: dict[str, Any]) -> dict[str, Any]:
+    for cell in study["cells"]:
+        level = cell["settings"].get("privacy", {}).get("level")
+        cell["privacy_unit"] = {"record": "row"}.get(level, level)
+        cell["data"]["positive"] = None
+    return {"include": [], "labels": {}, "tune": []} | study

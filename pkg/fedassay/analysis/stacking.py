@@ -14,12 +14,13 @@ TableCode = Callable[[Results, Iterable[Run]], pd.DataFrame]
 
 def for_each_run(applies: Condition = always) -> Callable[[Rows], TableCode]:
     """A decorator that makes a table from one run's rows, where `applies` holds of its settings."""
-    return lambda rows_of: lambda _, runs: stack((r for r in runs if applies(r.settings)), rows_of)
+    return lambda rows_of: (
+        lambda _, runs: stack({r.name: rows_of(r) for r in runs if applies(r.settings)})
+    )
 
 
-def stack(runs: Iterable[Run], rows_of: Rows) -> pd.DataFrame:
+def stack(parts: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """Each run's rows under one another, with `run` as the first column."""
-    parts = {run.name: rows_of(run) for run in runs}
     table = pd.concat(parts, names=["run"]).droplevel(1).reset_index()
     # A column that some runs lack would otherwise turn from whole numbers into floats.
     whole = {name for rows in parts.values() for name in rows.select_dtypes("integer")}

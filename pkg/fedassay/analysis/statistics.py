@@ -15,11 +15,25 @@ def t_quantile(
     return special.stdtrit(degrees_of_freedom, (1 + confidence) / 2)
 
 
+def seeds_margin(samples: np.ndarray, confidence: float = CONFIDENCE) -> float:
+    """Half the width of Student's interval for their mean. One seed gives none, and nor does an
+    infinite value unless all agree on it."""
+    if len(samples) < 2 or not np.isfinite(samples).all():
+        return 0.0 if len(samples) > 1 and (samples == samples[0]).all() else np.nan
+    error = samples.std(ddof=1) / np.sqrt(len(samples))
+    return float(t_quantile(len(samples) - 1, confidence) * error)
+
+
 def summarise(
-    table: pd.DataFrame, value: str, by: Sequence[str], margin: str | None = None
+    table: pd.DataFrame,
+    value: str,
+    by: Sequence[str],
+    margin: str | None = None,
+    limits: tuple[float, float] = (-np.inf, np.inf),
 ) -> pd.DataFrame:
-    """The mean of `value` and its interval over seeds. Rows that share a seed are averaged first,
-    since they are not independent. One seed gives no interval.
+    """The mean of `value` and its interval over seeds, within `limits`. Rows that share a seed are
+    averaged first, since they are not independent. One seed gives no interval, and nor does a seed
+    that lacks the value.
 
     `margin` names the half-width that comes from the test records. It is added in quadrature.
     """
@@ -30,8 +44,9 @@ def summarise(
     half = t_quantile(seeds - 1) * groups[value].std() / np.sqrt(seeds)
     if margin:
         half = np.hypot(half, groups[margin].mean())
-    summary = {"value": mean, "low": mean - half, "high": mean + half, "seeds": seeds}
-    return pd.DataFrame(summary).reset_index()
+    half = half.where(seeds == groups.size())
+    low, high = ((mean + side).clip(*limits) for side in (-half, half))
+    return pd.DataFrame({"value": mean, "low": low, "high": high, "seeds": seeds}).reset_index()
 
 
 def equivalence_test(differences: np.ndarray, margin: float) -> dict[str, float]:

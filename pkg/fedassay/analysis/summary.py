@@ -1,54 +1,57 @@
 """Each setting's results over its seeds."""
 
+from collections.abc import Callable
+from functools import partial
+
 import pandas as pd
 
+from fedassay.analysis.intervals import Intervals, Side
 from fedassay.analysis.results import Results
-from fedassay.analysis.statistics import summarise
+from fedassay.declare import Metric
+from fedassay.files import digest
 
-MEANS = (
-    *("accuracy", "balanced_accuracy", "loss", "attack_success"),
-    *("precision", "recall", "honest_excluded", "loss_ratio", "selected_loss_ratio"),
-)
+ENDS = ["value", "low", "high"]
 
 
 def summary_table(results: Results) -> pd.DataFrame:
-    runs = results.table("runs")
-    tables = [
-        summarise(runs, name, ["cell", *results.varied]).assign(metric=name)
-        for name in MEANS
-        if name in runs
-    ]
-    table = pd.concat(tables).sort_values("cell", kind="stable").dropna(subset="value")
-    return table[[*results.varied, "metric", "value", "low", "high", "seeds"]]
+    metrics = [m for m in results.declared(Metric).values() if m.summarised and not m.worst]
+    tables = [Intervals(results, m).by_cell().assign(metric=m.name) for m in metrics]
+    table = pd.concat(t for t in tables if len(t)).sort_values("cell", kind="stable")
+    return table[[*results.varied, "metric", *ENDS, "seeds", "failed", "covers"]]
 
 
 def severity_table(results: Results) -> pd.DataFrame:
     """The study's metric, with its paired difference from the oracle and from FedAvg."""
-    runs, metric = results.table("runs"), results.metric
-    by = ["cell", *results.varied]
-    table = summarise(runs, metric, by).rename(columns={"value": metric})
-    others = [key for key in results.varied if not key.startswith("defence")]
+    intervals = Intervals(results, results.headline)
+    table = intervals.by_cell().set_index("cell")[[*results.varied, *ENDS, "seeds"]]
     for name, column in (("oracle", "oracle"), ("mean", "fedavg")):
-        is_reference = [is_plain(cell, name) for cell in results.study["cells"]]
-        reference = runs[[is_reference[cell] for cell in runs["cell"]]]
-        if len(reference):
-            paired = summarise(less_reference(runs, reference, metric, others), "difference", by)
-            table[[f"over_{column}{end}" for end in ("", "_low", "_high")]] = paired[
-                ["value", "low", "high"]
-            ]
-    return table.drop(columns="cell")
+        rivals = twins(results, ("defence",), partial(is_plain, rule=name))
+        if any(rivals):
+            paired = intervals.by_cell(rivals).set_index("cell")
+            table[[f"over_{column}{end}" for end in ("", "_low", "_high")]] = paired[ENDS]
+    return table.rename(columns={"value": results.metric})
 
 
-def is_plain(cell: dict, rule: str) -> bool:
-    """Whether a setting's defence is this rule, with no step before it."""
-    return cell["settings"]["defence"]["name"] == rule and not cell["settings"]["defence"]["steps"]
+def is_plain(settings: dict, rule: str) -> bool:
+    """Whether the defence is this rule, with no step before it."""
+    return settings["defence"]["name"] == rule and not settings["defence"]["steps"]
 
 
-def less_reference(
-    runs: pd.DataFrame, reference: pd.DataFrame, metric: str, alike_in: list[str]
-) -> pd.DataFrame:
-    """`runs`, with each one's `difference` from the reference run on its seed."""
-    keys = ["seed", *alike_in]
-    twins = reference.groupby(keys, sort=False)[metric].mean().rename("reference")
-    paired = runs.join(twins, on=keys)
-    return paired.assign(difference=paired[metric] - paired["reference"])
+def twins(
+    results: Results, sections: tuple[str, ...], is_reference: Callable[[dict], bool]
+) -> list[Side | None]:
+    """For each cell, the reference cells whose swept values differ only in these sections.
+    Arms are paired where they face the same data and threats."""
+    others = [key for key in results.varied if key != "arm" and not key.startswith(sections)]
+    threats = [name for name in ("data", "clients", "attack", "privacy") if name not in sections]
+    places = [
+        (
+            *(cell["swept"][key] for key in others),
+            digest([cell["settings"].get(n) for n in threats]),
+        )
+        for cell in results.study["cells"]
+    ]
+    references: dict[tuple, list[int]] = {}
+    for cell in (n for n, cell in results.cells.items() if is_reference(cell["settings"])):
+        references.setdefault(places[cell], []).append(cell)
+    return [Side(references[place]) if place in references else None for place in places]

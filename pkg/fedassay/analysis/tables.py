@@ -1,25 +1,42 @@
 """The tables that every study has. `docs/results.md` describes each column."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fedassay.analysis.detection import attacking, detection
+from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
-from fedassay.analysis.stacking import for_each_run
+from fedassay.analysis.scoring import Scorer
+from fedassay.analysis.stacking import for_each_run, stack
 from fedassay.declare import Columns, load
 from fedassay.registry import declared
 
 _COUNTERS = ("round", "epoch")
 
 
-@for_each_run()
-def run_rows(run: Run) -> pd.DataFrame:
-    record, clients = run.federated, run.federated["clients"]
+def run_rows(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
+    return stack({run.name: _run_row(run, Scorer(results, run)) for run in runs})
+
+
+def _run_row(run: Run, scorer: Scorer) -> pd.DataFrame:
+    record, clients, tested = run.federated, run.federated["clients"], scorer.predictions()
     row: dict[str, Any] = {"seed": run.seed, **run.swept}
+    row |= {"fold": run.settings.data.fold} if run.settings.data.folds else {}
+    for kind, prefix in scorer.single_models.items():
+        on = scorer.predictions(kind)
+        row |= {prefix + name: found.value for name, found in scorer.estimates(on).items()}
+        row[f"{prefix}failed"] = on.has_failed
+    # Where sites have models of their own, the rounds score each on the whole test set.
     row |= {name: values[-1] for name, values in _curves(run).items() if name not in _COUNTERS}
-    row["client_mean_accuracy"] = pd.Series(clients["accuracy"]).mean()
+    row |= {
+        "majority_accuracy": np.bincount(tested.labels).max() / len(tested.labels),
+        "test_size": len(tested.labels),
+        "events": tested.events,
+        "one_class": len(np.unique(tested.guesses)) == 1 and not tested.has_failed,
+    }
     row |= {n: pd.Series(clients[n]).max() for n in clients if n.startswith(("epsilon", "delta"))}
     row |= detection(run)
     row |= _declared_columns(run, "runs")
@@ -56,6 +73,9 @@ def client_rows(run: Run) -> pd.DataFrame:
     table = pd.DataFrame(run.federated["clients"])
     for name in ("excluded", "nonfinite", "present"):
         table.insert(4, f"{name}_rounds", decisions[name].sum(0))
+    tested = run.federated["predictions"]
+    counts = pd.crosstab(tested["client"], tested["label"])
+    table["majority_accuracy"] = counts.max(axis="columns") / counts.sum(axis="columns")
     return table.assign(**_declared_columns(run, "clients"))
 
 

@@ -1,75 +1,81 @@
 """Verdicts on a study's claims."""
 
 import math
+from dataclasses import asdict, replace
 
-import numpy as np
 import pandas as pd
 
+from fedassay.analysis.intervals import Interval, Intervals, Side
 from fedassay.analysis.results import Results
-from fedassay.analysis.statistics import CONFIDENCE, t_quantile
+from fedassay.analysis.sampling import FEWEST_EVENTS
+from fedassay.analysis.sentences import TOO_FEW, sentence
+from fedassay.analysis.statistics import CONFIDENCE
 from fedassay.declare import Metric
-from fedassay.study.claims import Claim, chosen
+from fedassay.study.claims import BASELINE, Choice, Claim, chosen
 from fedassay.study.sweep import label
 
 ROUNDING = 1e-12
+NOT_FOUND = "not found by this attack"
 
 
 def verdict_table(results: Results) -> pd.DataFrame:
-    """Each claim has one value for each seed, and their Student-t interval. It is supported if the
-    whole interval satisfies it, contradicted if none of it does, and otherwise inconclusive.
+    """A claim is supported if its whole interval satisfies it, contradicted if none of it does, and
+    otherwise inconclusive. It is judged at each value of the swept keys that it leaves open.
 
-    With m claims each interval has confidence 1 − 0.05 / m (Bonferroni), so that all of a study's
-    verdicts hold together at 95%.
+    With m verdicts each interval has confidence 1 − 0.05 / m (Bonferroni), so that all of a
+    study's verdicts hold together at 95%.
     """
-    claims = [Claim.model_validate(claim) for claim in results.study["claims"]]
-    confidence = 1 - (1 - CONFIDENCE) / len(claims)
-    return pd.DataFrame([_row(claim, results, confidence) for claim in claims])
+    metrics, cases = results.declared(Metric), []
+    cells = [cell["swept"] for cell in results.cells.values()]
+    for stored in results.study["claims"]:
+        claim = Claim.model_validate(stored)
+        metric = metrics[claim.metric or results.metric]
+        intervals = Intervals(results, metric, claim.channel)
+        cases += [(claim, at, intervals) for at in claim.cases(cells, results.varied, metric)]
+    confidence = 1 - (1 - CONFIDENCE) / len(cases)
+    return pd.DataFrame([_row(*case, confidence) for case in cases])
 
 
-def _row(claim: Claim, results: Results, confidence: float) -> dict[str, object]:
-    cells = [cell["swept"] for cell in results.study["cells"]]
-    metric = results.declared(Metric)[claim.metric]
-    table = results.table(metric.table)
-    table = table[table["channel"] == claim.channel] if "channel" in table else table
-    values = table.get(metric.column or metric.name, pd.Series(np.nan, table.index)).astype(float)
-
-    def by_seed(choice: dict) -> pd.Series:
-        own = table["cell"].isin(chosen(cells, choice))
-        if metric.worst:
-            # A mean of guarantees is no guarantee, and a run without privacy has none.
-            return values[own].fillna(np.inf).groupby(table["seed"][own]).max()
-        return values[own].groupby(table["seed"][own]).mean()
-
-    samples = by_seed(claim.where) - (0 if claim.rival is None else by_seed(claim.rival))
-    samples = samples.dropna()
-    if metric.worst and claim.rival is None:
-        value = low = high = samples.max()
-    elif np.isinf(samples).any():
-        value, low, high = samples.mean(), samples.min(), samples.max()
-    else:
-        value, half = samples.mean(), t_quantile(len(samples) - 1, confidence) * samples.sem()
-        low, high = value - half, value + half
-    data = [results.study["cells"][n]["data"]["description"] for n in chosen(cells, claim.where)]
+def _row(claim: Claim, at: Choice, intervals: Intervals, confidence: float) -> dict[str, object]:
+    results, metric = intervals.results, intervals.metric
+    claim = claim.model_copy(update={"where": claim.where | at})
+    own = _side(results, claim.where)
+    rival = None if claim.rival is None else _side(results, claim.rival)
+    found, runs = intervals.of(own, rival, confidence), intervals.table("runs")
+    runs = runs[runs["cell"].isin([*own.cells, *(rival.cells if rival else [])])]
+    runs = runs.groupby(["cell", "seed"]).agg(
+        {"events": "sum", "test_size": "sum", "majority_accuracy": "mean"}
+    )
+    verdict = judge(claim, metric, found)
+    if metric.code and runs["events"].min() < FEWEST_EVENTS:
+        verdict, found = TOO_FEW, replace(found, low=math.nan, high=math.nan)
+    data = (results.cells[cell]["data"]["description"] for cell in own.cells)
     return {
-        "claim": claim.says,
-        "verdict": judge(claim, metric, low, high),
+        "claim": claim.says + (f" (at {results.labels.settings(at)})" if at else ""),
+        "verdict": verdict,
         "test": _test(claim, metric),
-        "value": value,
-        "low": low,
-        "high": high,
+        **asdict(found),
         "confidence": confidence,
-        "seeds": len(samples),
         "published": claim.published,
         "data": " and ".join(dict.fromkeys(data)),
         "scale": results.study["scale"],
+        "metric": metric.name,
+        "finding": sentence(claim, metric, found, runs, results.labels),
     }
 
 
-def judge(claim: Claim, metric: Metric, low: float, high: float) -> str:
+def _side(results: Results, choice: Choice) -> Side:
+    numbers = list(results.cells)
+    places = chosen([cell["swept"] for cell in results.cells.values()], choice)
+    return Side([numbers[place] for place in places], choice.get(BASELINE))
+
+
+def judge(claim: Claim, metric: Metric, found: Interval) -> str:
     least, most = _allowed(claim, metric)
-    if least <= low and high <= most:
-        return "supported"
-    return "contradicted" if high < least or low > most else "inconclusive"
+    if least <= found.low and found.high <= most:
+        is_protection = claim.at_least is None and claim.better_than is None
+        return NOT_FOUND if metric.leak and is_protection else "supported"
+    return "contradicted" if found.high < least or found.low > most else "inconclusive"
 
 
 def _allowed(claim: Claim, metric: Metric) -> tuple[float, float]:
@@ -83,14 +89,13 @@ def _allowed(claim: Claim, metric: Metric) -> tuple[float, float]:
 
 
 def _test(claim: Claim, metric: Metric) -> str:
-    def at(choice: dict) -> str:
+    def at(choice: Choice) -> str:
         return "; ".join(f"{key} = {label(value)}" for key, value in choice.items())
 
-    words = claim.metric + (f" of {claim.channel}" if claim.channel else "")
+    words = metric.name + (f" of {claim.channel}" if claim.channel else "")
     words += f" at {at(claim.where)}" if claim.where else ""
-    if claim.rival is not None:
-        changes = {k: v for k, v in claim.rival.items() if claim.where.get(k, claim) != v}
-        words += f", less that at {at(changes)},"
+    words += f", averaged over {' and '.join(claim.average_over)}" if claim.average_over else ""
+    words += f", less that at {at(claim.changes)}," if claim.changes else ""
     least, most = (round(end, 10) + 0.0 for end in _allowed(claim, metric))
     if claim.margin:
         return f"{words} is within ±{most:g}"

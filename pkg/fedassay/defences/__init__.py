@@ -23,12 +23,13 @@ def _too_few_for_krum(settings: Any, count: int, attackers: int) -> Iterator[str
 _KRUM: Any = {"needs": ("f",), "most_f": lambda n: n - 3, "warnings": _too_few_for_krum}
 
 DECLARES = (
-    Defence("mean", ".robust:mean", "FedAvg", logs=False),
-    Defence("median", ".robust:median", "Median", needs=MAJORITY, logs=False),
+    Defence("mean", ".robust:mean", "FedAvg", colour="#0072B2", logs=False),
+    Defence("median", ".robust:median", "Median", colour="#E69F00", needs=MAJORITY, logs=False),
     Defence(
         "geometric_median",
         ".robust:geometric_median",
         "Geometric median",
+        colour="#882255",
         needs=MAJORITY,
         logs=False,
     ),
@@ -37,6 +38,7 @@ DECLARES = (
         ".robust:centred_clipping",
         "Centred clipping",
         Radius,
+        colour="#999933",
         needs=MAJORITY,
         logs=False,
     ),
@@ -44,12 +46,15 @@ DECLARES = (
         "trimmed_mean",
         ".robust:trimmed_mean",
         "Trimmed mean",
+        colour="#332288",
         needs=("f",),
         logs=False,
         most_f=lambda n: (n - 1) // 2,
     ),
-    Defence("krum", ".robust:krum", "Krum", **_KRUM),
-    Defence("multi_krum", ".robust:multi_krum", "Multi-Krum", **_KRUM),
-    Defence("fltrust", ".robust:fltrust", "FLTrust", needs=("clean_set",)),
-    Defence("oracle", ".oracle:oracle", "Oracle", needs=("attackers",), logs=False),
+    Defence("krum", ".robust:krum", "Krum", colour="#8C510A", **_KRUM),
+    Defence("multi_krum", ".robust:multi_krum", "Multi-Krum", colour="#CC79A7", **_KRUM),
+    Defence("fltrust", ".robust:fltrust", "FLTrust", colour="#56B4E9", needs=("clean_set",)),
+    Defence(
+        "oracle", ".oracle:oracle", "Oracle", colour="#000000", needs=("attackers",), logs=False
+    ),
 )

@@ -86,9 +86,7 @@ class Evaluator:
             "loss": ("loss", in_loss),
         }
         if self.attack.target is not None:
-            source = labels if self.attack.source is None else self.attack.source
-            aimed_at = (labels != self.attack.target) & (labels == source)
-            metrics["attack_success"] = ("fooled", ones * aimed_at)
+            metrics["attack_success"] = ("fooled", ones * self.attack.aims_at(labels))
         for fold in (0, 1) if self.folds is not None else ():
             metrics[f"fold{fold}_accuracy"] = ("correct", ones * (self.folds == fold))
             metrics[f"fold{fold}_loss"] = ("loss", in_loss * (self.folds == fold))

@@ -94,6 +94,12 @@ class Attack:
     source: int | None = None
     """The only class whose test records count towards that."""
 
+    def aims_at(self, labels: np.ndarray) -> np.ndarray:
+        """A mask of the records that count towards `attack_success`."""
+        return (labels != self.target) & (
+            labels == (labels if self.source is None else self.source)
+        )
+
 
 Defence = Callable[[Tensor, Context], Decision]
 Observer = Callable[[Tensor, Context], Tensors]

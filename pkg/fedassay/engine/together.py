@@ -36,17 +36,9 @@ class _Routed(Streams):
 
 
 def join(runs: Sequence[Federation]) -> Federation:
-    """The runs may differ in seed, shards, initial weights and noise multipliers."""
+    """The runs may differ in seed, shards, initial weights and noise multipliers. `runs.groups`
+    decides which can be joined."""
     first = runs[0]
-    if any(
-        r.behaviours
-        or r.defence
-        or r.clients_per_round
-        or r.mixing.pools
-        or r.mixing.matrix is not None
-        for r in runs
-    ):
-        raise ValueError("only plain FedAvg of all clients can be joined")
 
     def routed(streams: list[Streams]) -> Streams:
         if any(own.secret for own in streams):

@@ -4,6 +4,8 @@ from typing import Any
 
 from fedassay.declare import Figure
 
+NOTHING = "nothing_to_draw"
+"""The only column of an empty figure's CSV."""
 PROTECTIONS = ("privacy", "defence", "incentives")
 
 
@@ -23,13 +25,22 @@ def _can_cost_protections(study: Any) -> bool:
     )
 
 
+def _compares_sites(study: Any) -> bool:
+    return study.uses("compares_sites")
+
+
 def _has_matrix(study: Any) -> bool:
     return study.varies("defence") and bool({"attack", "attack.name"} & {*study.varied})
 
 
 DECLARES = (
-    Figure("matrix", ".poisoning:matrix", "Each defence under each attack", applies=_has_matrix),
-    Figure("final_accuracy", ".training:final_accuracy", "Result", applies=lambda s: s.varied),
+    Figure("matrix", ".matrix:matrix", "Each defence under each attack", applies=_has_matrix),
+    Figure(
+        "final_accuracy",
+        ".training:final_accuracy",
+        "After the last round",
+        applies=lambda s: s.varied,
+    ),
     Figure(
         "protection_cost",
         ".training:protection_cost",
@@ -45,12 +56,33 @@ DECLARES = (
     ),
     Figure(
         "site_gains",
-        ".training:site_gains",
+        ".sites:site_gains",
         "Which site gains by joining",
         ("sites",),
         lambda study: study.has(lambda settings: "alone" in settings.baselines),
     ),
-    Figure("sites", ".training:sites", "Each site", ("sites",), lambda s: s.uses("baselines")),
+    Figure(
+        "baselines",
+        ".training:baselines",
+        "The federation against its baselines",
+        applies=lambda study: study.has(lambda settings: {*settings.baselines} - {"alone"}),
+    ),
+    Figure("sites", ".sites:sites", "Each site", ("sites",), _compares_sites),
+    Figure(
+        "calibration",
+        ".calibration:calibration",
+        "Calibration",
+        ("calibration",),
+        shows=("brier", "mean_risk", "risk_gap"),
+    ),
+    Figure(
+        "site_calibration",
+        ".sites:site_calibration",
+        "Calibration at each site",
+        ("sites",),
+        _compares_sites,
+        detail=True,
+    ),
     Figure(
         "detection",
         ".poisoning:detection",

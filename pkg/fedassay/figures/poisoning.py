@@ -10,21 +10,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from fedassay.analysis.results import Results
-from fedassay.analysis.statistics import summarise
-from fedassay.figures.heatmap import draw_heatmaps
-from fedassay.figures.panels import (
-    INTERVALS,
-    Metric,
-    add_legend,
-    along_sweep,
-    beside,
-    draw_panels,
-    grid,
-    plain_log_ticks,
-    shown,
-)
+from fedassay.figures.grid import add_legend, grid, plain_log_ticks
+from fedassay.figures.layout import Quantity, beside
+from fedassay.figures.panels import INTERVALS, draw_cells, draw_panels, quantity_of
 from fedassay.figures.style import OKABE_ITO, Drawn, nothing_to_draw
-from fedassay.figures.training import SHARE, headline
+from fedassay.figures.training import SHARE
 
 BLUE, RED = OKABE_ITO[:2]
 FATES = {
@@ -33,12 +23,8 @@ FATES = {
     "attacking, kept": RED,
     "attacking, excluded": "#fbdcc3",
 }
+MOST_NAMED = 500
 NOT_SCORES = ["excluded", "nonfinite", "threshold"]
-DETECTION = [
-    Metric("precision", "Precision", limits=SHARE),
-    Metric("recall", "Recall", limits=SHARE),
-    Metric("honest_excluded", "Honest clients excluded", limits=SHARE),
-]
 
 
 def exclusions(results: Results) -> Drawn:
@@ -46,25 +32,25 @@ def exclusions(results: Results) -> Drawn:
     table["attackers"] = table["left_out"].where(table["attacking"])
     table["honest"] = table["left_out"].where(~table["attacker"] & ~table["free_rider"])
     metrics = [
-        Metric(column, f"Share of {who} excluded", limits=SHARE)
-        for column, who in (("attackers", "attackers"), ("honest", "honest clients"))
+        Quantity(column, f"{who} excluded (%)", limits=SHARE, percent=True)
+        for column, who in (("attackers", "Attackers"), ("honest", "Honest clients"))
     ]
     layout = beside(table, results.varied, "round", kind="curve", x_label="Round")
     caption = (
         "Who is left out of each round's average. A perfect defence excludes every attacker and "
         f"no honest client. {INTERVALS}"
     )
-    return Drawn(*draw_panels(table, metrics, layout), caption)
+    return Drawn(*draw_panels(results, table, metrics, layout), caption)
 
 
 def detection(results: Results) -> Drawn:
-    table = results.table("runs").dropna(subset="honest_excluded")
     caption = (
         "Over all rounds, warm-up included: the share of exclusions that hit an active attacker, "
         "the share of attacks that were excluded, and the share of honest updates that were. Rules "
-        f"that mix updates, such as the median, exclude nobody. {INTERVALS}"
+        "that mix updates, such as the median, exclude nobody."
     )
-    return Drawn(*draw_panels(table, DETECTION, along_sweep(table, results.varied)), caption)
+    names = ("precision", "recall", "honest_excluded")
+    return draw_cells(results, [quantity_of(results, name) for name in names], caption)
 
 
 def exclusion_map(results: Results) -> Drawn:
@@ -74,8 +60,9 @@ def exclusion_map(results: Results) -> Drawn:
         if table["left_out"].any()
         else table
     )
+    height = float(np.clip(0.075 * table["client"].nunique(), 1.8, 0.075 * MOST_NAMED))
     table["fate"] = 2 * table["attacking"] + table["left_out"].astype(int)
-    figure, panels = grid(table, results.varied, 1, 2.2, 1.8)
+    figure, panels = grid(results.labels, table, results.varied, 1, 2.2, height)
     palette = ListedColormap(list(FATES.values()))
     for axes, own, _, is_left in panels:
         order = own.sort_values("attacker", kind="stable")["client"].unique()
@@ -85,7 +72,7 @@ def exclusion_map(results: Results) -> Drawn:
         axes.imshow(
             fates, palette, vmin=0, vmax=3, aspect="auto", extent=extent, interpolation="none"
         )
-        step = -(-len(order) // 20)
+        step = -(-len(order) // MOST_NAMED)
         axes.set_yticks(range(0, len(order), step), [n[:14] for n in order[::step]], fontsize=4.5)
         axes.set(xlabel="Round", ylabel="Client" if is_left else "")
     add_legend(figure, [Patch(color=colour) for colour in FATES.values()], list(FATES), None)
@@ -108,7 +95,7 @@ def client_scores(results: Results) -> Drawn:
         return nothing_to_draw("No defence logs a score")
     table = table.assign(score=table[logged].astype(float).bfill(axis=1).iloc[:, 0])
     table = table.dropna(subset="score")
-    figure, panels = grid(table, results.varied, 1, 2.2)
+    figure, panels = grid(results.labels, table, results.varied, 1, 2.2)
     for axes, own, _, is_left in panels:
         for (_, is_attacker), rows in own.groupby(["client", "attacker"]):
             axes.plot(rows["round"], rows["score"], color=RED if is_attacker else BLUE, lw=0.5)
@@ -128,36 +115,11 @@ def client_scores(results: Results) -> Drawn:
 
 
 def attack_success(results: Results) -> Drawn:
-    if "attack_success" not in (table := results.table("runs")):
-        return nothing_to_draw("No attack has a target")
-    table = table.dropna(subset="attack_success")
     caption = (
         "The share of the other classes' test records, stamped where the attack has a trigger, "
-        f"that the final model gives the attackers' target. Lower is safer. {INTERVALS}"
+        "that the final model gives the attackers' target. Lower is safer."
     )
-    metric = Metric("attack_success", "Attack's success rate", limits=SHARE)
-    return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)
-
-
-def matrix(results: Results) -> Drawn:
-    runs, metric = results.table("runs"), headline(results)
-    for section in ("defence", "attack"):
-        keys = [key for key in results.varied if key.startswith(section)]
-        runs[section] = runs[keys].map(shown).agg(", ".join, axis=1)
-    facets = [key for key in results.varied if not key.startswith(("defence", "attack"))]
-    table = summarise(runs, metric.column, [*facets, "defence", "attack"])
-    aimed = runs.dropna(subset="attack_success")["attack"] if "attack_success" in runs else []
-    untargeted = table[~table["attack"].isin(aimed)]
-    worst = table.loc[untargeted.groupby([*facets, "defence"], sort=False)["value"].idxmin()]
-    table = pd.concat([table, worst.assign(worst_attack=worst["attack"], attack="worst case")])
-    figure = draw_heatmaps(
-        table, "defence", "attack", facets, metric.label, lambda cell: f"{100 * cell['value']:.1f}"
-    )
-    caption = (
-        f"{metric.label} after the last round, in per cent, as the mean over seeds; the CSV has "
-        "the 95% Student-t intervals. The last column is each defence's worst untargeted attack."
-    )
-    return Drawn(figure, table, caption)
+    return draw_cells(results, [quantity_of(results, "attack_success")], caption)
 
 
 def exclusion_by_noise(results: Results) -> Drawn:
@@ -173,18 +135,18 @@ def exclusion_by_noise(results: Results) -> Drawn:
         "The share of rounds in which an honest site is excluded, against its own DP noise. A "
         f"rising line is a defence that punishes privacy. {INTERVALS}"
     )
-    metric = Metric("excluded", "Honest site's rounds excluded", limits=SHARE)
-    return Drawn(*draw_panels(table, [metric], layout), caption)
+    metric = Quantity("excluded", "Honest site's rounds excluded (%)", limits=SHARE, percent=True)
+    return Drawn(*draw_panels(results, table, [metric], layout), caption)
 
 
 def rider_detection(results: Results) -> Drawn:
-    table = results.table("runs").dropna(subset="rider_auroc")
     caption = (
         "How well the server ranks honest sites above free riders, by a test against the riders' "
-        f"own kind, which is its best case. At 0.5 the riders are hidden. {INTERVALS}"
+        "own kind, which is its best case. At 0.5 the riders are hidden."
     )
-    metric = Metric("rider_auroc", "AUROC, honest against riders", reference=0.5, limits=SHARE)
-    return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)
+    return draw_cells(
+        results, [replace(quantity_of(results, "rider_auroc"), reference=0.5)], caption
+    )
 
 
 def _decisions(results: Results) -> pd.DataFrame:
@@ -193,4 +155,5 @@ def _decisions(results: Results) -> pd.DataFrame:
 
 
 def _first_seed(table: pd.DataFrame, results: Results) -> pd.DataFrame:
-    return table[table["seed"] == results.study["seeds"][0]]
+    """And of its folds, the first."""
+    return table[(table["seed"] == results.study["seeds"][0]) & (table.get("fold", 0) == 0)]

@@ -5,24 +5,22 @@ import math
 import pandas as pd
 
 from fedassay.analysis.results import Results
-from fedassay.figures.panels import (
-    INTERVALS,
-    Metric,
-    beside,
-    draw_panels,
-    over_sweep,
-)
+from fedassay.figures.layout import Quantity, beside, over_sweep
+from fedassay.figures.panels import INTERVALS, draw_panels
 from fedassay.figures.style import Drawn
 
 
 def privacy(results: Results) -> Drawn:
-    table = results.table("allocation")
+    table, unit = results.table("allocation"), results.labels.per_unit
+    table = table[table["cell"].isin(results.cells)]
     metrics = [
-        Metric("noise_multiplier", "Noise multiplier σ", limits=(0, math.inf)),
-        Metric("epsilon", "ε against a client's own updates", log=True, worst=True),
+        Quantity("noise_multiplier", "Noise multiplier σ", limits=(0, math.inf)),
+        Quantity("epsilon", f"ε{unit} against a client's own updates", log=True, worst=True),
     ]
     if "epsilon_region" in table:
-        metrics.append(Metric("epsilon_region", "ε against regional sums", log=True, worst=True))
+        metrics.append(
+            Quantity("epsilon_region", f"ε{unit} against regional sums", log=True, worst=True)
+        )
     deltas = ", ".join(f"{delta:g}" for delta in table["delta"].unique())
     caption = (
         f"Each client's noise, and the ε at δ = {deltas} that it buys if the client takes part in "
@@ -30,7 +28,7 @@ def privacy(results: Results) -> Drawn:
         "interval, and ε the largest."
     )
     layout = beside(table, results.varied, "client", x_label="Client")
-    return Drawn(*draw_panels(table, metrics, layout), caption)
+    return Drawn(*draw_panels(results, table, metrics, layout), caption)
 
 
 def audit(results: Results) -> Drawn:
@@ -45,6 +43,6 @@ def audit(results: Results) -> Drawn:
         f"would show a fault in the training code; below, it proves no privacy. {INTERVALS}"
     )
     is_wide = runs["epsilon"].max() > 30 * runs["epsilon"].min()
-    metric = Metric("claim", "ε", log=is_wide, limits=(0, math.inf))
+    metric = Quantity("claim", f"ε{results.labels.per_unit}", log=is_wide, limits=(0, math.inf))
     layout = over_sweep(table, results.varied, "bound", "bars")
-    return Drawn(*draw_panels(table, [metric], layout), caption)
+    return Drawn(*draw_panels(results, table, [metric], layout), caption)

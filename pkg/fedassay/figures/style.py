@@ -1,6 +1,7 @@
 """One look for all figures: colour-blind-safe, and legible at the width of a paper's column."""
 
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,15 @@ from matplotlib.figure import Figure
 
 from fedassay.analysis.results import Results, write_table
 from fedassay.errors import listed
+from fedassay.figures import NOTHING
 from fedassay.files import atomic, write_text
 
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+TOL = ("#332288", "#882255", "#999933", "#44AA99")
+MOST_PIXELS = 16_000
+"""Browsers show no longer image."""
 MARKERS = "osD^vPX*"
 COLUMN_INCHES = 3.5
-NOTHING = "Nothing to draw."
 RC: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -33,7 +37,6 @@ RC: Any = {
     "lines.linewidth": 1.2,
     "lines.markersize": 3.5,
     "pdf.fonttype": 42,
-    "savefig.dpi": 200,
     # Names come from users, and a dollar sign is only a dollar sign.
     "text.parse_math": False,
 }
@@ -51,12 +54,15 @@ def nothing_to_draw(reason: str) -> Drawn:
     """For what only the results can tell. The report leaves such a figure out."""
     figure = Figure(figsize=(COLUMN_INCHES, 0.8))
     figure.suptitle(wrap(reason, 55))
-    return Drawn(figure, pd.DataFrame({"value": [np.nan]}), f"{NOTHING} {reason}.")
+    return Drawn(figure, pd.DataFrame({NOTHING: [reason]}), f"{reason}.")
 
 
-def colours(count: int) -> list[Any]:
-    if count <= len(OKABE_ITO):
-        return list(OKABE_ITO[:count])
+def colours(count: int, without: Iterable[str | None] = ()) -> list[Any]:
+    """Distinct colours for `count` series, some of which already have those in `without`."""
+    taken = set(filter(None, without))
+    spare = [colour for colour in (*OKABE_ITO, *TOL) if colour not in taken]
+    if count - len(taken) <= len(spare):
+        return spare
     return list(mpl.colormaps["viridis"](np.linspace(0, 0.9, count)))
 
 
@@ -72,17 +78,14 @@ def source_line(results: Results) -> str:
 
 
 def save(drawn: Drawn, results: Results, stem: Path) -> None:
-    """As PDF and PNG, with the table that it plots and its caption."""
+    """As PDF and PNG, with the table that it plots and its caption, which names the source."""
     figure, source = drawn.figure, source_line(results)
-    width, height = figure.get_size_inches()
-    footer = textwrap.fill(source, int(width * 21))
-    band = 0.06 + 0.11 * len(footer.splitlines())
-    figure.set_size_inches(width, height + band)
-    share = band / (height + band)
-    figure.set_layout_engine("constrained", rect=(0, share, 1, 1 - share))
-    figure.text(0.01, 0.04 / (height + band), footer, fontsize=6, color="#555555", va="bottom")
+    box = None if figure.get_layout_engine() else "tight"
+    dpi = min(200, MOST_PIXELS // max(figure.get_size_inches()))
     for suffix, metadata in ((".pdf", {"CreationDate": None}), (".png", None)):
         with atomic(stem.with_suffix(suffix)) as scratch:
-            figure.savefig(scratch, metadata=metadata)
+            figure.savefig(scratch, metadata=metadata, bbox_inches=box, dpi=dpi)
+        # The layout is the larger part of the time, and one serves both.
+        figure.set_layout_engine("none")
     write_table(drawn.table, stem.with_suffix(".csv"))
     write_text(stem.with_suffix(".txt"), f"{drawn.caption} {source}\n")

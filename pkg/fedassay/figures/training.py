@@ -1,105 +1,99 @@
-"""How the federation learns, whom its defence excludes, and which sites gain."""
+"""How well the federation learns."""
 
-import numpy as np
+from dataclasses import replace
+
 import pandas as pd
 
+from fedassay.analysis.comparisons import against_baselines
+from fedassay.analysis.intervals import describe
 from fedassay.analysis.results import Results
-from fedassay.analysis.summary import is_plain, less_reference
-from fedassay.figures.panels import INTERVALS, Layout, Metric, along_sweep, beside, draw_panels
+from fedassay.analysis.sentences import commonest_class
+from fedassay.analysis.summary import is_plain, twins
+from fedassay.figures import PROTECTIONS
+from fedassay.figures.layout import Layout, Quantity, beside
+from fedassay.figures.panels import INTERVALS, draw_cells, draw_panels, draw_summary, quantity_of
 from fedassay.figures.style import Drawn
+from fedassay.study.sections.data import PUBLIC
 
 SHARE = (0.0, 1.0)
-ACCURACY = Metric("accuracy", "Test accuracy", limits=SHARE)
-LOSS = Metric("loss", "Test loss", limits=(0, np.inf))
-SITE_METRICS = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "auroc": "AUROC"}
-SITE_INTERVALS = (
-    "Means over seeds. The 95% Student-t intervals cover both the seeds and the sampling of the "
-    "site's test records. A site whose test records have one class has no AUROC, and a class with "
-    "a single test record leaves no interval."
-)
-
-
-def headline(results: Results) -> Metric:
-    return Metric(results.metric, f"Test {SITE_METRICS[results.metric]}", limits=SHARE)
+NEAR = 0.25
+"""The commonest class's accuracy is drawn where a model comes this close to it."""
 
 
 def round_axis(rounds: pd.DataFrame) -> str:
     return "epoch" if "epoch" in rounds and rounds["epoch"].notna().all() else "round"
 
 
+def headline(results: Results, name: str, values: pd.DataFrame) -> tuple[Quantity, str]:
+    """A metric, and for accuracy the line and the words for the commonest class alone."""
+    quantity, majority = quantity_of(results, name), results.majority_accuracy
+    if name != "accuracy" or majority is None:
+        return quantity, ""
+    if values[name].min() > majority + NEAR:
+        return quantity, f" {commonest_class(majority)}"
+    return replace(quantity, reference=majority), f" Dashed: {commonest_class(majority).lower()}"
+
+
 def accuracy(results: Results) -> Drawn:
-    return _curves(results, headline(results))
+    return _curves(results, "accuracy" if results.metric == "accuracy" else "balanced_accuracy")
 
 
 def loss(results: Results) -> Drawn:
-    return _curves(results, LOSS)
+    return _curves(results, "loss")
 
 
-def _curves(results: Results, metric: Metric) -> Drawn:
+def _curves(results: Results, name: str) -> Drawn:
     table = results.table("rounds")
-    x = round_axis(table)
+    x, (quantity, note) = round_axis(table), headline(results, name, table)
     layout = beside(table, results.varied, x, kind="curve", x_label=x.capitalize())
-    caption = f"{metric.label} on the pooled test set after each {x}. {INTERVALS}"
-    return Drawn(*draw_panels(table, [metric], layout), caption)
+    settings = [cell["settings"] for cell in results.cells.values()]
+    if results.study["format"] > 1 and any(
+        "privacy" in s and s["data"]["source"] not in PUBLIC for s in settings
+    ):
+        note += " A private run's last point is after any calibration, so its curve may step there."
+    caption = f"On the pooled test set, after each {x}.{note} {INTERVALS}"
+    return Drawn(*draw_panels(results, table, [quantity], layout), caption)
 
 
 def final_accuracy(results: Results) -> Drawn:
-    table, metric = results.table("runs"), headline(results)
-    caption = f"{metric.label} on the pooled test set after the last round. {INTERVALS}"
-    return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)
+    runs = results.table("runs")
+    quantity, note = headline(results, results.metric, runs)
+    caption, quantities = f"On the pooled test set, after the last round.{note}", [quantity]
+    if "attack_success" in runs and results.metric != "attack_success":
+        quantities.append(quantity_of(results, "attack_success"))
+        caption += (
+            " A targeted attack can succeed and leave that unchanged, so its success is below."
+        )
+    return draw_cells(results, quantities, caption)
 
 
 def protection_cost(results: Results) -> Drawn:
-    runs, metric = results.table("runs"), headline(results)
-    protections = [k for k in results.varied if k.startswith(("privacy", "defence", "incentives"))]
-    is_bare = [
-        all(
-            is_plain(cell, "mean") if section == "defence" else section not in cell["settings"]
-            for section in {key.partition(".")[0] for key in protections}
+    cells = [cell["settings"] for cell in results.cells.values()]
+    varied = tuple(n for n in PROTECTIONS if any(c.get(n) != cells[0].get(n) for c in cells))
+
+    def is_bare(settings: dict) -> bool:
+        return all(
+            is_plain(settings, "mean") if n == "defence" else n not in settings for n in varied
         )
-        for cell in results.study["cells"]
-    ]
-    bare = runs[[is_bare[cell] for cell in runs["cell"]]]
-    others = [key for key in results.varied if key not in protections]
-    table = less_reference(runs, bare, metric.column, others)
-    table["difference"] *= 100
+
     caption = (
-        f"{metric.label}, less that of the same federation and seed without the swept "
-        "protections. Below zero a protection costs accuracy; above, it saves more from the attack "
-        f"than it costs. {INTERVALS}"
+        "Each setting, less the same federation on the same seed without the swept protections. "
+        "On the better side of zero, a protection saves more from the attack than it costs."
     )
-    change = Metric("difference", "Points over no protection", reference=0)
-    return Drawn(*draw_panels(table, [change], along_sweep(table, results.varied)), caption)
+    change = quantity_of(results, results.metric, is_difference=True)
+    return draw_cells(results, [change], caption, twins(results, varied, is_bare))
 
 
-def sites(results: Results) -> Drawn:
-    metrics = [
-        Metric(column, f"Site's test {label}", margin=f"{column}_margin", limits=SHARE)
-        for column, label in SITE_METRICS.items()
-    ]
-    layout = Layout("client", "arm", results.varied, x_label="Site")
+def baselines(results: Results) -> Drawn:
+    table = against_baselines(results)
+    quantity, note = headline(results, results.metric, results.table("runs"))
+    difference = replace(quantity_of(results, results.metric, True), column="difference")
+    layout = Layout("trained", None, results.varied, x_label="")
     caption = (
-        "Each site's own test records, under a model trained by the site alone, by the federation, "
-        f"or on the pooled data. {SITE_INTERVALS}"
+        "The federation beside models trained on the pooled rows, without noise or attack, and "
+        f"below it the federation less each of them, paired by seed and record.{note} "
+        f"{describe(table)}"
     )
-    return Drawn(*draw_panels(results.table("sites"), metrics, layout), caption)
-
-
-def site_gains(results: Results) -> Drawn:
-    table = results.table("sites")
-    metrics = [
-        Metric(
-            f"{c}_gain", f"Gain in {label}", margin=f"{c}_gain_margin", reference=0, limits=(-1, 1)
-        )
-        for c, label in SITE_METRICS.items()
-    ]
-    layout = Layout("client", "arm", results.varied, x_label="Site")
-    figure, summary = draw_panels(table[table["arm"] != "alone"], metrics, layout)
-    signs = [summary["low"] > 0, summary["high"] < 0, summary["value"].isna()]
-    summary["verdict"] = np.select(signs, ["gains", "loses", "undefined"], "inconclusive")
-    caption = (
-        "What each site gains over training alone, on the same test records and seeds. It "
-        "gains where its whole interval lies above zero; the intervals are not corrected for "
-        f"the number of sites. {SITE_INTERVALS}"
-    )
-    return Drawn(figure, summary, caption)
+    figure = draw_summary(results, table, [quantity, difference], layout)
+    columns = [*results.varied, "trained", "metric", "value", "low", "high", "seeds"]
+    return Drawn(figure, table[columns], caption)

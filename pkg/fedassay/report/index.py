@@ -9,7 +9,10 @@ from fedassay.analysis.results import Results, write_table
 from fedassay.errors import FedassayError
 from fedassay.report.html import verdicts, write_page
 
-SCORECARD = ["study", "claim", "published", "value", "low", "high", "data", "scale", "verdict"]
+SCORECARD = [
+    *("study", "claim", "published", "value", "low", "high"),
+    *("data", "scale", "verdict", "finding"),
+]
 
 
 def write_index(results: Path, first: Sequence[str], path: Path) -> None:

@@ -3,114 +3,127 @@
 import base64
 import io
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from ruamel.yaml import YAML
 
+from fedassay.analysis.comparisons import comparison
+from fedassay.analysis.intervals import Intervals
 from fedassay.analysis.results import Results
-from fedassay.analysis.statistics import summarise
-from fedassay.report.html import interval, verdicts, write_page
+from fedassay.analysis.sentences import amount, heading, plus_minus
+from fedassay.analysis.sites import site_summary
+from fedassay.declare import Columns, Figure, Metric
+from fedassay.figures import NOTHING
+from fedassay.report.answer import findings, setting_of, warnings
+from fedassay.report.html import verdicts, write_page
 
-MEANS = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "loss": "Loss",
-    "attack_success": "Attack's success",
-    "honest_excluded": "Honest excluded",
-    "loss_ratio": "Local ÷ FACT loss",
-}
-WORST = {
-    "epsilon": "Worst ε",
-    "epsilon_region": "Worst ε against regional sums",
-    "delta": "δ",
-    "audit_epsilon": "Audit's lower bound on ε",
-    "k_star": "K* (a score, no guarantee)",
-    "shortfall": "Share of demanded data missing",
-}
-FLAGS = {
-    "diverged": "In some runs the attack ruined the model, so that no update was finite.",
-    "deficit": "In some runs the server pays out more than it takes in fees.",
-    "negative_prize": "In some runs a prize is negative, since agents lose by joining.",
-    "shortfall": "FACT demanded more data than exist, so shards were shrunk.",
-    "audit_exceeds_claim": "The audit found more leakage than ε allows. Do not rely on these runs.",
-}
 MOST_SITE_ROWS = 2000
 
 
 def write_report(results: Results, path: Path) -> None:
-    cells, runs = results.study["cells"], results.table("runs")
-    warnings = [warning for cell in cells for warning in cell["warnings"]]
-    warnings += [text for flag, text in FLAGS.items() if flag in runs and runs[flag].dropna().any()]
+    cells, claims = results.cells, verdicts(results)
     hardware = results.table("hardware").groupby(["device", "ranks", "threads"])["seconds"]
-    sites = _sites(results)
+    sites, figures = _sites(results), _figures(results, path.parent, claims)
     write_page(
         "report.html",
         path,
         study=results.study,
-        verdicts=verdicts(results),
-        warnings=dict.fromkeys(warnings),
-        summary=_summary(results, runs),
-        data={cell["data"]["sha256"]: cell["data"] for cell in cells},
-        sections={section for cell in cells for section in cell["settings"]},
-        figures=[
-            {
-                "name": name,
-                "png": base64.b64encode((path.parent / f"{name}.png").read_bytes()).decode(),
-                "caption": (path.parent / f"{name}.txt").read_text("utf-8"),
-            }
-            for name in results.study["figures"]
-            if (path.parent / f"{name}.png").exists()
-        ],
+        verdicts=claims,
+        findings=findings(results),
+        warnings=warnings(results),
+        lead=figures[:1],
+        figures=figures[1:],
+        comparison=comparison(results) if results.varied else None,
+        tuning=_tuning(results) if results.study["tune"] else None,
+        summary=_summary(results),
+        is_old_epsilon=results.study["format"] == 1,
+        per_unit=results.labels.per_unit,
+        data={cell["data"]["sha256"]: cell["data"] for cell in cells.values()},
+        sections={section for cell in cells.values() for section in cell["settings"]},
         sites=[
-            (_label(cells[cell]), rows.drop(columns="cell").dropna(axis="columns", how="all"))
-            for cell, rows in sites.head(MOST_SITE_ROWS).groupby("cell")
+            (setting_of(results, n), rows.drop(columns="cell").dropna(axis="columns", how="all"))
+            for n, rows in sites.head(MOST_SITE_ROWS).groupby("cell")
         ],
         are_sites_cut=len(sites) > MOST_SITE_ROWS,
-        settings=[(_label(cell), _as_yaml(cell["settings"])) for cell in cells],
+        settings=[(setting_of(results, n), _as_yaml(c["settings"])) for n, c in cells.items()],
         hardware=hardware.agg(trainings="count", seconds="sum").reset_index(),
     )
 
 
-def _summary(results: Results, runs: pd.DataFrame) -> pd.DataFrame:
-    cells = runs.groupby("cell")
-    summary = cells[results.varied].first()
-    for column in (column for column in MEANS if column in runs):
-        rows = summarise(runs, column, ["cell"]).itertuples()
-        summary[MEANS[column]] = [interval(row.value, row.low, row.high) for row in rows]
-    for column in (column for column in WORST if column in runs):
-        summary[WORST[column]] = cells[column].max()
-    return summary
+def _figures(results: Results, folder: Path, claims: pd.DataFrame) -> list[dict[str, Any]]:
+    """Those that show anything, starting with one of the first claim's metric."""
+    declared, found = results.declared(Figure), []
+    asked = claims["metric"][0] if "metric" in claims else None
+    for name in sorted(results.study["figures"], key=lambda n: asked not in declared[n].shows):
+        png, table, caption = (folder / f"{name}.{suffix}" for suffix in ("png", "csv", "txt"))
+        if png.exists() and not table.read_bytes().startswith(NOTHING.encode()):
+            image = base64.b64encode(png.read_bytes()).decode()
+            found.append(
+                vars(declared[name]) | {"png": image, "caption": caption.read_text("utf-8")}
+            )
+    return found
+
+
+def _summary(results: Results) -> pd.DataFrame:
+    labels, runs = results.labels, results.table("runs").groupby("cell")
+    swept = [cell["swept"] for cell in results.cells.values()]
+    keys = [*results.varied, *results.study["tune"]]
+    columns = [
+        pd.Series(
+            [labels.value(key, cell[key]) for cell in swept], results.cells, name=labels.key(key)
+        )
+        for key in keys
+    ]
+    for metric in results.declared(Metric).values():
+        if metric.summarised and len(rows := Intervals(results, metric).by_cell()):
+            words = [
+                plus_minus(metric, *ends) for ends in rows[["value", "low", "high"]].to_numpy()
+            ]
+            columns.append(pd.Series(words, rows["cell"], name=heading(metric, labels)))
+            if metric.name == "accuracy" and "majority_accuracy" in runs.obj:
+                majority = runs["majority_accuracy"].mean().map(lambda v, m=metric: amount(m, v))
+                columns.append(majority.rename("Commonest class alone (%)"))
+    if "delta" in runs.obj:
+        columns.append(runs["delta"].max().rename("δ"))
+    return pd.concat(columns, axis="columns")
+
+
+def _tuning(results: Results) -> pd.DataFrame:
+    labels, metric, table = results.labels, results.headline, results.table("tuning")
+    swept = [results.study["cells"][cell]["swept"] for cell in table["cell"]]
+    keys = [*results.varied, *results.study["tune"]]
+    columns = {labels.key(key): [labels.value(key, cell[key]) for cell in swept] for key in keys}
+    columns[f"Validation: {heading(metric, labels)}"] = [amount(metric, v) for v in table["value"]]
+    return pd.DataFrame(columns | {"Chosen": table["chosen"].map({True: "chosen", False: ""})})
 
 
 def _sites(results: Results) -> pd.DataFrame:
-    clients, keys = results.table("clients"), ["cell", "client"]
+    clients, keys, metric = results.table("clients"), ["cell", "client"], results.headline
     clients["excluded"] = clients["excluded_rounds"] / clients["present_rounds"]
     wanted = {
         "Records": ("train_size", "mean"),
-        "Seeds as attacker": ("attacker", "sum"),
+        "Runs as attacker": ("attacker", "sum"),
         "Free rider": ("free_rider", "max"),
         "Accuracy on own records": ("accuracy", "mean"),
-        "Gain in test loss": ("improvement", "mean"),
-        "Worst ε": ("epsilon", "max"),
+        "Commonest class alone": ("majority_accuracy", "mean"),
+        f"Worst ε{results.labels.per_unit}": ("epsilon", "max"),
         "Share of rounds excluded": ("excluded", "mean"),
-        "Payout": ("payout", "mean"),
     }
+    for columns in results.declared(Columns).values():
+        wanted |= {label: (name, "mean") for name, label in columns.shown.items()}
     sites = clients.groupby(keys, sort=False).agg(
         **{label: how for label, how in wanted.items() if how[0] in clients}
     )
     sites["Free rider"] = sites["Free rider"].map({True: "yes", False: "no"})
-    gains = results.table("sites") if "sites" in results.study["tables"] else pd.DataFrame()
-    if "accuracy_gain" in gains:
-        gains = summarise(
-            gains[gains["arm"] == "federated"], "accuracy_gain", keys, "accuracy_gain_margin"
-        )
-        words = [interval(row.value, row.low, row.high) for row in gains.itertuples()]
-        sites["Gain in accuracy"] = pd.Series(words, pd.MultiIndex.from_frame(gains[keys]))
+    if "sites" in results.study["tables"] and f"{metric.name}_gain" in results.table("sites"):
+        gains = site_summary(results, [metric], gains=True).query("trained == 'federated'")
+        gains = gains.set_index(keys)
+        words = [plus_minus(metric, *ends) for ends in gains[["value", "low", "high"]].to_numpy()]
+        sites[["Test records", "Events"]] = gains[["test_size", "events"]]
+        sites[f"Gain in {heading(metric, results.labels)}"] = pd.Series(words, gains.index)
+        sites["Verdict"] = gains["verdict"]
     return sites.reset_index().rename(columns={"client": "Site"})
-
-
-def _label(cell: dict) -> str:
-    return "; ".join(f"{key} = {value}" for key, value in cell["swept"].items()) or "The study"
 
 
 def _as_yaml(settings: dict) -> str:

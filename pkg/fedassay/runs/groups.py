@@ -10,6 +10,17 @@ from fedassay.runs.cohort import Cohort
 
 MOST_FLOATS = 2**21
 """Past this many weights over all clients, dispatch no longer matters."""
+PLAIN_SECTIONS = {
+    "data",
+    "clients",
+    "server",
+    "topology",
+    "model",
+    "training",
+    "privacy",
+    "defence",
+}
+"""A run with any other section trains alone."""
 
 
 def groups(cohorts: Sequence[Cohort]) -> list[list[int]]:
@@ -24,15 +35,17 @@ def groups(cohorts: Sequence[Cohort]) -> list[list[int]]:
 
 
 def _can_join(cohort: Cohort) -> bool:
+    """Plain FedAvg of all clients, which is all that `engine.together` can join."""
     settings, training = cohort.settings, cohort.settings.training
     return (
-        settings.model.name in ("linear", "mlp")
+        cohort.phase.kind in ("federated", "shadow", "alone")
+        and cohort.phase.resolved.keys() <= PLAIN_SECTIONS
+        and settings.model.name in ("linear", "mlp")
         and training.executor == "auto"
         and settings.topology.mixing == "server"
         and settings.defence.is_fedavg
         and not (settings.is_secret or (settings.privacy and settings.privacy.calibrate))
-        and not (settings.attack or settings.free_riders or settings.incentives)
-        and not (training.clients_per_round or training.epochs or cohort.phase.kind == "pooled")
+        and not (training.clients_per_round or training.epochs)
     )
 
 

@@ -1,5 +1,7 @@
 """From a finished state to its record and its weights."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,8 @@ from fedassay.runs.cohort import Cohort
 from fedassay.runs.sharding import is_by_site
 
 Columns = dict[str, np.ndarray]
+Answers = Callable[[np.ndarray, np.ndarray], Columns]
+"""(rows, each one's client) → their `logits`, and what else the metrics need."""
 
 
 def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
@@ -57,7 +61,11 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
         home = federation.mixing.home if federation.mixing.models > 1 else np.zeros_like(clients)
         by_model = {f"pooled_test_{name}": history[name][-1] for name in means} | selected(history)
         record["clients"] |= {name: values[home] for name, values in by_model.items()}
-        _add_own_tests(record, cohort, federation, state, home)
+        record |= held_out(cohort, partial(_answers, federation, state, home))
+        tested, sizes = record["predictions"], record["clients"]["test_size"]
+        is_right = tested["logits"].argmax(1) == tested["label"]
+        correct = np.bincount(tested["client"], is_right, cohort.count)
+        record["clients"]["accuracy"] = correct / np.where(sizes, sizes, np.nan)
     return record
 
 
@@ -98,27 +106,45 @@ def selected(history: Columns) -> Columns:
     }
 
 
-def _add_own_tests(
-    record: Record, cohort: Cohort, federation: Federation, state: State, home: np.ndarray
-) -> None:
-    """Each client's model on its own test records."""
-    dataset, tested = cohort.dataset, record["clients"]["test_size"]
-    rows, owner = np.concatenate(cohort.shards.test), np.repeat(np.arange(cohort.count), tested)
-    logits = np.empty((len(rows), dataset.classes), np.float32)
-    for model in np.unique(home[owner]).tolist():
-        own, alone = home[owner] == model, slice(model, model + 1)
-        buffers = {name: values[alone] for name, values in state.buffers.items()}
-        found = federation.evaluator.predict(state.weights[alone], buffers, torch.tensor(rows[own]))
-        logits[own] = found[0].T.numpy()
-    correct = np.bincount(owner, logits.argmax(1) == dataset.labels[rows], cohort.count)
-    record["clients"]["accuracy"] = correct / np.where(tested, tested, np.nan)
-    if cohort.phase.keeps_predictions:
-        record["predictions"] = {
-            "client": owner,
-            "label": dataset.labels[rows],
-            "patient": dataset.patients[rows],
-            "logits": logits,
-        }
+def held_out(cohort: Cohort, answers: Answers) -> Record:
+    """The answers on each client's own test records, and on any validation records."""
+    dataset, shards = cohort.dataset, cohort.shards.test
+    owners = np.repeat(np.arange(cohort.count), [len(rows) for rows in shards])
+    groups = {"predictions": (np.concatenate(shards), owners)}
+    if len(rows := dataset.validation_rows):
+        by_site = is_by_site(cohort.settings, dataset)
+        groups["validation"] = rows, dataset.sites[rows] if by_site else rows % cohort.count
+    return {
+        name: {"client": clients, "label": dataset.labels[rows], "patient": dataset.patients[rows]}
+        | answers(rows, clients)
+        for name, (rows, clients) in groups.items()
+    }
+
+
+def _answers(
+    federation: Federation, state: State, home: np.ndarray, rows: np.ndarray, owners: np.ndarray
+) -> Columns:
+    """Each record is answered by its client's model."""
+    evaluator, records = federation.evaluator, federation.records
+
+    def logits(stamp: Callable[[torch.Tensor], torch.Tensor] | None = None) -> np.ndarray:
+        found = np.empty((len(rows), records.classes), np.float32)
+        for model in np.unique(home[owners]).tolist():
+            own, alone = home[owners] == model, slice(model, model + 1)
+            buffers = {name: values[alone] for name, values in state.buffers.items()}
+            answer = evaluator.predict(
+                state.weights[alone], buffers, torch.tensor(rows[own]), stamp
+            )
+            found[own] = answer[0].T.numpy()
+        return found
+
+    answers, labels, attack = {"logits": logits()}, records.labels.numpy()[rows], evaluator.attack
+    if records.class_weights is not None:
+        answers["weight"] = records.class_weights.numpy()[labels]
+    if attack.target is not None:
+        guesses = (logits(attack.stamp) if attack.stamp else answers["logits"]).argmax(1)
+        answers["fooled"] = np.where(attack.aims_at(labels), guesses == attack.target, np.nan)
+    return answers
 
 
 def save_weights(federation: Federation, state: State, card: Card, path: Path) -> None:

@@ -80,7 +80,7 @@ def is_by_site(settings: Settings, dataset: Dataset) -> bool:
     clients, sites = settings.clients, dataset.info.site_names
     if clients.partition == "site" and not sites:
         raise FedassayError("clients.partition: these data have no sites. Use iid or dirichlet.")
-    by_site = bool(sites) and clients.partition in (None, "site")
+    by_site = settings.is_by_site(bool(sites))
     if by_site and clients.count not in (None, len(sites)):
         raise FedassayError(
             f"clients.count: is {clients.count}, but the data have {len(sites)} sites "

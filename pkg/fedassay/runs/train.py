@@ -18,6 +18,7 @@ from fedassay.privacy.secret import run_secret
 from fedassay.progress import Progress
 from fedassay.randomness import Streams
 from fedassay.record import save_record
+from fedassay.runs import classical
 from fedassay.runs.assemble import assemble
 from fedassay.runs.card import model_card
 from fedassay.runs.cohort import Cohort
@@ -36,6 +37,8 @@ def train(
     members: Sequence[tuple[Cohort, Entry]], checkpoint: Path, name: str, machine: Machine
 ) -> None:
     """Train these phases together, and fill their entries. Every rank calls; rank 0 writes."""
+    if members[0][0].phase.classifier:
+        return _fit(*members[0], machine)
     runs, privates = zip(*(prepare(c, e.identity, machine) for c, e in members), strict=True)
     started = time.monotonic()
     state = run_with_checkpoints(join(runs) if runs[1:] else runs[0], checkpoint, name)
@@ -51,6 +54,15 @@ def train(
                 )
                 save_weights(run, own, card, entry.weights)
             _finish(cohort, entry, run, own, private and private.plan, hardware)
+
+
+def _fit(cohort: Cohort, entry: Entry, machine: Machine) -> None:
+    started = time.monotonic()
+    record = classical.fit(cohort) if machine.world.rank == 0 else {}
+    record["machine"] = machine.describe(time.monotonic() - started)
+    if machine.world.rank == 0:
+        record["run"]["identity"] = np.array(entry.identity)
+        save_record(record, entry.record)
 
 
 def prepare(

@@ -1,5 +1,6 @@
 """The describe stage."""
 
+import itertools
 import logging
 from pathlib import Path
 from typing import Any
@@ -10,34 +11,46 @@ from fedassay.analysis.results import RESULTS_FORMAT
 from fedassay.analysis.runs import Arm
 from fedassay.data.dataset import open_dataset
 from fedassay.files import write_json
+from fedassay.runs.sharding import privacy_unit
 from fedassay.stages.training import data_digest
 from fedassay.study.assumptions import broken_assumptions
+from fedassay.study.classes import positive_class
 
 log = logging.getLogger(__name__)
 
 
 def describe(about: dict[str, Any], arms: list[Arm], output: Path) -> None:
     """Write all of `study.json` that tables and figures read: the resolved study and its data."""
-    cells = [_cell(arm) for arm in arms]
+    settings = [list(folds) for _, folds in itertools.groupby(arms, lambda arm: arm.swept)]
+    cells = [_cell(folds) for folds in settings]
     for warning in dict.fromkeys(text for cell in cells for text in cell["warnings"]):
         log.warning("warning: %s: %s", about["name"], warning)
+    has_folds = len(arms) > len(cells)
     runs = [
         {"run": name, "seed": seed, "cell": number}
-        for number, arm in enumerate(arms)
+        | ({"fold": arm.settings.data.fold} if has_folds else {})
+        for number, folds in enumerate(settings)
+        for arm in folds
         for name, seed in arm.seeds.items()
     ]
     write_json(output, {"format": RESULTS_FORMAT} | about | {"cells": cells, "runs": runs})
 
 
-def _cell(arm: Arm) -> dict[str, Any]:
-    dataset, settings = open_dataset(arm.dataset), arm.settings
+def _cell(folds: list[Arm]) -> dict[str, Any]:
+    datasets = [open_dataset(arm.dataset) for arm in folds]
+    dataset, settings = datasets[0], folds[0].settings
     data = {name: getattr(dataset.info, name) for name in ("description", "notes", "class_names")}
-    counts = np.bincount(dataset.labels[dataset.test_rows], minlength=dataset.classes).tolist()
+    if folds[1:]:
+        data["description"] += f", in the first of {len(folds)} folds"
+    tested = np.concatenate([own.labels[own.test_rows] for own in datasets])
+    counts = np.bincount(tested, minlength=dataset.classes).tolist()
     names = settings.client_names(dataset.info.site_names)
+    data["positive"] = positive_class(settings.data.positive, dataset.labels, data["class_names"])
     return {
-        "swept": arm.swept,
+        "swept": folds[0].swept,
         "settings": settings.resolved(),
         "data": data | {"test_counts": counts, "sha256": data_digest(settings, dataset)},
         "clients": names,
+        "privacy_unit": privacy_unit(settings, dataset),
         "warnings": broken_assumptions(settings, len(names)),
     }

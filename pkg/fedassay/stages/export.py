@@ -10,6 +10,19 @@ from fedassay.files import atomic, write_text
 from fedassay.stages.workspace import EXPORTS
 
 MOST_PRINTED_ROWS = 1000
+_MATHS = {
+    "±": "pm",
+    "∞": "infty",
+    "ε": "varepsilon",
+    "δ": "delta",
+    "σ": "sigma",
+    "α": "alpha",
+    "η": "eta",
+}
+SIGNS = str.maketrans(
+    {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "−": "$-$", "–": "--"}
+    | {sign: f"$\\{name}$" for sign, name in _MATHS.items()}
+)
 
 
 def export(results: Path, tables: list[str], output: Path) -> None:
@@ -31,15 +44,14 @@ def export(results: Path, tables: list[str], output: Path) -> None:
 def as_latex(table: pd.DataFrame) -> str:
     """A booktabs `tabular`. Braces around text keep a leading `[` or `*` from being read as part of
     the line break before it."""
-    style = table.style.hide().format_index(escape="latex", axis="columns")
+    style = table.style.hide().format_index(_cell, escape="latex", axis="columns")
     style.format(_cell, na_rep="--", escape="latex")
     return style.to_latex(hrules=True)
 
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
-        signs = {ord("<"): r"\textless{}", ord(">"): r"\textgreater{}", ord("|"): r"\textbar{}"}
-        return f"{{{' '.join(value.split()).translate(signs)}}}"
+        return f"{{{' '.join(value.split()).translate(SIGNS)}}}"
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 

@@ -5,13 +5,15 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from fedassay.declare import Metric
+from fedassay.declare import Metric, always
 from fedassay.errors import listed, suggest
 from fedassay.study.keys import Conflict, Positive, Section, Text
 from fedassay.study.settings import Settings
 from fedassay.study.sweep import label
 
 TESTS = ("better_than", "equivalent_to", "at_least", "at_most")
+
+BASELINE = "baseline"
 
 Choice = dict[str, Any]
 
@@ -21,15 +23,17 @@ class Claim(Section):
 
     says: Text
     """The claim in plain words."""
-    metric: Text = "accuracy"
-    """One of the [metrics](#metrics), or your own."""
+    metric: Text | None = None
+    """One of the [metrics](#metrics), or your own. By default the study's."""
     channel: Text | None = None
     """Which of an inference attack's channels or controls. By default the first, TADI's `A1`."""
     where: Choice = {}
-    """Swept keys and their values. Runs that differ in other keys are averaged within a seed;
-    for an ε, the worst counts."""
+    """Swept keys, or `arm`, and their values. The claim is judged at each value of the others; for
+    a limit on ε, the worst counts."""
+    average_over: list[Text] = []
+    """Swept keys over which to average within each seed instead."""
     better_than: Choice | None = None
-    """The rival, as changes to `where`. Better is higher for an accuracy, lower for a loss."""
+    """The rival, as changes to `where`, or as one of the `baselines`: `{baseline: logistic}`."""
     equivalent_to: Choice | None = None
     """The rival, from which the difference is within `margin`."""
     margin: Positive | None = None
@@ -58,48 +62,88 @@ class Claim(Section):
         named = (self.better_than, self.equivalent_to, self.relative_to)
         return next((self.where | changes for changes in named if changes is not None), None)
 
+    @property
+    def changes(self) -> Choice:
+        """In what the rival differs."""
+        return {k: v for k, v in (self.rival or {}).items() if self.where.get(k, self) != v}
+
+    def cases(self, cells: Sequence[Choice], varied: Sequence[str], metric: Metric) -> list[Choice]:
+        """The values of the keys that the claim leaves open. Each gets a verdict."""
+        if metric.worst and self.rival is None:
+            return [{}]
+        named = {*self.where, *self.changes, *self.average_over}
+        keys = [key for key in varied if key not in named]
+        values = dict.fromkeys(tuple(cell[key] for key in keys) for cell in cells)
+        return [dict(zip(keys, case, strict=True)) for case in values]
+
     def checked(
-        self, cells: Sequence[Choice], settings: Sequence[Settings], metrics: Mapping[str, Metric]
+        self,
+        cells: Sequence[Choice],
+        settings: Sequence[Settings],
+        metrics: Mapping[str, Metric],
+        headline: str | None,
     ) -> Self:
         """The claim with its metric and channel settled. `cells` are the sweep's labels, for each
-        of its `settings`."""
-        for key, value in [*self.where.items(), *(self.rival or {}).items()]:
-            if key not in cells[0]:
-                remedy = suggest(key, cells[0]) if cells[0] else "Add a sweep."
-                raise Conflict("claims", f"'{self.says}' names {key}, which is not swept. {remedy}")
-            if not chosen(cells, {key: value}):
-                values = dict.fromkeys(str(cell[key]) for cell in cells)
-                raise Conflict(
-                    "claims",
-                    f"'{self.says}' asks for {key} = {label(value)}, which the sweep lacks. "
-                    f"Use one of: {'; '.join(values)}.",
-                )
-        if self.rival is not None and set(chosen(cells, self.where)) & set(
-            chosen(cells, self.rival)
-        ):
-            raise Conflict(
-                "claims",
-                f"'{self.says}' compares runs with themselves. Under where, give another value "
-                "for a key that the rival names.",
-            )
-        places = chosen(cells, self.where) + chosen(cells, self.rival or self.where)
-        name = "attacker_auroc" if self.metric == "auroc" else self.metric
-        if name not in metrics:
+        of its `settings`, and `headline` is the metric that the study names."""
+        self._check_keys(cells)
+        rivals = [settings[place] for place in chosen(cells, self.rival or self.where)]
+        tested = [settings[place] for place in chosen(cells, self.where)] + rivals
+        name = self._metric_name(tested, headline)
+        if name and name not in metrics:
             raise Conflict("claims.metric", f"'{name}' is not known. {suggest(name, metrics)}")
-        metric = metrics[name]
-        if not all(metric.applies(settings[place]) for place in places):
-            raise Conflict(
-                "claims",
-                f"'{self.says}' tests {name}, which needs {metric.needs} in each of its runs. Add "
-                "that, or choose other runs under where.",
+        metric = metrics[name or headline or "accuracy"]
+        if not all(map(metric.applies, tested)):
+            self._refuse(
+                f"tests {name}, which needs {metric.needs} in each of its runs. Add that, or "
+                "choose other runs under where."
             )
+        if self.better_than is not None and not metric.better:
+            self._refuse(f"asks for a better {name}, and no value is. Use at_least or at_most.")
+        if baseline := self.changes.get(BASELINE):
+            if baseline == "alone" or not metric.code or metric.applies is not always:
+                self._refuse(
+                    "can compare only a metric of predictions with a baseline on the pooled rows. "
+                    "site_gains compares each site with training alone."
+                )
+            if not all(baseline in rival.baselines for rival in rivals):
+                self._refuse(f"names the baseline {baseline}. List it under baselines.")
         if self.channel and self.channel not in metric.channels:
             remedy = suggest(self.channel, metric.channels) if metric.channels else "Remove it."
-            raise Conflict("claims.channel", f"{name} has no channel '{self.channel}'. {remedy}")
+            self._refuse(f"names the channel {self.channel}, which its metric lacks. {remedy}")
         channel = self.channel or next(iter(metric.channels), None)
         return self.model_copy(update={"metric": name, "channel": channel})
 
+    def _metric_name(self, tested: Sequence[Settings], headline: str | None) -> str | None:
+        """Where every run is attacked, a bare `auroc` is the attacker's."""
+        if self.metric == "auroc" and any(settings.inference for settings in tested):
+            if headline == "auroc" or not all(settings.inference for settings in tested):
+                self._refuse("could mean either AUROC. Write model_auroc or attacker_auroc.")
+            return "attacker_auroc"
+        return "auroc" if self.metric == "model_auroc" else self.metric
+
+    def _check_keys(self, cells: Sequence[Choice]) -> None:
+        changes = {key: value for key, value in self.changes.items() if key != BASELINE}
+        for key in [*self.where, *changes, *self.average_over]:
+            if key not in cells[0]:
+                remedy = suggest(key, cells[0]) if cells[0] else "Add a sweep."
+                self._refuse(f"names {key}, which is not swept. {remedy}")
+        for key, value in [*self.where.items(), *changes.items()]:
+            if not chosen(cells, {key: value}):
+                values = "; ".join(dict.fromkeys(str(cell[key]) for cell in cells))
+                self._refuse(
+                    f"asks for {key} = {label(value)}, which the sweep lacks. Use one of: {values}."
+                )
+        own, rival = (set(chosen(cells, side)) for side in (self.where, self.where | changes))
+        if self.rival is not None and own & rival and (changes or BASELINE not in self.changes):
+            self._refuse(
+                "compares runs with themselves. Under where, give another value for a key that "
+                "the rival names."
+            )
+
+    def _refuse(self, reason: str) -> None:
+        raise Conflict("claims", f"'{self.says}' {reason}")
+
 
 def chosen(cells: Sequence[Choice], choice: Choice) -> list[int]:
-    wanted = {key: label(value) for key, value in choice.items()}
+    wanted = {key: label(value) for key, value in choice.items() if key != BASELINE}
     return [n for n, cell in enumerate(cells) if all(cell[k] == v for k, v in wanted.items())]

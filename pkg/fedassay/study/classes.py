@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from fedassay.errors import FedassayError, suggest
 from fedassay.names import fold
 from fedassay.study.methods import MethodSection
@@ -28,3 +30,10 @@ def numbered_keywords(
         else value
         for name, value in section.keywords.items()
     }
+
+
+def positive_class(named: int | str | None, labels: np.ndarray, names: Sequence[str]) -> int | None:
+    """The class whose risk the metrics describe: the one named, or else the rarer of two."""
+    if named is not None:
+        return class_index("data.positive", named, names)
+    return int(2 * labels.sum() <= len(labels)) if len(names) == 2 else None

@@ -9,21 +9,22 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
 from fedassay import declare
-from fedassay.errors import FedassayError
+from fedassay.errors import FedassayError, suggest
 from fedassay.files import check_format
 from fedassay.names import fold
 from fedassay.plugins import Plugin
 from fedassay.registry import declared
 from fedassay.study.claims import Claim
 from fedassay.study.decorators import Decorators
-from fedassay.study.keys import Conflict, Count, Natural, Section, Text, one_of
+from fedassay.study.keys import Conflict, Count, Natural, Section, Text
 from fedassay.study.messages import dotted_keys, explain
 from fedassay.study.sections.training import Resources
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
-from fedassay.study.sweep import check_sweep, expand
+from fedassay.study.sweep import MAX_RUNS, check_grid, expand
 
 STUDY_FORMAT = 1
+TUNING_SHARE = 0.2
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -39,10 +40,19 @@ class Header(Section):
     """The report's heading."""
     sweep: dict[str, Any] = {}
     """Dotted keys or whole sections, each with a list of values. All combinations run."""
+    arms: dict[Text, dict[str, Any] | None] = {}
+    """Named settings, each with its own dotted keys or sections, crossed with any sweep."""
+    tune: dict[str, Any] = {}
+    """Keys with candidates, of which each arm and swept setting gets the best on the validation
+    records. Without `data.validation_fraction`, a fifth of the training patients become those."""
     seeds: Annotated[list[Natural], Field(min_length=1)] = [0, 1, 2, 3, 4]
     """Every setting runs on each of these, so comparisons are paired."""
-    metric: Annotated[str, one_of("accuracy", "balanced_accuracy")] = "accuracy"
-    """What the figures show as accuracy."""
+    metric: Text | None = None
+    """The [metric](#metrics) of the figures, of `tune`, and of claims that name none. By default
+    `accuracy`; or where one class has 80% of the test records, `auroc` for two classes and
+    `balanced_accuracy` for more."""
+    labels: dict[Text, Text] = {}
+    """Words for swept keys and values in figures and tables: `{training.lr: Rate, mean: Plain}`."""
     figures: list[str] = []
     """Draw only these. By default, all that apply."""
     include: list[Text] = []
@@ -87,16 +97,20 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
     base = {key: value for key, value in document.items() if key not in Header.model_fields}
     try:
         header = _validate(Header, {k: v for k, v in document.items() if k not in base})
-        check_sweep("sweep", header.sweep, len(header.seeds), SETTING_KEYS)
-        cells = cells_of(base, header.sweep, file.parent)
+        arms = {name: keys or {} for name, keys in header.arms.items()}
+        check_grid(arms, header.sweep, header.tune, len(header.seeds), SETTING_KEYS)
+        cells = cells_of(base, header.sweep | header.tune, file.parent, arms)
         _check_idle_keys(cells)
-        cells = _drawn_alike(cells)
+        _check_folds(cells, header.seeds)
+        cells = _drawn_alike(_with_validation(cells) if header.tune else cells)
         _check_inference(cells, header.seeds)
         _check_files(cells, file.parent)
         included = [Decorators(file.parent).declaration(code) for code in header.include]
-        swept, settings = [cell.swept for cell in cells], [cell.settings for cell in cells]
+        swept = [{k: v for k, v in c.swept.items() if k not in header.tune} for c in cells]
+        settings = [cell.settings for cell in cells]
         metrics = declared(declare.Metric, included)
-        claims = [claim.checked(swept, settings, metrics) for claim in header.claims]
+        _check_metric(header.metric, metrics, settings)
+        claims = [claim.checked(swept, settings, metrics, header.metric) for claim in header.claims]
     except Conflict as conflict:
         raise FedassayError(f"{file}: {conflict.key}: {conflict}") from None
     name = header.name or file.stem
@@ -108,6 +122,8 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
         seeds=header.seeds,
         resources=header.resources,
         metric=header.metric,
+        labels=header.labels,
+        tune=list(header.tune),
         figures=header.figures,
         claims=claims,
         included=included,
@@ -146,11 +162,14 @@ def _validate(model: type[_Model], document: dict[str, Any]) -> _Model:
 
 
 def cells_of(
-    base: dict[str, Any], sweep: dict[str, list[Any]], folder: Path | None = None
+    base: dict[str, Any],
+    sweep: dict[str, list[Any]],
+    folder: Path | None = None,
+    arms: dict[str, dict[str, Any]] | None = None,
 ) -> list[Cell]:
     """With the study's `folder`, users' methods get what their decorators declare."""
     cells, decorators = [], Decorators(folder) if folder else None
-    for swept, document in expand(base, sweep):
+    for swept, document in expand(base, sweep, arms):
         document = decorators.added_to(document) if decorators else document
         try:
             cells.append(Cell(swept, _validate(Settings, document)))
@@ -160,6 +179,23 @@ def cells_of(
             where = "; ".join(f"{key} = {value}" for key, value in swept.items())
             raise Conflict(conflict.key, f"{conflict} (In the sweep at {where}.)") from None
     return cells
+
+
+def _with_validation(cells: list[Cell]) -> list[Cell]:
+    shares = (cell.settings.data.validation_fraction or TUNING_SHARE for cell in cells)
+    return [
+        Cell(cell.swept, cell.settings.with_data(validation_fraction=share))
+        for cell, share in zip(cells, shares, strict=True)
+    ]
+
+
+def _check_folds(cells: list[Cell], seeds: list[int]) -> None:
+    if any(cell.settings.data.fold for cell in cells):
+        raise Conflict("data.fold", "is set by each run in turn. Remove it, and give data.folds.")
+    if (runs := len(seeds) * sum(cell.settings.data.folds or 1 for cell in cells)) > MAX_RUNS:
+        raise Conflict(
+            "data.folds", f"this makes {runs:,} runs, and the limit is {MAX_RUNS:,}. Use fewer."
+        )
 
 
 def _drawn_alike(cells: list[Cell]) -> list[Cell]:
@@ -179,7 +215,7 @@ def _drawn_alike(cells: list[Cell]) -> list[Cell]:
             "independent": data.independent or is_private,
             "identifying": [*data.identifying, *used],
         }
-        return settings.model_copy(update={"data": data.model_copy(update=changes)})
+        return settings.with_data(**changes)
 
     return [Cell(cell.swept, adjusted(cell.settings)) for cell in cells]
 
@@ -191,6 +227,16 @@ def _fails_unswept(base: dict[str, Any], conflict: Conflict) -> bool:
     except Conflict as unswept:
         return (unswept.key, str(unswept)) == (conflict.key, str(conflict))
     return False
+
+
+def _check_metric(
+    name: str | None, metrics: dict[str, declare.Metric], settings: list[Settings]
+) -> None:
+    usable = [n for n, metric in metrics.items() if metric.code and metric.better]
+    if name and name not in usable:
+        raise Conflict("metric", f"'{name}' is no score of predictions. {suggest(name, usable)}")
+    if name and not all(map(metrics[name].applies, settings)):
+        raise Conflict("metric", f"{name} needs {metrics[name].needs} in each run. Choose another.")
 
 
 def _check_inference(cells: list[Cell], seeds: list[int]) -> None:

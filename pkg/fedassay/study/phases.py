@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fedassay.declare import Inference, load
+from fedassay.declare import Baseline, Inference, load
 from fedassay.files import digest
 from fedassay.registry import declared
 from fedassay.study.sections.incentives import IDLE_RIDER
@@ -21,12 +21,11 @@ class Phase:
     so runs that differ elsewhere share it."""
 
     kind: str
-    """`federated`, `alone` (each client by itself), `pooled` or `shadow`."""
+    """`federated`, `shadow`, or a baseline's name."""
     resolved: dict[str, Any]
     seed: int
     observed: str | None = None
     """The inference attack that watches it."""
-    keeps_predictions: bool = False
 
     @cached_property
     def settings(self) -> Settings:
@@ -35,6 +34,12 @@ class Phase:
     @property
     def observer(self) -> Inference | None:
         return declared(Inference)[self.observed] if self.observed else None
+
+    @property
+    def classifier(self) -> str:
+        """The code that fits it, if the round loop does not."""
+        baseline = declared(Baseline).get(self.kind)
+        return baseline.code if baseline else ""
 
     def document(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -45,10 +50,9 @@ class Phase:
 
 
 def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
-    resolved = settings.resolved()
-    compared = bool(settings.baselines)
+    resolved = trained(settings.resolved())
     observed = settings.inference.name if settings.inference else None
-    phases = {"federated": Phase("federated", trained(resolved), seed, observed, compared)}
+    phases = {"federated": Phase("federated", resolved, seed, observed)}
     # Baselines never leave their owner, so they train on clean labels and without noise.
     own = {key: resolved[key] for key in (*_SHARDS, "model") if key in resolved}
     if settings.clients.partition == "regional":
@@ -61,7 +65,11 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     needed = mechanism.method.baselines(mechanism.own) if mechanism else {}
     for kind in sorted({*settings.baselines, *needed}):
         own["training"] = _unbroken(needed.get(kind) or settings.training)
-        phases[kind] = Phase(kind, dict(own), seed, keeps_predictions=compared)
+        # A classifier of scikit-learn's depends on the model only through its frozen features.
+        unused = ("training", *([] if settings.model.frozen else ["model"]))
+        is_classical = bool(declared(Baseline)[kind].code)
+        sections = {key: own[key] for key in own if not (is_classical and key in unused)}
+        phases[kind] = Phase(kind, sections, seed)
     return phases
 
 
@@ -80,7 +88,8 @@ def shadow_phases(settings: Settings) -> list[Phase]:
 
 def trained(resolved: dict[str, Any]) -> dict[str, Any]:
     """The sections that can change a federation's outcome."""
-    return {key: value for key, value in resolved.items() if key not in ("inference", "baselines")}
+    kept = {key: value for key, value in resolved.items() if key not in ("inference", "baselines")}
+    return kept | {"data": {key: value for key, value in kept["data"].items() if key != "positive"}}
 
 
 def training_code(phase: Phase) -> tuple[str, ...]:
@@ -92,4 +101,5 @@ def training_code(phase: Phase) -> tuple[str, ...]:
     code += [AFTER_STEPS] if defence.steps else []
     code += [IDLE_RIDER] if riders and riders.are_idle else []
     code += [observer.code, observer.observed] if observer else []
+    code += [phase.classifier] if phase.classifier else []
     return tuple(code)

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
+from fedassay.declare import Baseline
 from fedassay.names import fold, natural_order
 from fedassay.plugins import is_plugin
+from fedassay.registry import declared
 from fedassay.study.keys import Conflict, Section, one_of
 from fedassay.study.methods import MethodSection
 from fedassay.study.sections.data import WITHOUT_SITES, Data
@@ -34,8 +36,9 @@ class Settings(Section):
     defence: DefenceSection = DefenceSection()
     incentives: Incentives | None = None
     inference: Inference | None = None
-    baselines: list[Annotated[str, one_of("alone", "pooled")]] = []
-    """Also train each site alone, or the pooled data, and compare them site by site."""
+    baselines: list[Annotated[str, one_of(*declared(Baseline))]] = []
+    """Also train each site `alone`, or on the `pooled` rows; or fit scikit-learn's `logistic`
+    regression or gradient `boosting` to those."""
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -50,6 +53,9 @@ class Settings(Section):
         """Whether this is a private run on the user's own data."""
         return bool(self.privacy and not self.data.is_public)
 
+    def with_data(self, **changes: object) -> Self:
+        return self.model_copy(update={"data": self.data.model_copy(update=changes)})
+
     def plugins(self) -> dict[str, str]:
         """The user's functions that these settings name, by key."""
         names = {"data.source": self.data.source, "model.name": self.model.name}
@@ -57,25 +63,32 @@ class Settings(Section):
         names |= {"attack.name": self.attack.name} if self.attack else {}
         return {key: name for key, name in names.items() if is_plugin(name)}
 
-    def known_client_count(self) -> int | None:
-        """The number of clients, unless only the data can tell."""
-        partition = self.clients.partition
-        if partition == "site" or (partition is None and not self._lacks_sites):
-            return self.clients.count
-        return self.dealt_count
+    def is_by_site(self, has_sites: bool) -> bool:
+        """Whether the clients are the data's sites. Otherwise the records are dealt."""
+        return has_sites and self.clients.partition in (None, "site")
 
     def client_names(self, sites: list[str]) -> list[str]:
         """`sites` are those that the data have, if any."""
-        if sites and self.clients.partition in (None, "site"):
+        if self.is_by_site(bool(sites)):
             return sites
-        return [str(client) for client in range(self.dealt_count)]
+        count = self.clients.count or len(self._listed_clients) or DEFAULT_CLIENTS
+        return [str(client) for client in range(count)]
 
     def known_client_names(self) -> list[str] | None:
         """The clients' names, where the study alone tells them."""
         if isinstance(self._listed_clients, dict):
             return sorted(self._listed_clients, key=lambda name: natural_order(fold(name)))
-        is_dealt = self._lacks_sites or self.clients.partition not in (None, "site")
-        return self.client_names([]) if is_dealt else None
+        return None if self.is_by_site(not self._lacks_sites) else self.client_names([])
+
+    def known_client_count(self) -> int | None:
+        """The number of clients, unless only the data can tell."""
+        is_by_site = self.is_by_site(not self._lacks_sites)
+        return self.clients.count if is_by_site else len(self.client_names([]))
+
+    @property
+    def compares_sites(self) -> bool:
+        """Whether each site is scored: where there are baselines, or the sites are real."""
+        return bool(self.baselines) or self.is_by_site(not self._lacks_sites)
 
     @property
     def tolerated(self) -> int:
@@ -93,11 +106,6 @@ class Settings(Section):
         """Whether a server looks for clients who send no real update."""
         riders, has_server = self.free_riders, self.topology.mixing != "gossip"
         return bool(riders and riders.are_idle and has_server)
-
-    @property
-    def dealt_count(self) -> int:
-        """The number of clients where the records are dealt, not held by sites."""
-        return self.clients.count or len(self._listed_clients) or DEFAULT_CLIENTS
 
     @property
     def methods(self) -> dict[str, MethodSection]:

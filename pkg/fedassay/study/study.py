@@ -22,7 +22,15 @@ class Cell:
 
     def run_name(self, seed: int) -> str:
         """It depends on no other run, so it survives added seeds and sweep values."""
-        return f"s{seed}-{digest(self.swept)[:8]}"
+        data = self.settings.data
+        return f"s{seed}-{digest(self.swept)[:8]}" + (f"-f{data.fold}" if data.folds else "")
+
+    def by_fold(self) -> list["Cell"]:
+        """Under cross-validation, each fold makes runs of its own."""
+        if not self.settings.data.folds:
+            return [self]
+        folds = range(self.settings.data.folds)
+        return [Cell(self.swept, self.settings.with_data(fold=fold)) for fold in folds]
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,10 @@ class Study:
     cells: list[Cell]
     seeds: list[int]
     resources: Resources
-    metric: str
+    metric: str | None
+    labels: dict[str, str]
+    tune: list[str]
+    """The keys whose candidates are among the cells' swept values."""
     figures: list[str]
     claims: list[Claim]
     included: list[Declaration]
@@ -43,6 +54,10 @@ class Study:
     def folder(self) -> Path:
         """Where the study's relative paths start."""
         return self.file.parent
+
+    @cached_property
+    def cells_by_fold(self) -> list[Cell]:
+        return [fold for cell in self.cells for fold in cell.by_fold()]
 
     def uses(self, section: str) -> bool:
         return any(getattr(cell.settings, section) for cell in self.cells)
@@ -58,12 +73,13 @@ class Study:
 
     @property
     def varied(self) -> list[str]:
-        """The swept keys that take more than one value."""
-        return [key for key, values in self.swept.items() if len(values) > 1]
+        """The swept keys that take more than one value, less the tuned ones."""
+        return [key for key in self.swept if len(self.swept[key]) > 1 and key not in self.tune]
 
     def varies(self, *sections: str) -> bool:
-        """Whether the cells differ in any of these sections."""
-        return any(
+        """Whether the sweep or the arms differ in any of these sections."""
+        is_asked = any(key == "arm" or key.startswith(sections) for key in self.varied)
+        return is_asked and any(
             getattr(cell.settings, name) != getattr(self.cells[0].settings, name)
             for name in sections
             for cell in self.cells

@@ -11,6 +11,7 @@ from fedassay.study.messages import unknown_key
 
 MAX_RUNS = 10_000
 MOST_LISTED = 8
+UNTUNABLE = ("data", "clients", "attack", "free_riders", "privacy", "inference", "baselines")
 
 
 def check_sweep(name: str, sweep: dict[str, Any], seeds: int, valid_keys: Sequence[str]) -> None:
@@ -36,19 +37,50 @@ def check_sweep(name: str, sweep: dict[str, Any], seeds: int, valid_keys: Sequen
 
 
 def expand(
-    base: dict[str, Any], sweep: dict[str, list[Any]]
+    base: dict[str, Any], sweep: dict[str, list[Any]], arms: dict[str, dict[str, Any]] | None = None
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each cell's labels and settings. A swept section replaces the study's own, swept keys then
-    go into it, and a section swept to null stays off."""
-    for values in itertools.product(*sweep.values()):
-        chosen = dict(zip(sweep, values, strict=True))
+    go into it, and a section swept to null stays off. An arm's keys work likewise."""
+    for (arm, own), *values in itertools.product((arms or {"": {}}).items(), *sweep.values()):
+        swept = dict(zip(sweep, values, strict=True))
+        chosen = own | swept
         document = {key: value for key, value in base.items() if value is not None}
         document |= {key: value for key, value in chosen.items() if "." not in key}
         for key, value in chosen.items():
             section, _, name = key.partition(".")
             if name and isinstance(document.setdefault(section, {}), dict):
                 document[section] = document[section] | {name: value}
-        yield {key: label(value) for key, value in chosen.items()}, document
+        labels = {key: label(value) for key, value in swept.items()}
+        yield ({"arm": arm} if arms else {}) | labels, document
+
+
+def check_grid(
+    arms: dict[str, dict[str, Any]],
+    sweep: dict[str, Any],
+    tune: dict[str, Any],
+    seeds: int,
+    valid_keys: Sequence[str],
+) -> None:
+    """The three ways in which a study varies its settings, each key in one of them alone."""
+    runs = seeds * max(1, len(arms))
+    check_sweep("sweep", sweep, runs, valid_keys)
+    if tune:
+        check_sweep("tune", tune, runs * math.prod(map(len, sweep.values())), valid_keys)
+    for key in tune:
+        if key in sweep:
+            raise Conflict(f"tune.{key}", "is swept too. Remove one of the two.")
+        if key.startswith(UNTUNABLE) and key != "privacy.clip":
+            raise Conflict(
+                f"tune.{key}",
+                "is part of the question, and a choice would pick its easiest form. Sweep it.",
+            )
+    for arm, keys in arms.items():
+        for key in keys:
+            if key not in valid_keys:
+                raise Conflict(f"arms.{arm}.{key}", unknown_key(key, valid_keys))
+            if key in sweep or key in tune:
+                other = "swept" if key in sweep else "tuned"
+                raise Conflict(f"arms.{arm}.{key}", f"is {other} too. Remove one of the two.")
 
 
 def label(value: Any) -> Any:

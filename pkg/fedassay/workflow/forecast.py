@@ -19,12 +19,12 @@ from fedassay.engine.sensitivity import refuse_own_state
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.files import digest
 from fedassay.models.build import build_model
-from fedassay.runs import threats
+from fedassay.runs import classical, threats
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.noise_plan import NoisePlan
 from fedassay.runs.sharding import shard
 from fedassay.study.assumptions import broken_assumptions
-from fedassay.study.classes import numbered_keywords
+from fedassay.study.classes import class_index, numbered_keywords
 from fedassay.study.settings import Settings
 from fedassay.topology.graphs import degrees, metropolis_weights
 from fedassay.workflow.plan import Plan
@@ -53,11 +53,16 @@ class Forecast:
             dataset = self._dataset(cell.settings)
             names = cell.settings.client_names(dataset.info.site_names if dataset else [])
             self.warnings |= dict.fromkeys(broken_assumptions(cell.settings, len(names)))
+            if dataset and (named := cell.settings.data.positive) is not None:
+                class_index("data.positive", named, dataset.info.class_names)
             if dataset and cell.settings.inference:
                 numbered_keywords("inference", cell.settings.inference, dataset.info.class_names)
         for phase in self.plan.phases.values():
             if dataset := self._dataset(phase.settings):
                 cohort = Cohort(phase, dataset, shard(phase, dataset), self.plan.study.folder)
+                if phase.classifier:
+                    classical.check(cohort)
+                    continue
                 _rehearse(cohort)
                 self._add(cohort)
         self.seconds += SECONDS_PER_JOB * (len(self.plan.targets) + 2 * len(self.plan.study.seeds))

@@ -34,11 +34,13 @@ def outputs(study: Study) -> tuple[dict[str, Output], dict[str, Output]]:
         raise FedassayError(
             f"{study.file}: figures: there is no '{name}'. {suggest(name, figures)}"
         )
-    drawn = {}
+    drawn, tuning = {}, ["tuning"] if study.tune else []
     for figure in sorted(figures.values(), key=lambda figure: figure.detail):
         _check_sources(study, figure, set(made))
         if figure.name in study.figures or not study.figures:
-            drawn[figure.name] = Output("tables", figure.tables, (figure.code, *_DECLARATIONS))
+            drawn[figure.name] = Output(
+                "tables", (*figure.tables, *tuning), (figure.code, *_DECLARATIONS)
+            )
     return made, drawn
 
 
@@ -51,7 +53,9 @@ def _table(table: Table, study: Study) -> Output:
     if table.needs == "records":
         code += [metric.code for metric in metrics.values() if metric.code]
     if table.name == "verdicts":
-        sources = (*sources, *(metrics[str(claim.metric)].table for claim in study.claims))
+        sources = (*sources, *(metrics[claim.metric or "accuracy"].table for claim in study.claims))
+    if study.tune and table.needs != "data" and table.name != "tuning":
+        sources = (*sources, "tuning")
     return Output(table.needs, tuple(dict.fromkeys(sources)), tuple(code))
 
 
@@ -71,6 +75,8 @@ def about(study: Study) -> dict[str, Any]:
         "title": study.title,
         "seeds": study.seeds,
         "metric": study.metric,
+        "labels": study.labels,
+        "tune": study.tune,
         "claims": [claim.resolved() for claim in study.claims],
         "include": [declaration.document() for declaration in study.included],
         "tables": list(tables),

@@ -181,7 +181,7 @@ class Plan:
     @cached_property
     def phases(self) -> dict[str, Phase]:
         """Every distinct training, by key."""
-        cells, seeds = self.study.cells, self.study.seeds
+        cells, seeds = self.study.cells_by_fold, self.study.seeds
         phases = [p for seed in seeds for c in cells for p in run_phases(c.settings, seed).values()]
         phases += [
             p for cell in cells if cell.settings.inference for p in shadow_phases(cell.settings)
@@ -231,8 +231,8 @@ class Plan:
             for role, path in files.items()
             if role not in fetched and not (role in REMOTES and REMOTES[role].md5)
         ]
-        # Augmentation happens in training, so it makes no second copy of the data.
-        section = {key: value for key, value in data.resolved().items() if key != "augment"}
+        # These matter only later, so they make no second copy of the data.
+        section = {k: v for k, v in data.resolved().items() if k not in ("augment", "positive")}
         plugins = [data.source] if is_plugin(data.source) else []
         named = [file for name in plugins for file in option_files(section, name, self.folder)]
         return Job(
@@ -272,7 +272,8 @@ class Plan:
         reads = self._reads(plugins.values(), files, settings.data.independent)
         stages = "fedassay.stages.shard", "fedassay.stages.train"
         code = library_digest((*stages, *_modules(training_code(phase))))
-        recipe = digest([phase.document(), code, self._versions(*TRAINING_PACKAGES), reads.digest])
+        packages = [*TRAINING_PACKAGES, *(["scikit-learn"] if phase.classifier else [])]
+        recipe = digest([phase.document(), code, self._versions(*packages), reads.digest])
         return Training(phase, self.dataset(settings).output, weights, reads, recipe[:32])
 
     def _edges(self, settings: Settings) -> list[Path]:
@@ -357,10 +358,10 @@ class Plan:
 
     @cached_property
     def _arms(self) -> tuple[list[Arm], list[Job]]:
-        datasets = [self.dataset(cell.settings) for cell in self.study.cells]
+        datasets = [self.dataset(cell.settings) for cell in self.study.cells_by_fold]
         arms = [
             Arm(cell.swept, cell.settings, dataset.output, self._seeds(cell))
-            for cell, dataset in zip(self.study.cells, datasets, strict=True)
+            for cell, dataset in zip(self.study.cells_by_fold, datasets, strict=True)
         ]
         return arms, datasets
 

@@ -63,7 +63,9 @@ class Session:
                 # A node has only to read it, so an edit of the study cannot disturb its training.
                 file = JOBS / f"{output}.json"
                 return file, read_json(file)["needs"]
-            self._write(self.named_job(output))
+            job = self.named_job(output)
+            # All at once, since Snakemake lists a folder only the first time that it looks.
+            self._write([job, *(one for p in self.plans.values() for one in p.targets.values())])
         return self._written[output]
 
     def is_due(self, output: str) -> bool:
@@ -107,10 +109,10 @@ class Session:
         for plan in self.plans.values():
             folders.sweep(plan)
 
-    def _write(self, target: Job) -> None:
-        """Write this job's file and those of all upstream. They are named by key, so that planning
+    def _write(self, targets: list[Job]) -> None:
+        """Write these jobs' files and all upstream. They are named by key, so that planning
         an edited study leaves the files of a running workflow alone."""
-        for job in in_order([target], lambda job: str(job.output) not in self._written):
+        for job in in_order(targets, lambda job: str(job.output) not in self._written):
             file = JOBS / f"{job.output}{f'.{job.key}' if job.has_receipt else ''}.json"
             text = job.text()
             if not file.exists() or file.read_text(encoding="utf-8") != text:

@@ -18,7 +18,7 @@ def status_text(plan: Plan) -> str:
     study, lines, counts = plan.study, [], Counter[str]()
     is_done = not any(table.is_due() for table in plan.tables.values())
     found = {key: _state(plan, key, is_done) for key in plan.phases}
-    for cell in study.cells:
+    for cell in study.cells_by_fold:
         shadows = shadow_phases(cell.settings) if cell.settings.inference else []
         swept = [f"{key} = {value}" for key, value in cell.swept.items()]
         for seed in study.seeds:

@@ -5,17 +5,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fedassay.analysis.results import Results
-from fedassay.figures.panels import (
-    INTERVALS,
-    Layout,
-    Metric,
-    along_sweep,
-    beside,
-    draw_panels,
-    over_sweep,
-)
+from fedassay.figures.layout import Layout, Quantity, along_sweep, beside, over_sweep
+from fedassay.figures.panels import INTERVALS, draw_panels, quantity_of
 from fedassay.figures.style import COLUMN_INCHES, Drawn, colours
-from fedassay.figures.training import ACCURACY, LOSS, round_axis
+from fedassay.figures.training import headline, round_axis
 from fedassay.methods.fact.competition import believed_win
 from fedassay.methods.fact.contract import Contract
 
@@ -29,10 +22,11 @@ def incentives(results: Results) -> Drawn:
     runs = results.table("runs").dropna(subset="fact_loss")
     accounts = {"local": "alone_{}", "FACT": "fact_{}", "federated": "{}"}
     runs = runs.rename(columns={"selected_fact_loss": "fact_selected_loss"})
+    accuracy, note = headline(results, "accuracy", runs)
     metrics = [
-        Metric("loss", "Final loss or net cost"),
-        Metric("selected_loss", "The same, at the round chosen by validation"),
-        Metric("accuracy", "Final accuracy", limits=(0, 1)),
+        Quantity("loss", "Final loss or net cost"),
+        Quantity("selected_loss", "The same, at the round chosen by validation"),
+        accuracy,
     ]
     table = pd.concat(
         runs[["seed", *results.varied]].assign(
@@ -43,13 +37,13 @@ def incentives(results: Results) -> Drawn:
     caption = (
         "Agents' mean test loss when they train alone, their net cost under FACT (local loss, less "
         "the reward, plus the unaudited penalty), and the federation's loss without payments. "
-        "Lower is better. A gain that shrinks at the validated round came from overfitting alone. "
-        f"{INTERVALS}"
+        "Lower is better. A gain that shrinks at the validated round came from overfitting alone."
+        f"{note} {INTERVALS}"
     )
     if (shortfall := runs["shortfall"].max()) > 0:
         caption += f" The agents lack up to {shortfall:.1%} of the records that FACT demands."
     layout = over_sweep(table, results.varied, "account", "bars")
-    return Drawn(*draw_panels(table, metrics, layout), caption)
+    return Drawn(*draw_panels(results, table, metrics, layout), caption)
 
 
 def local_and_federated(results: Results) -> Drawn:
@@ -60,10 +54,14 @@ def local_and_federated(results: Results) -> Drawn:
     )
     x = round_axis(table)
     layout = Layout(x, "phase", results.varied, "curve", x.capitalize())
+    accuracy, note = headline(results, "accuracy", table)
     caption = (
-        f"Test loss and accuracy of agents who train alone, and of the federation. {INTERVALS}"
+        f"Test loss and accuracy of agents who train alone, and of the federation.{note} "
+        f"{INTERVALS}"
     )
-    return Drawn(*draw_panels(table, [LOSS, ACCURACY], layout), caption)
+    return Drawn(
+        *draw_panels(results, table, [quantity_of(results, "loss"), accuracy], layout), caption
+    )
 
 
 def training_steps(results: Results) -> Drawn:
@@ -71,12 +69,12 @@ def training_steps(results: Results) -> Drawn:
     width = max(1, table["step"].max() // STEP_BINS)
     table["step"] = -(-table["step"] // width) * width
     metrics = [
-        Metric("loss", "Training loss", limits=(0, np.inf)),
-        Metric("accuracy", "Training accuracy", limits=(0, 1)),
+        Quantity("loss", "Training loss", limits=(0, np.inf)),
+        Quantity("accuracy", "Training accuracy", limits=(0, 1)),
     ]
     caption = f"Loss and accuracy on each batch, over all agents, in bins of {width}. {INTERVALS}"
     layout = Layout("step", "phase", results.varied, "curve", "Local step")
-    return Drawn(*draw_panels(table, metrics, layout), caption)
+    return Drawn(*draw_panels(results, table, metrics, layout), caption)
 
 
 def truthfulness(results: Results) -> Drawn:
@@ -85,15 +83,15 @@ def truthfulness(results: Results) -> Drawn:
     table = rewards.mean().reset_index().merge(curve, how="cross")
     table["published"], table["prize"] = (n * table["reward"] * table["win"] for n in (2, 3))
     metrics = [
-        Metric("published", "2rw: published scaling"),
-        Metric("prize", "3rw: expected prize"),
+        Quantity("published", "2rw: published scaling"),
+        Quantity("prize", "3rw: expected prize"),
     ]
     layout = beside(table, results.varied, "misreport", kind="curve", x_label="Misreport, %")
     caption = (
         "The prize that an agent expects if it believes that its own cost is the median, with r as "
         f"measured. Only under that belief does it peak at the truth. {INTERVALS}"
     )
-    return Drawn(*draw_panels(table, metrics, layout), caption)
+    return Drawn(*draw_panels(results, table, metrics, layout), caption)
 
 
 def best_response(results: Results) -> Drawn:
@@ -119,7 +117,9 @@ def best_response(results: Results) -> Drawn:
         "does best by the truth, whatever its cost. One who knows the population does best by "
         "reporting its median."
     )
-    return Drawn(*draw_panels(table, [Metric("prize", "Expected prize, in r")], layout), caption)
+    return Drawn(
+        *draw_panels(results, table, [Quantity("prize", "Expected prize, in r")], layout), caption
+    )
 
 
 def misreports(results: Results) -> Drawn:
@@ -128,9 +128,9 @@ def misreports(results: Results) -> Drawn:
         "The prize that each agent would gain over honesty by its best report, against the others' "
         f"real reports. At zero, the truth is its best report. {INTERVALS}"
     )
-    metric = Metric("prize_gain", "Gain by the best report, in test loss", reference=0)
+    metric = Quantity("prize_gain", "Gain by the best report, in test loss", reference=0)
     layout = beside(table, results.varied, "client", x_label="Agent")
-    return Drawn(*draw_panels(table, [metric], layout), caption)
+    return Drawn(*draw_panels(results, table, [metric], layout), caption)
 
 
 def strategies(results: Results) -> Drawn:
@@ -139,9 +139,9 @@ def strategies(results: Results) -> Drawn:
     table["audited_gain"] = table["modelled_gain"].where(is_audited)
     table["modelled_gain"] = table["modelled_gain"].mask(is_audited)
     metrics = [
-        Metric("prize_gain", "Measured gain: prize, in test loss", reference=0),
-        Metric("modelled_gain", "Modelled gain, unaudited", reference=0),
-        Metric("audited_gain", "Modelled gain, audited", reference=0),
+        Quantity("prize_gain", "Measured gain: prize, in test loss", reference=0),
+        Quantity("modelled_gain", "Modelled gain, unaudited", reference=0),
+        Quantity("audited_gain", "Modelled gain, audited", reference=0),
     ]
     caption = (
         "What an agent gains over honesty by deviating while the others do not, as the mean over "
@@ -149,16 +149,16 @@ def strategies(results: Results) -> Drawn:
         f"and are not added. {INTERVALS}"
     )
     layout = beside(table, results.varied, "strategy", x_label="")
-    return Drawn(*draw_panels(table, metrics, layout), caption)
+    return Drawn(*draw_panels(results, table, metrics, layout), caption)
 
 
 def free_riders(results: Results) -> Drawn:
     # Honest agents come first, and so have the colour that they have in other figures.
     table = results.table("ledger").sort_values("role", key=lambda r: r != "honest", kind="stable")
     metrics = [
-        Metric("expected_net_gain", "Measured net gain, expected", reference=0),
-        Metric("modelled_net_gain", "Modelled net gain without an audit", reference=0),
-        Metric("audited_modelled_net_gain", "Modelled net gain with an audit", reference=0),
+        Quantity("expected_net_gain", "Measured net gain, expected", reference=0),
+        Quantity("modelled_net_gain", "Modelled net gain without an audit", reference=0),
+        Quantity("audited_modelled_net_gain", "Modelled net gain with an audit", reference=0),
     ]
     caption = (
         "Each kind of agent's gain over training alone. The server cannot see how much data an "
@@ -166,7 +166,8 @@ def free_riders(results: Results) -> Drawn:
         f"modelled ones in the units of K / 2m + cm. {INTERVALS}"
     )
     return Drawn(
-        *draw_panels(table, metrics, over_sweep(table, results.varied, "role", "bars")), caption
+        *draw_panels(results, table, metrics, over_sweep(table, results.varied, "role", "bars")),
+        caption,
     )
 
 
@@ -176,8 +177,10 @@ def honest_gain(results: Results) -> Drawn:
         "An honest agent's expected prize under FACT, which is its net gain over training alone on "
         f"clean labels and without noise. Below zero it should not join. {INTERVALS}"
     )
-    metric = Metric("honest_net_gain", "Honest agent's net gain, in test loss", reference=0)
-    return Drawn(*draw_panels(table, [metric], along_sweep(table, results.varied)), caption)
+    metric = Quantity("honest_net_gain", "Honest agent's net gain, in test loss", reference=0)
+    return Drawn(
+        *draw_panels(results, table, [metric], along_sweep(table, results.varied)), caption
+    )
 
 
 def penalty(results: Results) -> Drawn:
@@ -192,7 +195,7 @@ def penalty(results: Results) -> Drawn:
     )
     figure, parts = Figure(figsize=(COLUMN_INCHES, 2.4), layout="constrained"), []
     axes = figure.add_subplot(xlabel="Records used, m", ylabel="Penalty + data cost, P(m) + cm")
-    for terms, colour in zip(contracts, colours(MOST_CONTRACTS), strict=False):
+    for terms, colour in zip(contracts, colours(MOST_CONTRACTS)[:MOST_CONTRACTS], strict=False):
         reach = min(PENALTY_REACH, terms.contribution)
         used = terms.contribution + np.arange(-reach, reach + 1)
         total = terms.penalty(used) + terms.cost * used
@@ -216,5 +219,5 @@ def settlement(results: Results) -> Drawn:
         "Each agent pays its improvement in test loss as a fee. One in three wins three times "
         f"the reward, so the prize paid varies widely between seeds. {INTERVALS}"
     )
-    metric = Metric("amount", "Amount, in test loss", reference=0)
-    return Drawn(*draw_panels(table, [metric], layout), caption)
+    metric = Quantity("amount", "Amount, in test loss", reference=0)
+    return Drawn(*draw_panels(results, table, [metric], layout), caption)

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedassay.analysis.intervals import Intervals, Side
 from fedassay.analysis.results import Results
 from fedassay.analysis.statistics import equivalence_test
+from fedassay.declare import Metric
 from fedassay.methods.fulcrum import ALLOCATION
 
 MARGIN_POINTS = 0.5
-LEVEL = 0.05
 
 
 def against_uniform(runs: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
     """Each other run, with its uniform twin's results as `uniform_…` and its accuracy `gain` in
     points. Accuracy is the mean over clients' own test sets, as Fulcrum quotes it."""
-    pair_on = ["seed", *(key for key in swept if key != ALLOCATION)]
+    pair_on = [*runs.filter(["seed", "fold"]), *(key for key in swept if key != ALLOCATION)]
     is_uniform = runs[ALLOCATION] == "uniform"
     twins = runs[is_uniform].set_index(pair_on).add_prefix("uniform_")
     pairs = runs[~is_uniform].join(twins, on=pair_on)
@@ -28,27 +29,29 @@ def against_uniform(runs: pd.DataFrame, swept: Sequence[str]) -> pd.DataFrame:
 def equivalence(results: Results) -> pd.DataFrame:
     """Whether accuracy stays within half a point of uniform noise's.
 
-    `as published` takes every pair of runs as independent, though they share seeds. `by seed`
-    averages within each seed first, and alone carries a verdict.
+    `as published` takes every pair of runs as independent, though they share seeds and test
+    records. `by seed` averages within each seed first. `by seed and record` adds the test records'
+    error, and alone carries a verdict.
     """
     runs, swept, rows = results.table("runs"), results.varied, []
+    intervals = Intervals(results, results.declared(Metric)["client_mean_accuracy"])
     for labels, pairs in _groups(runs, swept):
         samples = {"as published": pairs["gain"], "by seed": pairs.groupby("seed")["gain"].mean()}
         for test, gains in samples.items():
             result = equivalence_test(gains.to_numpy(), MARGIN_POINTS)
-            verdict = _verdict(result) if test == "by seed" else ""
-            rows.append(
-                {**labels, "test": test, "margin": MARGIN_POINTS, **result, "verdict": verdict}
-            )
+            rows.append({**labels, "test": test, "margin": MARGIN_POINTS, **result})
+        found = intervals.of(Side(pairs["cell"].unique()), Side(pairs["uniform_cell"].unique()))
+        gain, low, high = 100 * np.array([found.value, found.low, found.high])
+        ends = {"pairs": found.seeds, "difference": gain, "low": low, "high": high}
+        last = {"test": "by seed and record", "margin": MARGIN_POINTS, **ends}
+        rows.append(labels | last | {"verdict": _verdict(low, high)})
     return pd.DataFrame(rows)
 
 
-def _verdict(result: dict[str, float]) -> str:
-    if result["tost_p"] < LEVEL:
+def _verdict(low: float, high: float) -> str:
+    if max(-low, high) <= MARGIN_POINTS:
         return "equivalent"
-    if result["paired_t_p"] < LEVEL:
-        return "better" if result["difference"] > 0 else "worse"
-    return "inconclusive"
+    return "better" if low > 0 else "worse" if high < 0 else "inconclusive"
 
 
 def pareto(results: Results) -> pd.DataFrame:

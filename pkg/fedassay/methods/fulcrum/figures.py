@@ -3,26 +3,21 @@
 import math
 from dataclasses import replace
 
+import pandas as pd
+
+from fedassay.analysis.intervals import Side
 from fedassay.analysis.results import Results
 from fedassay.figures.heatmap import draw_heatmaps
-from fedassay.figures.panels import (
-    INTERVALS,
-    Layout,
-    Metric,
-    along_sweep,
-    beside,
-    draw_panels,
-    is_numeric,
-)
+from fedassay.figures.layout import Layout, Quantity, along_sweep, beside, is_numeric
+from fedassay.figures.panels import draw_cells, draw_panels, quantity_of
 from fedassay.figures.style import Drawn
 from fedassay.methods.fulcrum.comparisons import ALLOCATION, against_uniform
 
 SCORE_IS_NO_GUARANTEE = "K* is a score for sharing out noise, not a guarantee; ε is the guarantee."
-WORST_EPSILON = Metric("epsilon", "Worst client's ε", log=True, worst=True)
 
 
 def score(results: Results) -> Drawn:
-    table = results.table("allocation").dropna(subset="k_star")
+    table = _scored(results)
     keys = [key for key in results.varied if key != ALLOCATION]
     if not keys:
         layout = Layout(ALLOCATION if results.varied else "delta")
@@ -30,19 +25,20 @@ def score(results: Results) -> Drawn:
         layout = along_sweep(table, ["privacy.budget"] if "privacy.budget" in keys else keys)
         rest = beside(table, results.varied, layout.x)
         layout = replace(layout, hue=rest.hue, facets=rest.facets)
-    metric = Metric(
+    metric = Quantity(
         "k_star", "Score K* (no guarantee)", log=True, worst=True, reference=math.log(20)
     )
+    worst = Quantity("epsilon", f"Worst client's ε{results.labels.per_unit}", log=True, worst=True)
     caption = (
         f"Fulcrum's score, and the worst client's ε beneath it. {SCORE_IS_NO_GUARANTEE} Above the "
         "dashed line, ln 20, K* exceeds all that there is to learn about a share with 20 levels. "
         "Both are the largest over seeds."
     )
-    return Drawn(*draw_panels(table, [metric, WORST_EPSILON], layout), caption)
+    return Drawn(*draw_panels(results, table, [metric, worst], layout), caption)
 
 
 def gap(results: Results) -> Drawn:
-    table = results.table("allocation").dropna(subset="k_star")
+    table = _scored(results)
     table = table[table[ALLOCATION] == "fulcrum"] if ALLOCATION in table else table
     keys = sorted(
         (key for key in results.varied if key != ALLOCATION), key=lambda key: is_numeric(table[key])
@@ -52,10 +48,9 @@ def gap(results: Results) -> Drawn:
     )
     summary = summary.reset_index()
     figure = draw_heatmaps(
+        results.labels,
         summary,
-        keys[0],
-        keys[1],
-        keys[2:],
+        keys,
         "Gap in score (no guarantee)",
         lambda cell: (
             f"{cell['value']:.3f}\nε {cell['epsilon']:,.{0 if cell['epsilon'] >= 100 else 1}f}"
@@ -63,17 +58,22 @@ def gap(results: Results) -> Drawn:
     )
     caption = (
         "How far Fulcrum's allocation lowers the score below that of uniform noise, as the mean "
-        f"over seeds, with the worst client's ε under that allocation. {SCORE_IS_NO_GUARANTEE}"
+        f"over seeds, with the worst client's ε{results.labels.per_unit} under that allocation. "
+        f"{SCORE_IS_NO_GUARANTEE}"
     )
     return Drawn(figure, summary, caption)
 
 
 def allocation_effect(results: Results) -> Drawn:
-    table = against_uniform(results.table("runs"), results.varied)
-    keys = [key for key in results.varied if table[key].nunique() > 1] or [ALLOCATION]
-    metric = Metric("gain", "Accuracy over uniform noise, in points", reference=0)
-    caption = (
-        "Mean accuracy on clients' own test records, less that under uniform noise on the same "
-        f"seed. {INTERVALS}"
+    pairs = against_uniform(results.table("runs"), results.varied)
+    twins = dict(zip(pairs["cell"], pairs["uniform_cell"], strict=True))
+    rivals = [Side([twins[n]]) if n in twins else None for n in range(len(results.study["cells"]))]
+    caption = "Mean accuracy on clients' own test records, less that under uniform noise."
+    return draw_cells(
+        results, [quantity_of(results, "client_mean_accuracy", True)], caption, rivals
     )
-    return Drawn(*draw_panels(table, [metric], along_sweep(table, keys)), caption)
+
+
+def _scored(results: Results) -> pd.DataFrame:
+    table = results.table("allocation").dropna(subset="k_star")
+    return table[table["cell"].isin(results.cells)]

@@ -53,5 +53,13 @@ def _warnings(settings: Any, count: int, attackers: int) -> Iterator[str]:
 
 
 DECLARES = (
-    Defence("pid", ".rule:pid", "PID", PidOptions, needs=("majority",), warnings=_warnings),
+    Defence(
+        "pid",
+        ".rule:pid",
+        "PID",
+        PidOptions,
+        needs=("majority",),
+        colour="#D55E00",
+        warnings=_warnings,
+    ),
 )

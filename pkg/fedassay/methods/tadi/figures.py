@@ -8,7 +8,8 @@ import pandas as pd
 from fedassay.analysis.results import Results
 from fedassay.analysis.statistics import summarise
 from fedassay.figures.heatmap import draw_heatmaps
-from fedassay.figures.panels import INTERVALS, Layout, Metric, beside, draw_panels, shown
+from fedassay.figures.layout import Layout, Quantity, beside
+from fedassay.figures.panels import INTERVALS, draw_panels
 from fedassay.figures.style import Drawn
 
 CHANNELS = {
@@ -31,7 +32,11 @@ def inference(results: Results) -> Drawn:
     table = _scores(results)
     metrics = [_lift(table)]
     if table["auroc"].notna().any():
-        metrics.append(Metric("auroc", "AUROC for a share over half", reference=0.5, limits=(0, 1)))
+        metrics.append(
+            Quantity(
+                "auroc", "Attacker's AUROC for a share over half", reference=0.5, limits=(0, 1)
+            )
+        )
     layout = beside(table, results.varied, "channel", x_label="")
     caption = (
         f"TADI's attack by channel. {LIFT_MEANS} The controls see no update, so lift that the "
@@ -40,7 +45,7 @@ def inference(results: Results) -> Drawn:
     if layout.facets and table.groupby(list(layout.facets)).ngroups > MOST_SETTINGS:
         caption += f" Each seed is first averaged over {' and '.join(layout.facets)}."
         layout = replace(layout, facets=())
-    return Drawn(*draw_panels(table, metrics, layout), caption)
+    return Drawn(*draw_panels(results, table, metrics, layout), caption)
 
 
 def lift_heatmap(results: Results) -> Drawn:
@@ -56,10 +61,11 @@ def auroc_heatmap(results: Results) -> Drawn:
 
 def lift_against_epsilon(results: Results) -> Drawn:
     table = _with_runs(results, "epsilon")
-    levels = [cell["settings"].get("privacy", {}).get("level") for cell in results.study["cells"]]
-    table["level"] = [levels[cell] or "no noise" for cell in table["cell"]]
+    units = [results.study["cells"][cell]["privacy_unit"] for cell in table["cell"]]
+    table["level"] = [f"ε per {unit}" if unit else "no noise" for unit in units]
     caption = "How much noise it takes to hide a client's class mix from TADI's parameter channel."
-    return _against(results, table, "epsilon", "Worst client's ε", "level", caption)
+    label = f"Worst client's ε{results.labels.per_unit}"
+    return _against(results, table, "epsilon", label, "level", caption)
 
 
 def lift_against_score(results: Results) -> Drawn:
@@ -77,10 +83,10 @@ def _against(
         key for key in results.varied if not key.startswith(("privacy", "training", "topology"))
     ]
     layout = Layout(x, hue, facets, "scatter", label, log_x=True)
-    figure, summary = draw_panels(table, [_lift(table)], layout, also_by=["cell"])
+    figure, summary = draw_panels(results, table, [_lift(table)], layout, also_by=["cell"])
     if table[x].isna().any():
         caption += " The horizontal band is the lift without noise."
-    swept = pd.DataFrame([cell["swept"] for cell in results.study["cells"]]).map(shown)
+    swept = pd.DataFrame([cell["swept"] for cell in results.study["cells"]])
     summary = summary.join(swept.drop(columns=facets), on="cell").drop(columns="cell")
     return Drawn(figure, summary, f"{caption} {LIFT_MEANS} {_protocol(table)} {INTERVALS}")
 
@@ -95,12 +101,11 @@ def _heatmap(results: Results, metric: str, centre: float, caption: str) -> Draw
     table = _scores(results)
     across, *facets = sorted(results.varied, key=lambda key: -table[key].nunique())
     summary = summarise(table, metric, [*facets, across, "channel"])
-    label = ("Lift" if metric == "lift" else "AUROC") + _mark(table)
+    label = ("Lift" if metric == "lift" else "Attacker's AUROC") + _mark(table)
     figure = draw_heatmaps(
+        results.labels,
         summary,
-        "channel",
-        across,
-        facets,
+        ["channel", across, *facets],
         label,
         lambda cell: f"{np.round(cell['value'], 3) + 0:.3f}",
         centre,
@@ -115,8 +120,8 @@ def _scores(results: Results) -> pd.DataFrame:
     return table.assign(channel=table["channel"].map(CHANNELS))
 
 
-def _lift(table: pd.DataFrame) -> Metric:
-    return Metric("lift", f"TADI's lift{_mark(table)}", reference=0)
+def _lift(table: pd.DataFrame) -> Quantity:
+    return Quantity("lift", f"TADI's lift{_mark(table)}", reference=0)
 
 
 def _mark(table: pd.DataFrame) -> str:

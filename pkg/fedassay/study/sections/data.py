@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from fedassay.names import fold
 from fedassay.study.keys import (
     PLUGIN,
+    ClassName,
     Conflict,
     Count,
     Natural,
@@ -101,6 +102,8 @@ class Data(Section):
     """Random changes to training images."""
     merge_classes: dict[Text, list[Text]] | None = None
     """New classes, each with the list of old ones that it joins."""
+    positive: ClassName | None = None
+    """The class whose risk the metrics describe. By default the rarer of two."""
     train_samples: Count | None = None
     """Keep a stratified sample of this many training records."""
     test_samples: Count | None = None

@@ -1,0 +1,140 @@
+"""A metric's value at some settings, or its paired difference from others, with its interval.
+
+The interval covers two errors, whose half-widths add in quadrature: the seeds', by Student's t, and
+the test patients'. Results of format 1 kept no influences, and so cover the seeds.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from fedassay.analysis.results import Results
+from fedassay.analysis.sampling import margin
+from fedassay.analysis.statistics import CONFIDENCE, seeds_margin
+from fedassay.declare import Metric, always
+
+
+@dataclass(frozen=True)
+class Interval:
+    value: float
+    low: float
+    high: float
+    seeds: int
+    failed: int
+    """Runs that failed, and so count as the worst that the metric can be."""
+    covers: str
+    """`seeds and test records`, `seeds`, or for a guarantee `every run`."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """Runs to average within each seed."""
+
+    cells: Sequence[int]
+    baseline: str | None = None
+    """One of their baselines, in place of the federation."""
+
+
+@dataclass(frozen=True)
+class Intervals:
+    results: Results
+    metric: Metric
+    channel: str | None = None
+    _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def of(self, own: Side, rival: Side | None = None, confidence: float = CONFIDENCE) -> Interval:
+        sides = [own, rival] if rival else [own]
+        by_seed, failed = zip(*map(self._by_seed, sides), strict=True)
+        least, most = self.metric.limits
+        with np.errstate(invalid="ignore"):
+            samples = by_seed[0] - by_seed[1] if rival else by_seed[0]
+            value = samples.mean()
+        count, covers = len(samples), "seeds"
+        if self.metric.worst and not rival:
+            value, half, covers = samples.max(), 0.0, "every run"
+        else:
+            half = seeds_margin(samples, confidence)
+        if self.metric.code and "influence" in self.results.study["tables"]:
+            totals, units = zip(*map(self._influence, sides), strict=True)
+            paired = totals[0] - totals[1] if rival else totals[0]
+            half = np.hypot(half, margin(paired, max(units), confidence))
+            covers = "seeds and test records"
+        limits = (least - most, most - least) if rival else (least, most)
+        low, high = np.clip([value - half, value + half], *limits)
+        return Interval(float(value), float(low), float(high), count, sum(failed), covers)
+
+    def by_cell(
+        self, rivals: Sequence[Side | None] | None = None, baseline: str | None = None
+    ) -> pd.DataFrame:
+        """A row for each cell that has the metric, with its swept values. With `rivals`, which has
+        an entry for each cell, the differences of those that have one."""
+        has_values = self._grid(self._column(Side([], baseline))).notna().any()
+        if self.metric.code and self.metric.applies is always and not self.metric.of_risk:
+            has_values |= self._failed(baseline).any()
+        rows = [
+            {"cell": n, **cell["swept"]}
+            | asdict(self.of(Side([n], baseline), rivals[n] if rivals else None))
+            for n, cell in self.results.cells.items()
+            if has_values[n] and (not rivals or rivals[n])
+        ]
+        names = ["cell", *self.results.study["cells"][0]["swept"], *Interval.__dataclass_fields__]
+        return pd.DataFrame(rows, columns=names)
+
+    def _by_seed(self, side: Side) -> tuple[np.ndarray, int]:
+        cells, metric = list(side.cells), self.metric
+        values = self._grid(self._column(side))[cells].to_numpy(float)
+        seeds = self._grid(self._column(side)).index.get_level_values("seed")
+        # A cell may have fewer folds than others.
+        exists = self._grid("seed", "runs")[cells].notna().to_numpy()
+        if metric.worst:
+            # A mean of guarantees is no guarantee, and a run without privacy has none.
+            values = np.where(exists & np.isnan(values), np.inf, values)
+            return np.array([np.nanmax(values[seeds == seed]) for seed in seeds.unique()]), 0
+        failed = self._failed(side.baseline)[cells].to_numpy(bool)
+        if not metric.code:
+            failed = failed & ~np.isfinite(values)
+        counted = np.where(failed, metric.worst_value, np.where(exists, values, 0))
+        shares = counted / (exists.sum(0) // seeds.nunique()) / len(cells)
+        return np.bincount(seeds.factorize()[0], shares.sum(1)), int(failed.sum())
+
+    def _failed(self, baseline: str | None) -> pd.DataFrame:
+        return self._grid(f"{baseline}_failed" if baseline else "failed", "runs") == 1
+
+    def _influence(self, side: Side) -> tuple[np.ndarray, float]:
+        column, cells = self._column(side), list(side.cells)
+        totals, units = (
+            self._grid(name, "influence")[cells] for name in (column, f"{column}_unit")
+        )
+        return totals.fillna(0).to_numpy().mean(1), float(np.nan_to_num(units.to_numpy()).max())
+
+    def _column(self, side: Side) -> str:
+        name = self.metric.column or self.metric.name
+        return f"{side.baseline}_{name}" if side.baseline else name
+
+    def _grid(self, column: str, source: str | None = None) -> pd.DataFrame:
+        """A column's values, by run or group of patients, and by cell."""
+        source = source or self.metric.table
+        if (key := f"{source}.{column}") not in self._tables:
+            table = self.table(source)
+            table = table[table["channel"] == self.channel] if "channel" in table else table
+            table = table.assign(found=table.get(column, np.nan)).astype({"found": float})
+            index = [name for name in ("group", "seed", "fold") if name in table]
+            grid = table.pivot(index=index, columns="cell", values="found")
+            if source not in ("runs", "influence"):
+                grid = grid.reindex(self._grid("seed", "runs").index)
+            self._tables[key] = grid.reindex(columns=list(self.results.cells))
+        return self._tables[key]
+
+    def table(self, name: str) -> pd.DataFrame:
+        if name not in self._tables:
+            self._tables[name] = self.results.table(name)
+        return self._tables[name]
+
+
+def describe(table: pd.DataFrame) -> str:
+    """The caption's sentence for a table of intervals."""
+    covers = " or ".join(dict.fromkeys(table["covers"]))
+    words = f"Means over seeds, with 95% intervals that cover {covers}."
+    return words + (" A failed run counts as the worst value." if table["failed"].any() else "")

@@ -1,0 +1,115 @@
+"""Every declared metric of a run's predictions, and the table of their influences."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fedassay.analysis.predictions import Predictions
+from fedassay.analysis.results import Results
+from fedassay.analysis.runs import Run
+from fedassay.analysis.sampling import Estimate, jackknife, undefined
+from fedassay.analysis.stacking import stack
+from fedassay.declare import Metric, load
+from fedassay.errors import FedassayError
+
+GROUPS = 500
+"""More test patients than this are pooled in as many groups, which keeps the table small."""
+FOLDS_VARIANCE = 2
+"""Under cross-validation each patient also trains the models that test the others. That can double
+the variance, as it does where the labels are noise."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    results: Results
+    run: Run
+
+    def predictions(self, kind: str = "federated", group: str = "predictions") -> Predictions:
+        return Predictions.of(self.run.phases[kind][group], self._data["positive"])
+
+    @property
+    def single_models(self) -> dict[str, str]:
+        """The trainings that one model answers for, with the prefix of their columns."""
+        baselines = [kind for kind in self.run.phases if kind not in ("federated", "alone")]
+        return {"federated": ""} | {kind: f"{kind}_" for kind in baselines}
+
+    def estimates(self, on: Predictions, *only: str) -> dict[str, Estimate]:
+        scale = FOLDS_VARIANCE**0.5 if self.run.settings.data.folds else 1
+        found = {
+            n: self._estimate(m, on) for n, m in self._metrics.items() if n in only or not only
+        }
+        return {name: replace(own, influence=scale * own.influence) for name, own in found.items()}
+
+    def _estimate(self, metric: Metric, on: Predictions) -> Estimate:
+        if on.has_failed or not len(on.labels):
+            return undefined(len(on.labels))
+        compute = load(metric.code, self.run.folder, {}, "predictions")
+        found = compute(on)
+        if isinstance(found, Estimate):
+            return found
+        if not isinstance(found, int | float | np.number):
+            raise FedassayError(
+                f"{metric.code} returned a {type(found).__name__}. Return a number."
+            )
+        span = metric.limits[1] - metric.limits[0]
+        unit = span / (2 * on.events + 4) if np.isfinite(span) else 0
+        return replace(jackknife(compute, on, float(found)), unit=unit)
+
+    @cached_property
+    def _data(self) -> dict:
+        return self.results.study["cells"][self.results.cell_of[self.run.name]]["data"]
+
+    @cached_property
+    def _metrics(self) -> dict[str, Metric]:
+        has_risk = self._data["positive"] is not None
+        return {
+            name: metric
+            for name, metric in self.results.declared(Metric).items()
+            if metric.code
+            and metric.applies(self.run.settings)
+            and (has_risk or not metric.of_risk)
+        }
+
+
+def by_cell(results: Results, runs: Iterable[Run]) -> Iterator[tuple[int, list[Scorer]]]:
+    for cell, own in itertools.groupby(runs, lambda run: results.cell_of[run.name]):
+        yield cell, [Scorer(results, run) for run in own]
+
+
+def for_each_seed(
+    results: Results, runs: Iterable[Run], rows_of: Callable[[list[Scorer]], pd.DataFrame]
+) -> pd.DataFrame:
+    """A table whose rows pool a seed's folds, and carry the name of its first run."""
+    parts = {}
+    for _, scorers in by_cell(results, runs):
+        for seed in dict.fromkeys(scorer.run.seed for scorer in scorers):
+            folds = [scorer for scorer in scorers if scorer.run.seed == seed]
+            parts[folds[0].run.name] = rows_of(folds)
+    return stack(parts)
+
+
+def influence(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
+    """For each cell and group of test patients, their influence on each metric's mean over the
+    cell's runs. A failed run has none, since it counts as the worst whoever is tested."""
+    tables = []
+    for cell, scorers in by_cell(results, runs):
+        patients = np.unique(np.concatenate([s.predictions().patients for s in scorers]))
+        table = pd.concat(_influences(s, patients) for s in scorers).groupby("group").sum()
+        table[table.filter(regex="_unit$").columns] /= scorers[0].run.settings.data.folds or 1
+        tables.append((table / len(scorers)).astype(np.float32).reset_index().assign(cell=cell))
+    return pd.concat(tables).set_index("cell").reset_index()
+
+
+def _influences(scorer: Scorer, patients: np.ndarray) -> pd.DataFrame:
+    columns: dict[str, np.ndarray | float] = {}
+    for kind, prefix in scorer.single_models.items():
+        on = scorer.predictions(kind)
+        groups, count = patients.searchsorted(on.patients) % GROUPS, min(GROUPS, len(patients))
+        for name, estimate in scorer.estimates(on).items():
+            columns[prefix + name] = np.bincount(groups, estimate.influence, count)
+            columns[f"{prefix}{name}_unit"] = estimate.unit
+    return pd.DataFrame(columns).rename_axis("group").reset_index()

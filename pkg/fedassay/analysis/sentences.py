@@ -1,0 +1,121 @@
+"""Findings and their numbers, in words."""
+
+import math
+
+import pandas as pd
+
+from fedassay.analysis.intervals import Interval
+from fedassay.analysis.labels import Labels
+from fedassay.analysis.sampling import FEWEST_EVENTS
+from fedassay.declare import Baseline, Metric
+from fedassay.registry import declared
+from fedassay.study.claims import BASELINE, Claim
+from fedassay.study.sweep import label
+
+TOO_FEW = "too few events"
+
+
+def amount(metric: Metric, value: float) -> str:
+    """In the metric's own style: a share in per cent, without the sign."""
+    if math.isinf(value):
+        text = "∞" if value > 0 else "-∞"
+    elif metric.in_points:
+        text = f"{100 * value:.1f}"
+    elif abs(value) >= 1000:
+        text = f"{value:,.0f}"
+    elif metric.limits[1] == 1:
+        text = f"{value:.3f}"
+    else:
+        text = f"{value:.3g}"
+    return "–" if math.isnan(value) else text.replace("-", "−")
+
+
+def plus_minus(metric: Metric, value: float, low: float, high: float) -> str:
+    """Where the metric's range cuts one side of the interval short, both sides are given."""
+    if not (math.isfinite(value) and high > low):
+        return amount(metric, value)
+    up, down = amount(metric, high - value), amount(metric, value - low)
+    return f"{amount(metric, value)} " + (f"± {up}" if up == down else f"+{up}/−{down}")
+
+
+def metric_words(metric: Metric, labels: Labels) -> str:
+    """Its label, with the unit of an ε."""
+    return metric.label.replace("ε", f"ε{labels.per_unit}", 1)
+
+
+def heading(metric: Metric, labels: Labels) -> str:
+    return metric_words(metric, labels) + (" (%)" if metric.in_points else "")
+
+
+def with_ends(metric: Metric, value: float, low: float, high: float) -> str:
+    return amount(metric, value) + ("%" if metric.in_points else "") + _ends(metric, low, high)
+
+
+def commonest_class(accuracy: float) -> str:
+    return f"The commonest class alone scores {accuracy:.1%}."
+
+
+def sentence(
+    claim: Claim, metric: Metric, found: Interval, runs: pd.DataFrame, labels: Labels
+) -> str:
+    """What was found, such as "probe is 9.8 points more accurate than PID (from −0.0 to 19.6)".
+    `runs` are those that the claim tests."""
+    where = {key: label(value) for key, value in claim.where.items()}
+    context = labels.settings({k: v for k, v in where.items() if k not in claim.changes})
+    name = metric_words(metric, labels) + (f" on {claim.channel}" if claim.channel else "")
+    if math.isnan(found.value):
+        words = f"{name} is not defined in every run"
+    elif claim.rival is None:
+        is_ = "is at most" if metric.worst else "is"
+        words = f"{name} {is_} {with_ends(metric, found.value, found.low, found.high)}"
+    else:
+        words = difference(metric, name, *_sides(claim, labels), found)
+    words += f", with {context}" if context else ""
+    if claim.average_over:
+        words += (
+            f", averaged over {' and '.join(labels.key(k).lower() for k in claim.average_over)}"
+        )
+    return " ".join(
+        [f"{words}.".replace("no ", "No ", words.startswith("no ")), *_caveats(metric, found, runs)]
+    )
+
+
+def _sides(claim: Claim, labels: Labels) -> tuple[str, str]:
+    changes = {key: label(value) for key, value in claim.changes.items() if key != BASELINE}
+    own = labels.settings({key: label(claim.where[key]) for key in changes}) or "The federation"
+    baseline = [rival_words(claim.changes[BASELINE])] if BASELINE in claim.changes else []
+    return own, " with ".join(filter(None, [*baseline, labels.settings(changes)]))
+
+
+def rival_words(baseline: str) -> str:
+    words = declared(Baseline)[baseline].label.lower()
+    return words if declared(Baseline)[baseline].code else f"the {words} model"
+
+
+def difference(metric: Metric, name: str, own: str, rival: str, found: Interval) -> str:
+    sign = -1 if found.value < 0 else 1
+    size = amount(metric, abs(found.value)) + (" points" if metric.in_points else "")
+    ends = _ends(metric, *sorted([sign * found.low, sign * found.high]))
+    if metric.name == "accuracy":
+        return f"{own} is {size} {'more' if sign > 0 else 'less'} accurate than {rival}{ends}"
+    direction, own = "higher" if sign > 0 else "lower", own.replace("The fed", "the fed")
+    return f"{name} is {size} {direction} for {own} than for {rival}{ends}"
+
+
+def _ends(metric: Metric, low: float, high: float) -> str:
+    return f" (from {amount(metric, low)} to {amount(metric, high)})" if high > low else ""
+
+
+def _caveats(metric: Metric, found: Interval, runs: pd.DataFrame) -> list[str]:
+    notes = []
+    if metric.name.endswith("accuracy") and metric.name != "balanced_accuracy":
+        notes.append(commonest_class(runs["majority_accuracy"].mean()))
+    if metric.code and (events := runs["events"].min()) < FEWEST_EVENTS:
+        notes.append(f"The test set has {events} events in {runs['test_size'].min():,} records.")
+    if found.failed:
+        notes.append(f"Runs that failed, and count as the worst value: {found.failed}.")
+    if found.seeds < 2 and not metric.worst:
+        notes.append("One seed decides nothing.")
+    if metric.leak:
+        notes.append("A stronger attack may find more.")
+    return notes

@@ -1,0 +1,86 @@
+"""Each site's own test records."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from fedassay.analysis.results import Results
+from fedassay.analysis.sampling import FEWEST_EVENTS
+from fedassay.analysis.sentences import TOO_FEW
+from fedassay.analysis.sites import site_summary
+from fedassay.declare import Metric
+from fedassay.figures.layout import Layout, Quantity
+from fedassay.figures.panels import draw_summary, quantity_of
+from fedassay.figures.style import Drawn, nothing_to_draw
+
+INTERVALS = (
+    "Means over seeds, with 95% intervals that cover the seeds and the site's test patients. "
+    "Beside each name are its events, the patients on the rarer side, and its test records. "
+    f"With fewer than {FEWEST_EVENTS} events a point is hollow, and has no interval."
+)
+
+
+def sites(results: Results) -> Drawn:
+    names = _shown(results)
+    table = site_summary(results, [results.declared(Metric)[name] for name in names])
+    # Each accuracy stands beside that of the site's commonest class.
+    constant = table[(table["metric"] == "accuracy") & (table["trained"] == "federated")]
+    constant = constant.assign(value=constant["majority_accuracy"], trained="commonest class")
+    constant = constant.assign(low=constant["value"], high=constant["value"]).dropna(subset="value")
+    caption = f"Each site's own test records, under each way of training. {INTERVALS}"
+    quantities = [quantity_of(results, name) for name in names]
+    return _draw(results, pd.concat([table, constant]), quantities, caption)
+
+
+def site_gains(results: Results) -> Drawn:
+    names = _shown(results)
+    table = site_summary(results, [results.declared(Metric)[name] for name in names], gains=True)
+    quantities = [
+        replace(quantity, column=f"{name}_gain", label=quantity.label.replace("difference", "gain"))
+        for name in names
+        for quantity in [quantity_of(results, name, is_difference=True)]
+    ]
+    caption = (
+        "What each site gains over training alone, on the same test records and seeds. It gains "
+        "where its whole interval lies above zero; the intervals are not corrected for the number "
+        f"of sites. {INTERVALS}"
+    )
+    return _draw(results, table, quantities, caption)
+
+
+def site_calibration(results: Results) -> Drawn:
+    if "risk_gap" not in results.table("sites"):
+        return nothing_to_draw("No class is the positive one. Name one in data.positive")
+    names = ["mean_risk", "observed_rate", "risk_gap"]
+    table = site_summary(results, [results.declared(Metric)[name] for name in names])
+    is_observed = table["metric"] == "observed_rate"
+    observed = table[is_observed & (table["trained"] == "federated")]
+    table = pd.concat(
+        [table[~is_observed], observed.assign(metric="mean_risk", trained="observed")]
+    )
+    gap = replace(quantity_of(results, "risk_gap"), reference=0)
+    caption = (
+        "Each site's mean predicted risk beside its observed rate, and their difference. Right of "
+        f"zero, a model overstates the risk at that site. {INTERVALS}"
+    )
+    return _draw(results, table, [quantity_of(results, "mean_risk"), gap], caption)
+
+
+def _shown(results: Results) -> list[str]:
+    own = [results.metric] if results.headline.by_site else []
+    return list(dict.fromkeys([*own, "accuracy", "balanced_accuracy", "auroc"]))
+
+
+def _draw(results: Results, table: pd.DataFrame, quantities: list[Quantity], caption: str) -> Drawn:
+    counts = table.groupby("client")[["events", "test_size"]].min().dropna()
+    notes = {
+        site: f"  ({events:,.0f} of {size:,.0f}{f': {TOO_FEW}' if events < FEWEST_EVENTS else ''})"
+        for site, events, size in counts.itertuples()
+    }
+    noted = table.assign(note=[notes.get(site, "") for site in table["client"]])
+    noted["is_doubtful"] = table["events"] < FEWEST_EVENTS
+    figure = draw_summary(results, noted, quantities, Layout("client", "trained", results.varied))
+    table = table.drop(columns=["cell", "majority_accuracy"])
+    return Drawn(
+        figure, table if "arm" in table else table.rename(columns={"trained": "arm"}), caption
+    )

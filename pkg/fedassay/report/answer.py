@@ -1,0 +1,105 @@
+"""What a report says first: its warnings, and its findings in words."""
+
+import pandas as pd
+
+from fedassay.analysis.comparisons import against_baselines
+from fedassay.analysis.intervals import Intervals
+from fedassay.analysis.results import Results
+from fedassay.analysis.sentences import commonest_class, difference, rival_words, with_ends
+from fedassay.analysis.sites import site_summary
+from fedassay.analysis.summary import ENDS
+from fedassay.declare import Flag, Metric
+from fedassay.errors import listed
+from fedassay.study.sections.data import PUBLIC
+
+
+def warnings(results: Results) -> list[str]:
+    runs = results.table("runs")
+    found = [*_one_class(results, runs), *_failed(results, runs)]
+    found += [warning for cell in results.cells.values() for warning in cell["warnings"]]
+    own = [c for c in results.cells.values() if c["settings"]["data"]["source"] not in PUBLIC]
+    if "privacy_unit" not in runs and any(cell["privacy_unit"] for cell in own):
+        found.append(
+            f"These runs' ε is{results.labels.per_unit}, and does not cover the split, the "
+            "scaling, the categories or the server's records. Run the study again before you rely "
+            "on it."
+        )
+    flags = results.declared(Flag).values()
+    found += [flag.label for flag in flags if flag.name in runs and runs[flag.name].dropna().any()]
+    return list(dict.fromkeys(found))
+
+
+def _one_class(results: Results, runs: pd.DataFrame) -> list[str]:
+    if "one_class" not in runs or not (own := runs[runs["one_class"]]).size:
+        return []
+    words = f"The model predicts one class for every test record {_where(results, own, runs)}."
+    data = results.cells[own["cell"].iloc[0]]["data"]
+    if data["positive"] is not None:
+        name, count = (data[key][data["positive"]] for key in ("class_names", "test_counts"))
+        words += f" It labels the {count:,} records of '{name}' as it does the rest."
+    return [f"{words} Its accuracy there is that of a constant guess."]
+
+
+def _failed(results: Results, runs: pd.DataFrame) -> list[str]:
+    if "failed" not in runs or not (own := runs[runs["failed"]]).size:
+        return []
+    where = _where(results, own, runs)
+    return [f"The model's predictions are not finite {where}. Each counts as the worst value."]
+
+
+def _where(results: Results, own: pd.DataFrame, runs: pd.DataFrame) -> str:
+    places = dict.fromkeys(setting_of(results, cell) for cell in own["cell"])
+    at = f" (at {listed((f'“{place}”' for place in places), 3)})" if results.varied else ""
+    return f"in {len(own)} of {len(runs)} runs{at}"
+
+
+def setting_of(results: Results, cell: int) -> str:
+    swept = results.study["cells"][cell]["swept"]
+    return results.labels.settings({key: swept[key] for key in results.varied}) or "The study"
+
+
+def findings(results: Results) -> list[str]:
+    """What a study without claims finds; and where it has one setting, what its baselines show."""
+    found = []
+    if not results.study["claims"]:
+        # A backdoored model can be the most accurate, so the attack's success comes first.
+        metrics = dict.fromkeys(["attack_success", results.metric])
+        found = [words for name in metrics if (words := _range(results, name))]
+    return [*found, *_baselines(results), *_sites(results)] if len(results.cells) == 1 else found
+
+
+def _range(results: Results, name: str) -> str:
+    metric = results.declared(Metric)[name]
+    table = Intervals(results, metric).by_cell().dropna(subset="value").sort_values("value")
+    if not len(table):
+        return ""
+    least, most = (with_ends(metric, *table[ENDS].iloc[place]) for place in (0, -1))
+    words = f"{metric.label} is {least}."
+    if len(table) > 1:
+        lowest, highest = (setting_of(results, table["cell"].iloc[place]) for place in (0, -1))
+        words = f"{metric.label} runs from {least} with {lowest}, to {most} with {highest}."
+    if not metric.leak and (majority := results.majority_accuracy):
+        if name != "accuracy":
+            words += f" Mean accuracy is {results.table('runs')['accuracy'].mean():.1%}."
+        words += f" {commonest_class(majority)}"
+    return words
+
+
+def _baselines(results: Results) -> list[str]:
+    metric, table = results.headline, against_baselines(results)
+    return [
+        f"{difference(metric, metric.label, 'The federation', rival_words(row.trained), row)}."
+        for row in table[table["metric"] == "difference"].dropna(subset="value").itertuples()
+    ]
+
+
+def _sites(results: Results) -> list[str]:
+    metric, (cell,) = results.headline, results.cells.values()
+    if not (metric.by_site and "alone" in cell["settings"]["baselines"]):
+        return []
+    gains = site_summary(results, [metric], gains=True).query("trained == 'federated'")
+    tally = (
+        f"{verdict} at {len(own)} of {len(gains)} sites ({listed(own['client'], 6)})"
+        for verdict, own in gains.groupby("verdict")
+    )
+    return [f"{metric.label} by joining, against training alone: {'; '.join(tally)}."]

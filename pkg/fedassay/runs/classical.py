@@ -1,0 +1,46 @@
+"""A baseline that scikit-learn fits, on the rows that the clients hold between them."""
+
+import math
+
+import numpy as np
+import torch
+
+from fedassay.declare import load
+from fedassay.errors import FedassayError
+from fedassay.record import Record
+from fedassay.runs.assemble import as_records
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.outcome import held_out
+
+MOST_FEATURES = 10_000
+LEAST_PROBABILITY = 1e-12
+
+
+def check(cohort: Cohort) -> None:
+    name, dataset = cohort.phase.kind, cohort.dataset
+    if (features := math.prod(dataset.inputs.shape[1:])) > MOST_FEATURES:
+        raise FedassayError(
+            f"baselines: {name} takes up to {MOST_FEATURES:,} features, and these records have "
+            f"{features:,}. Remove it, or use model.backbone."
+        )
+    if len(np.unique(dataset.labels[np.concatenate(cohort.shards.train)])) < 2:
+        raise FedassayError(f"baselines: {name} needs training records of two classes. Add some.")
+
+
+def fit(cohort: Cohort) -> Record:
+    check(cohort)
+    dataset, pooled = cohort.dataset, np.concatenate(cohort.shards.train)
+    records = as_records(dataset, [])
+
+    def features(rows: np.ndarray) -> np.ndarray:
+        return records.fetch(torch.tensor(rows)).flatten(1).numpy()
+
+    model = load(cohort.phase.classifier)(cohort.phase.seed)
+    model.fit(features(pooled), dataset.labels[pooled])
+
+    def answers(rows: np.ndarray, owners: np.ndarray) -> dict[str, np.ndarray]:
+        chances = np.zeros((len(rows), dataset.classes))
+        chances[:, model.classes_] = model.predict_proba(features(rows))
+        return {"logits": np.log(chances.clip(LEAST_PROBABILITY)).astype(np.float32)}
+
+    return {"run": {}} | held_out(cohort, answers)
