@@ -19,7 +19,7 @@ model: {name: mlp, hidden: [32]}   # or linear, cnn, or "my_file.py:build"
 training: {rounds: 30, local_epochs: 1, batch_size: 32, optimizer: sgd, lr: 0.1}
 
 # Which site gains by joining? Also train each site alone, and the pooled data.
-baselines: [alone, pooled]
+baselines: [alone, pooled]   # or also logistic and boosting, from scikit-learn
 
 # Threats and protections. They combine freely.
 # privacy: {level: record, epsilon: 3, delta: 1e-5}
@@ -32,5 +32,9 @@ baselines: [alone, pooled]
 # Every combination of these values runs on every seed.
 # sweep:
 #   training.lr: [0.03, 0.1]
+
+# Or compare named methods, each at its best on validation records.
+# arms: {FedAvg: {}, Median: {defence.name: median}}
+# tune: {training.batch_size: [16, 64]}
 
 seeds: [0, 1, 2, 3, 4]

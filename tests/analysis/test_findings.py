@@ -28,6 +28,10 @@ from fedassay.figures.style import Drawn
 def f1(predictions):
     return f1_score(predictions.labels, predictions.probabilities[:, 1] > 0.15)
 
+@declare.Metric()
+def right(predictions):
+    return (predictions.guesses == predictions.labels).mean()
+
 @declare.Figure(label="My own", tables=["runs"])
 def own(results):
     figure = Figure()
@@ -230,3 +234,14 @@ def test_folds_test_every_record_once(tmp_path):
     )
     influence = results.table("influence")["auroc"]
     assert (influence**2).sum() == pytest.approx(2 * terms / deaths / others, rel=0.35)
+
+
+def test_under_gossip_no_metric_gains_from_each_sites_own_class_mix(tmp_path):
+    study = DIGITS | {
+        "clients": {"count": 8, "partition": "dirichlet", "alpha": 0.05},
+        "topology": {"name": "ring", "mixing": "gossip"},
+    }
+    (tmp_path / "mine.py").write_text(MINE)
+    runs = run_study(tmp_path, study | {"include": ["mine.py:right"]}, "runs.csv").table("runs")
+    assert runs["client_mean_accuracy"].mean() > runs["accuracy"].mean() + 0.15
+    assert runs["right"].mean() == pytest.approx(runs["accuracy"].mean(), abs=0.05)

@@ -18,16 +18,16 @@ PID, MEAN = {"defence.name": "pid"}, {"defence.name": "mean"}
 BEATS = {"where": PID, "better_than": MEAN}
 
 
-def judged(folder, *claims, seeds=5, influences=(0, 0), **columns):
+def judged(folder, *claims, seeds=5, influences=(0, 0), splits="aa", **columns):
     """`influences` are those of 400 test patients on each arm."""
     cells = [
         {
             "swept": swept,
             "settings": {"defence": {"name": swept["defence.name"]}},
-            "data": {"description": "Toy"},
+            "data": {"description": "Toy", "sha256": split},
             "privacy_unit": "row",
         }
-        for swept in (MEAN, PID)
+        for swept, split in zip((MEAN, PID), splits, strict=True)
     ]
     runs = [{"run": f"{c}-{s}", "seed": s, "cell": c} for c in (0, 1) for s in range(seeds)]
     study = {"format": 2, "scale": None, "metric": None, "tables": ["runs", "influence"]}
@@ -102,6 +102,18 @@ def test_failed_runs_count_as_the_worst(tmp_path):
     row = judged(tmp_path, BEATS, failed=[False] * 7 + [True] * 3).iloc[0]
     assert (row["verdict"], row["failed"], row["seeds"]) == ("inconclusive", 3, 5)
     assert row["value"] == pytest.approx((0.521 + 0.619) / 5 - 0.7)
+
+
+def test_two_failures_are_not_equivalent(tmp_path):
+    claim = {"where": PID, "equivalent_to": MEAN, "margin": 0.1}
+    assert judged(tmp_path, claim, failed=True)["verdict"].tolist() == ["inconclusive"]
+
+
+def test_averaging_over_splits_adds_no_test_patients(tmp_path):
+    claim = {"average_over": ["defence.name"], "at_least": 0}
+    unrelated = [np.resize(signs, 400) * 0.5 / 400 for signs in ([1, -1], [1, 1, -1, -1])]
+    row = judged(tmp_path, claim, influences=unrelated, splits="ab", accuracy=0.7).iloc[0]
+    assert row["high"] == pytest.approx(0.7 + stats.t.ppf(0.975, 400) * 0.5 / 20)
 
 
 def test_a_missing_value_is_never_dropped(tmp_path):

@@ -10,12 +10,13 @@ import pytest
 
 import fedassay
 from building import run_study, write_study
-from fedassay.declare import Declaration, Figure, Metric, Table, load
+from fedassay.declare import Attack, Declaration, Figure, Metric, Table, load
 from fedassay.errors import FedassayError
 from fedassay.registry import PACKAGES, declared
 from fedassay.study.assumptions import broken_assumptions
 from fedassay.study.load import load_study
 from fedassay.study.phases import run_phases, training_code
+from fedassay.study.sections.poisoning import AttackSection
 
 LIBRARY = Path(fedassay.__file__).parent
 METHODS = [package for package in PACKAGES if package.startswith("fedassay.methods.")]
@@ -158,3 +159,13 @@ def test_faulty_declarations_are_refused_unrun(changes, message, tmp_path):
     (tmp_path / "mine.py").write_text(MINE + "raise SystemExit")
     with pytest.raises(FedassayError, match=message):
         load_study(write_study(tmp_path, DIGITS | changes))
+
+
+@pytest.mark.parametrize("name", declared(Attack))
+def test_an_attack_does_what_it_declares(name):
+    section = AttackSection(name=name, clients=1)
+    built = load(section.method.code)(**section.keywords)
+    assert (built.target is not None, bool(built.forge)) == (
+        section.is_targeted,
+        section.method.forges,
+    )

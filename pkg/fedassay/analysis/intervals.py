@@ -4,8 +4,9 @@ The interval covers two errors, whose half-widths add in quadrature: the seeds',
 the test patients'. Results of format 1 kept no influences, and so cover the seeds.
 """
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,9 @@ class Intervals:
         least, most = self.metric.limits
         with np.errstate(invalid="ignore"):
             samples = by_seed[0] - by_seed[1] if rival else by_seed[0]
+            if rival:
+                # Two ruined models are neither alike nor unlike.
+                samples[(failed[0] > 0) & (failed[1] > 0)] = np.nan
             value = samples.mean()
         count, covers = len(samples), "seeds"
         if self.metric.worst and not rival:
@@ -57,13 +61,11 @@ class Intervals:
         else:
             half = seeds_margin(samples, confidence)
         if self.metric.code and "influence" in self.results.study["tables"]:
-            totals, units = zip(*map(self._influence, sides), strict=True)
-            paired = totals[0] - totals[1] if rival else totals[0]
-            half = np.hypot(half, margin(paired, max(units), confidence))
+            half = np.hypot(half, self._records_margin(own, rival, confidence))
             covers = "seeds and test records"
         limits = (least - most, most - least) if rival else (least, most)
         low, high = np.clip([value - half, value + half], *limits)
-        return Interval(float(value), float(low), float(high), count, sum(failed), covers)
+        return Interval(float(value), float(low), float(high), count, int(np.sum(failed)), covers)
 
     def by_cell(
         self, rivals: Sequence[Side | None] | None = None, baseline: str | None = None
@@ -82,7 +84,8 @@ class Intervals:
         names = ["cell", *self.results.study["cells"][0]["swept"], *Interval.__dataclass_fields__]
         return pd.DataFrame(rows, columns=names)
 
-    def _by_seed(self, side: Side) -> tuple[np.ndarray, int]:
+    def _by_seed(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
+        """Each seed's value, and how many of its runs failed."""
         cells, metric = list(side.cells), self.metric
         values = self._grid(self._column(side))[cells].to_numpy(float)
         seeds = self._grid(self._column(side)).index.get_level_values("seed")
@@ -91,16 +94,29 @@ class Intervals:
         if metric.worst:
             # A mean of guarantees is no guarantee, and a run without privacy has none.
             values = np.where(exists & np.isnan(values), np.inf, values)
-            return np.array([np.nanmax(values[seeds == seed]) for seed in seeds.unique()]), 0
+            worst = np.array([np.nanmax(values[seeds == seed]) for seed in seeds.unique()])
+            return worst, np.zeros(len(worst))
         failed = self._failed(side.baseline)[cells].to_numpy(bool)
         if not metric.code:
             failed = failed & ~np.isfinite(values)
         counted = np.where(failed, metric.worst_value, np.where(exists, values, 0))
         shares = counted / (exists.sum(0) // seeds.nunique()) / len(cells)
-        return np.bincount(seeds.factorize()[0], shares.sum(1)), int(failed.sum())
+        places = seeds.factorize()[0]
+        return np.bincount(places, shares.sum(1)), np.bincount(places, failed.sum(1))
 
     def _failed(self, baseline: str | None) -> pd.DataFrame:
         return self._grid(f"{baseline}_failed" if baseline else "failed", "runs") == 1
+
+    def _records_margin(self, own: Side, rival: Side | None, confidence: float) -> float:
+        """Splits of one table share their patients, so averaging over them narrows nothing."""
+        if len({self.results.cells[cell]["data"]["sha256"] for cell in own.cells}) > 1:
+            owns = [replace(own, cells=[cell]) for cell in own.cells]
+            rivals = [replace(rival, cells=[cell]) for cell in rival.cells] if rival else []
+            pairs = itertools.zip_longest(owns, rivals)
+            return float(np.mean([self._records_margin(a, b, confidence) for a, b in pairs]))
+        totals, unit = self._influence(own)
+        others, other_unit = self._influence(rival) if rival else (0, 0)
+        return margin(totals - others, max(unit, other_unit), confidence)
 
     def _influence(self, side: Side) -> tuple[np.ndarray, float]:
         column, cells = self._column(side), list(side.cells)

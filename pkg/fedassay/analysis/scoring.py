@@ -37,6 +37,15 @@ class Scorer:
         baselines = [kind for kind in self.run.phases if kind not in ("federated", "alone")]
         return {"federated": ""} | {kind: f"{kind}_" for kind in baselines}
 
+    def overall(self, kind: str) -> dict[str, Estimate]:
+        """On the pooled test set. Under gossip a client drawn at random answers each record, since
+        its own client's model knows the local class mix."""
+        own = self.predictions(kind)
+        if "by_any_model" not in self.run.phases[kind]:
+            return self.estimates(own)
+        found = self.estimates(self.predictions(kind, "by_any_model"))
+        return found | self.estimates(own, "client_mean_accuracy")
+
     def estimates(self, on: Predictions, *only: str) -> dict[str, Estimate]:
         scale = FOLDS_VARIANCE**0.5 if self.run.settings.data.folds else 1
         found = {
@@ -109,7 +118,7 @@ def _influences(scorer: Scorer, patients: np.ndarray) -> pd.DataFrame:
     for kind, prefix in scorer.single_models.items():
         on = scorer.predictions(kind)
         groups, count = patients.searchsorted(on.patients) % GROUPS, min(GROUPS, len(patients))
-        for name, estimate in scorer.estimates(on).items():
+        for name, estimate in scorer.overall(kind).items():
             columns[prefix + name] = np.bincount(groups, estimate.influence, count)
             columns[f"{prefix}{name}_unit"] = estimate.unit
     return pd.DataFrame(columns).rename_axis("group").reset_index()

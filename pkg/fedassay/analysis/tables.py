@@ -26,9 +26,8 @@ def _run_row(run: Run, scorer: Scorer) -> pd.DataFrame:
     row: dict[str, Any] = {"seed": run.seed, **run.swept}
     row |= {"fold": run.settings.data.fold} if run.settings.data.folds else {}
     for kind, prefix in scorer.single_models.items():
-        on = scorer.predictions(kind)
-        row |= {prefix + name: found.value for name, found in scorer.estimates(on).items()}
-        row[f"{prefix}failed"] = on.has_failed
+        row |= {prefix + name: found.value for name, found in scorer.overall(kind).items()}
+        row[f"{prefix}failed"] = scorer.predictions(kind).has_failed
     # Where sites have models of their own, the rounds score each on the whole test set.
     row |= {name: values[-1] for name, values in _curves(run).items() if name not in _COUNTERS}
     row |= {

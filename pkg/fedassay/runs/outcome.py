@@ -14,6 +14,7 @@ from fedassay.engine.federation import Federation
 from fedassay.engine.state import State
 from fedassay.files import atomic
 from fedassay.models.card import Card
+from fedassay.randomness import Streams
 from fedassay.record import Record
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.sharding import is_by_site
@@ -61,7 +62,12 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
         home = federation.mixing.home if federation.mixing.models > 1 else np.zeros_like(clients)
         by_model = {f"pooled_test_{name}": history[name][-1] for name in means} | selected(history)
         record["clients"] |= {name: values[home] for name, values in by_model.items()}
-        record |= held_out(cohort, partial(_answers, federation, state, home))
+        answers = partial(_answers, federation, state, home)
+        record |= held_out(cohort, answers)
+        if cohort.phase.kind == "federated" and cohort.settings.topology.mixing == "gossip":
+            rows, rng = np.concatenate(shards.test), Streams(cohort.phase.seed).generator("models")
+            anyone = rng.integers(cohort.count, size=len(rows))
+            record["by_any_model"] = record["predictions"] | answers(rows, anyone)
         tested, sizes = record["predictions"], record["clients"]["test_size"]
         is_right = tested["logits"].argmax(1) == tested["label"]
         correct = np.bincount(tested["client"], is_right, cohort.count)

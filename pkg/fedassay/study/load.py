@@ -244,7 +244,7 @@ def _check_inference(cells: list[Cell], seeds: list[int]) -> None:
         own = [
             c for c in cells if c.settings.inference and c.settings.inference.name == method.name
         ]
-        if own:
+        if own and method.check:
             declare.load(method.check)(own, seeds)
 
 

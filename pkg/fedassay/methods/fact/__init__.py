@@ -8,20 +8,20 @@ from fedassay.declare import Columns, Condition, Figure, Flag, Mechanism, Metric
 from fedassay.methods.fact.options import FactOptions, conflicts
 
 
-def _is_used(settings: Any) -> bool:
+def is_used(settings: Any) -> bool:
     return bool(settings.incentives) and settings.incentives.name == "fact"
 
 
 def _in_study(study: Any) -> bool:
-    return study.has(_is_used)
+    return study.has(is_used)
 
 
 def _has_riders(settings: Any) -> bool:
-    return bool(_is_used(settings) and settings.free_riders and settings.free_riders.clients)
+    return bool(is_used(settings) and settings.free_riders and settings.free_riders.clients)
 
 
 def _metric(name: str, label: str, **rest: Any) -> Metric:
-    keywords: Any = {"applies": _is_used, "needs": "incentives"} | rest
+    keywords: Any = {"applies": is_used, "needs": "incentives"} | rest
     return Metric(name, label=label, **keywords)
 
 
@@ -46,12 +46,12 @@ DECLARES = (
         clients=lambda fact: fact.cost if isinstance(fact.cost, list | dict) else None,
         baselines=lambda fact: {"alone": fact.local_training},
     ),
-    Columns("fact_totals", ".tables:run_columns", applies=_is_used),
+    Columns("fact_totals", ".tables:run_columns", applies=is_used),
     Columns(
         "fact_accounts",
         ".tables:client_columns",
         table="clients",
-        applies=_is_used,
+        applies=is_used,
         shown={"improvement": "Gain in test loss", "payout": "Payout"},
     ),
     *map(_table, ("ledger", "strategies", "steps", "timing")),

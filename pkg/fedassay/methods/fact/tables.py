@@ -8,12 +8,13 @@ import pandas as pd
 from fedassay.analysis.plan_text import short
 from fedassay.analysis.runs import Run
 from fedassay.analysis.stacking import for_each_run
+from fedassay.methods.fact import is_used
 from fedassay.methods.fact.agents import Agents
 from fedassay.methods.fact.options import FactOptions
 from fedassay.methods.fact.settlement import Settlement
 from fedassay.record import Record
 
-_under_fact = for_each_run(lambda settings: settings.incentives)
+_under_fact = for_each_run(is_used)
 
 
 def run_columns(run: Run) -> dict[str, Any]:

@@ -6,12 +6,12 @@ from fedassay.declare import Figure, Inference, Metric, Table
 from fedassay.methods.tadi.options import CHANNELS, CONTROLS, TadiOptions, conflicts
 
 
-def _is_used(settings: Any) -> bool:
+def is_used(settings: Any) -> bool:
     return bool(settings.inference) and settings.inference.name == "tadi"
 
 
 def _in_study(study: Any) -> bool:
-    return study.has(_is_used)
+    return study.has(is_used)
 
 
 def _over_a_range(study: Any) -> bool:
@@ -20,7 +20,7 @@ def _over_a_range(study: Any) -> bool:
 
 def _metric(name: str, label: str, **rest: Any) -> Metric:
     found: Any = {"table": "inference", "channels": CHANNELS + CONTROLS, "leak": True}
-    return Metric(name, "", label, "lower", applies=_is_used, needs="inference", **found, **rest)
+    return Metric(name, "", label, "lower", applies=is_used, needs="inference", **found, **rest)
 
 
 DECLARES = (
@@ -59,7 +59,7 @@ DECLARES = (
         ".figures:lift_against_epsilon",
         "TADI's lift against ε",
         ("inference", "runs"),
-        lambda study: _over_a_range(study) and study.has(lambda s: _is_used(s) and s.privacy),
+        lambda study: _over_a_range(study) and study.has(lambda s: is_used(s) and s.privacy),
     ),
     Figure(
         "lift_against_score",
@@ -68,7 +68,7 @@ DECLARES = (
         ("inference", "runs"),
         lambda study: (
             _over_a_range(study)
-            and study.has(lambda s: _is_used(s) and s.privacy and s.privacy.is_scored)
+            and study.has(lambda s: is_used(s) and s.privacy and s.privacy.is_scored)
         ),
     ),
 )

@@ -15,6 +15,7 @@ from fedassay.analysis.runs import Run
 from fedassay.analysis.stacking import for_each_run
 from fedassay.data.dataset import open_dataset
 from fedassay.files import atomic
+from fedassay.methods.tadi import is_used
 from fedassay.methods.tadi.features import Observations
 from fedassay.methods.tadi.regressors import Attacker, fit
 from fedassay.record import load_record
@@ -32,7 +33,7 @@ def fit_attacker(settings: Settings, dataset: Path, shadows: Records, destinatio
         scratch.write_bytes(pickle.dumps(attacker))
 
 
-@for_each_run(lambda settings: settings.inference)
+@for_each_run(is_used)
 def guesses(run: Run) -> pd.DataFrame:
     assert run.settings.inference and run.attacker
     target = _observations(run.settings, run.dataset, [(run.records["federated"], run.seed)])
