@@ -173,6 +173,8 @@ class Metric(Declaration):
     """Or `lower`, or empty where neither is."""
     limits: tuple[float, float] = (-math.inf, math.inf)
     """What it can be. No interval goes further."""
+    risk_limits: tuple[float, float] | None = None
+    """Where those are narrower with a positive class."""
     applies: Condition = always
     """Given one run's settings."""
     needs: str = ""

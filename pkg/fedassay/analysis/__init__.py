@@ -46,7 +46,15 @@ DECLARES = (
     ),
     Metric("auroc", ".metrics:auroc", "AUROC", limits=(0, 1), summarised=True),
     Metric("auprc", ".metrics:auprc", "AUPRC", limits=(0, 1), summarised=True),
-    Metric("brier", ".metrics:brier", "Brier score", "lower", limits=(0, 2), summarised=True),
+    Metric(
+        "brier",
+        ".metrics:brier",
+        "Brier score",
+        "lower",
+        limits=(0, 2),
+        risk_limits=(0, 1),
+        summarised=True,
+    ),
     Metric("mean_risk", ".metrics:mean_risk", "Mean risk", summarised=True, **_RISK, **SHARE),
     Metric(
         "observed_rate",

@@ -74,7 +74,7 @@ class Labels:
         """A value that stands alone, with its key's words where it needs them."""
         words = self.value(key, value)
         is_name = (
-            "." not in key
+            ("." not in key and key != "baselines")
             or key.removesuffix(".name") in (*KINDS, "model")
             or str(value) in self._own
         )

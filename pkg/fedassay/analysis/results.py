@@ -139,6 +139,9 @@ class Results:
             USERS_KINDS[found["kind"]].of_user(found["name"], found["code"], found["declares"])
             for found in self.study["include"]
         ]
+        if all(cell["data"].get("positive") is not None for cell in self.study["cells"]):
+            metrics = declared(Metric).values()
+            users += [replace(m, limits=m.risk_limits) for m in metrics if m.risk_limits]
         return declared(kind, users)
 
     def figure(self, name: str) -> "Figure":

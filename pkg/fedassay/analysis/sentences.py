@@ -112,6 +112,8 @@ def _caveats(metric: Metric, found: Interval, runs: pd.DataFrame) -> list[str]:
         notes.append(commonest_class(runs["majority_accuracy"].mean()))
     if metric.code and (events := runs["events"].min()) < FEWEST_EVENTS:
         notes.append(f"The test set has {events} events in {runs['test_size'].min():,} records.")
+    if math.isnan(found.value) and metric.of_risk:
+        notes.append(f"It needs {metric.needs}.")
     if found.failed:
         notes.append(f"Runs that failed, and count as the worst value: {found.failed}.")
     if found.seeds < 2 and not metric.worst:

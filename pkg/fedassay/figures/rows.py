@@ -19,6 +19,8 @@ MOST_ACROSS = 4
 MOST_ROWS = 1500
 """Over all panels under one another."""
 LONGEST_NAME = 44
+TALL = 30
+"""With more rows, a panel repeats its axis at the top."""
 
 
 def draw_rows(
@@ -48,8 +50,10 @@ def draw_rows(
             first.setdefault(quantity, axes)
             _draw(axes, rows[rows["metric"] == quantity.column], sites, layout.hue, look)
             axes.set(xlabel=wrap(quantity.label, 26), ylim=(len(names) - 0.5, -0.5), yticks=[])
-            axes.set_title("\n".join(wrap(words, 28) for words in title))
-            axes.tick_params(length=0, labeltop=len(names) > 30)
+            is_tall = len(names) > TALL
+            above = [*title, quantity.label] if is_tall else title
+            axes.set_title("\n".join(wrap(words, 28) for words in above))
+            axes.tick_params(length=0, labeltop=is_tall)
             if not column:
                 axes.set_yticks(range(len(names)), names)
             panels.append((axes, quantity))

@@ -11,7 +11,10 @@ from fedassay.study.messages import unknown_key
 
 MAX_RUNS = 10_000
 MOST_LISTED = 8
-UNTUNABLE = ("data", "clients", "attack", "free_riders", "privacy", "inference", "baselines")
+UNTUNABLE = (
+    *("data", "clients", "attack", "free_riders", "privacy", "inference", "baselines"),
+    *("incentives", "defence.name", "defence.steps"),
+)
 
 
 def check_sweep(name: str, sweep: dict[str, Any], seeds: int, valid_keys: Sequence[str]) -> None:
@@ -69,7 +72,7 @@ def check_grid(
     for key in tune:
         if key in sweep:
             raise Conflict(f"tune.{key}", "is swept too. Remove one of the two.")
-        if key.startswith(UNTUNABLE) and key != "privacy.clip":
+        if (key.startswith(UNTUNABLE) and key != "privacy.clip") or key == "defence":
             raise Conflict(
                 f"tune.{key}",
                 "is part of the question, and a choice would pick its easiest form. Sweep it.",
