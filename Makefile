@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 .PHONY: demo test lint bench
 
 demo: $(INSTALLED)
-	$(BIN)/snakemake figures/all --config scale=demo --quiet rules host
+	$(BIN)/snakemake figures/all --config scale=demo --keep-going --quiet rules host
 	@echo "Open figures/index.html"
 
 test: $(INSTALLED)
@@ -20,6 +20,7 @@ lint: $(INSTALLED)
 
 # BENCH="--data-dir DIR --device cuda --only mlp cnn" passes options on.
 bench: $(INSTALLED) .venv-peers/installed
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/speed.py .venv-peers/bin/python results/bench.csv $(BENCH)
 	$(BIN)/python benchmarks/scaling.py results/scaling.csv
 

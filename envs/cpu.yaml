@@ -54,7 +54,6 @@ dependencies:
       - pandas==3.1.2
       - pillow==13.0.0
       - platformdirs==4.16.0
-      - pooch==1.9.0
       - pyarrow==27.0.0
       - pycparser==3.12
       - pydantic==2.14.4

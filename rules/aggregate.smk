@@ -85,6 +85,7 @@ rule provenance:
         job=PROVENANCE.file,
         study=PROVENANCE.made_by("describe"),
         runs="results/{study}/runs.csv",
+        weights=WEIGHTS.output,
         software=software(),
     output:
         PROVENANCE.output,

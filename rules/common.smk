@@ -50,6 +50,11 @@ onsuccess:
     SESSION.finish()
 
 
+onerror:
+    with plain_errors():
+        SESSION.salvage()
+
+
 wildcard_constraints:
     study=r"[^_/][^/]*",
     part=r"[^./]+\.[0-9a-f]+",

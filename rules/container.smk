@@ -19,8 +19,9 @@ rule image:
             cd {resources.root}
             # These are the jobs' mounts. A build fails on a folder that its base lacks.
             unset APPTAINER_MOUNT
-            apptainer build --force --mksquashfs-args '-Xcompression-level 1' {resources.base} \
-                "$image.partial" containers/{wildcards.kind}.def
+            # Not as an option, which Apptainer refuses before 1.4.
+            export APPTAINER_MKSQUASHFS_ARGS='-Xcompression-level 1'
+            apptainer build --force {resources.base} "$image.partial" containers/{wildcards.kind}.def
         ) 2>&1 | tee {log:q}
         mv "$image.partial" "$image"
         """

@@ -4,7 +4,7 @@ clients: {count: 8, partition: dirichlet, alpha: 1, size: 35}
 model: {name: mlp, hidden: [32]}
 training: {rounds: 25, batch_size: 16, lr: 0.05}
 privacy: {level: record, leverage: degree, budget: 0.5, clip: 1}
-inference: {name: tadi, sensitive_class: malignant, shadow_runs: 16, tune: false}
+inference: {name: tadi, sensitive_class: malignant, shadow_runs: 16, regressor: ridge}
 sweep:
   topology.name: [star, ring]
   privacy.allocation: [uniform, fulcrum]

@@ -46,7 +46,7 @@ def run(
             loaded = load_study(Path(study).expanduser())
         plan = Plan(loaded, find_data_dir(data_dir), workspace)
         everything = [*plan.targets.values(), index_job(workspace, [plan])]
-        tables = [*plan.tables.values(), plan.provenance, plan.weights]
+        tables = [*plan.tables.values(), plan.provenance]
         walk(plan, everything if report else tables, fresh)
     return Results(plan.results, loaded.folder.absolute()).held()
 

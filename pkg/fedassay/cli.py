@@ -221,9 +221,8 @@ def _parser() -> argparse.ArgumentParser:
         )
         if command is not init:
             own.add_argument("--data-dir", help="a folder of data files already fetched")
-        if command in (plan, run):
-            own.add_argument("--cores", type=_count, help="default: all")
         if command is run:
+            own.add_argument("--cores", type=_count, help="default: all")
             own.add_argument("--fresh", action="store_true", help="train again from round 0")
             own.add_argument(
                 "--debug", action="store_true", help="one process: print and breakpoint() work"

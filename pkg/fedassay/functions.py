@@ -4,6 +4,7 @@ A digest covers a function's instructions and all that it refers to: defaults, e
 values, and the user's other functions, classes and modules. Libraries count by name.
 """
 
+import copyreg
 import dis
 import hashlib
 import importlib.util
@@ -90,11 +91,13 @@ class _Describer:
             case np.ndarray() if not value.dtype.hasobject:
                 return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest()]
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            octets = value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+            octets = (
+                value.detach().to_dense().cpu().contiguous().flatten().view(torch.uint8).numpy()
+            )
             return [str(value.dtype), tuple(value.shape), value.requires_grad, octets]
         if hasattr(value, "__wrapped__"):
             return [value.__wrapped__]
-        if hasattr(value, "__objclass__"):
+        if hasattr(value, "__objclass__") and hasattr(value, "__name__"):
             return [value.__name__]
         return _pickled_parts(value)
 
@@ -128,8 +131,10 @@ def _own(attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _pickled_parts(value: Any) -> list[Any]:
+    """What `pickle` would save of an object."""
     try:
-        reduced = value.__reduce_ex__(4)
+        reduce = copyreg.dispatch_table.get(type(value))
+        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
     except TypeError:
         raise FedassayError(
             f"a function of the study refers to a {type(value).__name__}, in which no change can "

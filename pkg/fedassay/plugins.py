@@ -4,6 +4,7 @@ import ast
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -160,6 +161,29 @@ class Plugin:
         """The installed package that holds the function, if one does."""
         top = "" if self.target.endswith(".py") else self.target.split(".")[0]
         return top if self.root.name in INSTALLED or top == "fedassay" else ""
+
+
+def option_files(name: str, options: dict[str, Any], folder: Path) -> list[Path]:
+    """Every file or folder that is named at any depth of a function's `options`: from the study's
+    folder, the function's or the current one."""
+    starts = [folder, (folder / Path(name.rpartition(":")[0]).expanduser()).parent, Path()]
+    named = [os.path.expanduser(text) for text in _texts(options)]  # noqa: PTH111
+    paths = [start / text for text in named for start in starts]
+    # Any text may come here, and these folders change with every result.
+    outputs = [(start / own).resolve() for start in starts for own in ("results", "figures")]
+    existing = dict.fromkeys(path.resolve() for path in paths if os.path.exists(path))  # noqa: PTH110
+    return [path for path in existing if not any(out.is_relative_to(path) for out in outputs)]
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        # A keyword is no file name, but the keys of a dict within may be.
+        for part in value.values():
+            yield from _texts([*part, *part.values()] if isinstance(part, dict) else part)
+    elif isinstance(value, list):
+        yield from _texts(dict(enumerate(value)))
 
 
 def plain_message(error: BaseException) -> str | None:

@@ -16,7 +16,7 @@ class Progress:
 
     def update(self, done: int, detail: str = "") -> None:
         now = time.monotonic()
-        if now - self._shown >= INTERVAL_SECONDS and done < self._total:
+        if now - self._shown >= INTERVAL_SECONDS and self._first < done < self._total:
             self._shown = now
             left = (now - self._started) / (done - self._first) * (self._total - done)
             log.info(

@@ -7,11 +7,15 @@ import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from building import federation
 from cluster.tools import MPIEXEC, ROOT, STUDY, run, wait_for_jobs_to_die
+from fedassay.engine.hooks import Decision
 from fedassay.errors import FedassayError
+from fedassay.runs import train
 from fedassay.runs.machine import Machine
 from fedassay.study.load import load_study
 from fedassay.workflow.paths import HERE, SCRIPTS
@@ -134,3 +138,22 @@ def test_a_world_of_the_wrong_size_writes_nothing(job):
     assert "started for 2 ranks, and found itself in a world of 1" in said
     assert not STORE.exists()
     assert not job.output.exists()
+
+
+@pytest.mark.parametrize(("saving", "rounds"), [(1, list(range(2, 61, 2))), (50, [2, 44])])
+def test_slow_checkpoints_come_seldom(tmp_path, monkeypatch, saving, rounds):
+    """On a clock by which a round takes 30 s."""
+    clock, saved = [0.0], []
+
+    def save(state, path):
+        saved.append(state.round)
+        clock[0] += saving
+
+    def mean(updates, context):
+        clock[0] += 30
+        return Decision(updates.mean(0))
+
+    monkeypatch.setattr(train, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(train, "save_checkpoint", save)
+    train.run_with_checkpoints(federation(rounds=60, defence=mean), tmp_path / "none", "run")
+    assert saved == rounds

@@ -1,5 +1,8 @@
 """What SLURM is asked for, read from the sbatch command that Snakemake's plugin builds."""
 
+import asyncio
+import logging
+import os
 import shlex
 from types import SimpleNamespace
 
@@ -12,6 +15,8 @@ from fedassay.workflow.requests import Requests
 from fedassay.workflow.software import Software
 
 plugin = pytest.importorskip("snakemake_executor_plugin_slurm")
+slurm = pytest.importorskip("fedassay.workflow.slurm")
+slurm.correct_plugin()
 
 
 def request(asked, attempt=1, **site):
@@ -38,8 +43,8 @@ def sbatch(found):
         ({"ranks": 3, "threads": 2}, {}, "--mem-per-cpu 1500 --ntasks=3 --cpus-per-task=2"),
         (
             {"ranks": 4, "gpus": 2},
-            {"gpu_type": "a100", "ranks_per_node": 2},
-            "--mem-per-cpu 3000 --nodes=2 --ntasks=4 --cpus-per-task=1 --gpus=a100:2",
+            {"gpu_type": "a100-80gb", "ranks_per_node": 2},
+            "--mem-per-cpu 3000 --nodes=2 --ntasks=4 --cpus-per-task=1 --gpus=a100-80gb:2",
         ),
     ],
 )
@@ -65,3 +70,12 @@ def test_gpu_jobs_alone_get_the_gpu_partition_and_the_cuda_image():
 def test_the_sites_launcher_starts_the_containers():
     words = shlex.split(request({"ranks": 3}, launcher="mpirun -np {ranks}")["python"])
     assert words[words.index("mpirun") :][:4] == ["mpirun", "-np", "3", "apptainer"]
+
+
+def test_no_job_is_awaited_for_ever(tmp_path, monkeypatch):
+    (tmp_path / "squeue").write_text("#!/bin/sh\nprintf '1|RUNNING\\n2|PREEMPTED\\n'")
+    (tmp_path / "squeue").chmod(0o700)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    plugin.Executor.check_active_jobs(None, [SimpleNamespace(external_jobid=n) for n in "123"])
+    states, _ = asyncio.run(plugin.query_job_status("squeue", logging.getLogger()))
+    assert states == {"1": "RUNNING", "2": "CANCELLED", "3": "UNKNOWN"}

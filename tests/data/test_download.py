@@ -22,12 +22,16 @@ class Mirror(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
         answer = self.server.answers[min(len(self.server.asked), len(self.server.answers)) - 1]
-        self.send_response(503 if answer == "busy" else 200)
-        self.send_header("Content-Length", str(len(CONTENT)))
+        content = {"corrupt": CONTENT[::-1], "page": b"<!DOCTYPE html>Moved"}.get(answer, CONTENT)
+        tag, start = "new" if answer == "replaced" else "old", 0
+        if self.headers["If-Range"] == tag:
+            start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
+        self.server.starts.append(start)
+        self.send_response(503 if answer == "busy" else 206 if start else 200)
+        self.send_header("Content-Length", str(len(content) - start))
+        self.send_header("ETag", tag)
         self.end_headers()
-        self.wfile.write(
-            {"truncated": CONTENT[:999], "corrupt": CONTENT[::-1]}.get(answer, CONTENT)
-        )
+        self.wfile.write(content[start : start + 1024 if answer == "truncated" else None])
 
     def log_message(self, *arguments):
         pass
@@ -37,9 +41,10 @@ class Mirror(http.server.BaseHTTPRequestHandler):
 def mirror(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(downloads, "PAUSES", (0, 0))
+    monkeypatch.setattr(downloads, "CHUNK_BYTES", 256)
     monkeypatch.setitem(REMOTES, NAME, Remote(REMOTES[NAME].url, MD5))
     with http.server.HTTPServer(("127.0.0.1", 0), Mirror) as server:
-        server.asked, server.answers = [], ["good"]
+        server.asked, server.starts, server.answers = [], [], ["good"]
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -61,6 +66,7 @@ def test_a_download_is_tried_until_it_is_whole(mirror, tmp_path, answers):
         (NAME, "corrupt", "checksum is wrong"),
         (NAME, "truncated", "IncompleteRead"),
         (UNCHECKED, "truncated", "IncompleteRead"),
+        (UNCHECKED, "page", "web page"),
     ],
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(
@@ -70,7 +76,17 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(
     with pytest.raises(FedassayError, match=cause) as raised:
         download(name, tmp_path / "file", mirror.url)
     assert REMOTES[name].url in str(raised.value) and f"DIR/{name}" in str(raised.value)
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.glob("[!.]*"))
+
+
+@pytest.mark.parametrize(("answer", "start"), [("good", 3069), ("replaced", 0)])
+def test_a_later_call_goes_on_unless_the_file_was_replaced(mirror, tmp_path, answer, start):
+    mirror.answers = ["truncated"] * 3 + [answer]
+    with pytest.raises(FedassayError):
+        download(UNCHECKED, tmp_path / "file", mirror.url)
+    download(UNCHECKED, tmp_path / "file", mirror.url)
+    assert mirror.starts == [0, 1023, 2046, start]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [CONTENT]
 
 
 def test_the_download_stage_asks_the_mirror_of_the_environment(mirror, tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """`fedassay.run`, as a script or a notebook calls it."""
 
+import enum
+import functools
 import logging
 import re
 import sys
@@ -8,7 +10,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from matplotlib.figure import Figure
 
 import fedassay
@@ -56,6 +60,7 @@ def test_the_manuals_example(tmp_path, monkeypatch):
     accuracy = names["results"].table("runs").groupby("defence.name")["accuracy"].mean()
     assert accuracy["<python>:median"] > accuracy["mean"]
     assert isinstance(names["results"].figure("loss"), Figure)
+    assert names["results"].figure("loss")._repr_png_().startswith(b"\x89PNG")
     assert (tmp_path / "accuracy.png").stat().st_size > 10_000
     assert not (tmp_path / "figures").exists()
 
@@ -94,6 +99,25 @@ def test_all_that_a_function_refers_to_counts(old, new):
     assert function_digest(cell(CELL)) != function_digest(cell(CELL.replace(old, new)))
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: pd.DataFrame({"a": [1.0, n], "b": ["x", "y"]}),
+        lambda n: re.compile("a" * n),
+        lambda n: enum.Enum("Kind", {"A": n}).A,
+        lambda n: (n * torch.eye(2)).to_sparse(),
+        lambda n: torch.nn.Dropout(1 / n),
+        lambda n: np.random.default_rng(n),
+        lambda n: {"a", "b", n},
+        lambda n: (np.add, np.multiply)[n - 1],
+        lambda n: functools.cache(lambda: n),
+    ],
+)
+def test_objects_count_by_their_contents(make):
+    first, same, other = (function_digest(partial(scaled, step=make(n))) for n in (1, 1, 2))
+    assert first == same != other
+
+
 def test_functions_of_one_name_stay_apart(tmp_path):
     rules = [partial(scaled, step=0.0), partial(scaled, step=1.0), lambda u, c: scaled(u, c, 0.5)]
     sweep = {"defence.name": rules, "training.lr": np.array([0.1])}
@@ -109,8 +133,6 @@ def test_a_function_may_be_the_data_the_model_and_a_table(tmp_path):
         return {"features": inputs, "labels": inputs[:, 0] > 0}
 
     def build(shape, classes):
-        import torch
-
         return torch.nn.Linear(*shape, classes)
 
     @declare.Table(tables=("runs",))

@@ -60,6 +60,14 @@ def test_a_mixed_folder_is_refused(target):
     assert not Path("figures/study").exists()
 
 
+def test_a_model_of_another_form_of_the_study_is_not_released():
+    [run] = fedassay.run(STUDY | {"privacy": {"noise_multiplier": 9}}).table("runs")["run"]
+    changed = Plan(load_study(write_study(".", STUDY)))
+    walk(changed, [changed.weights])
+    with pytest.raises(SystemExit, match="'weights' does not belong"):
+        cli.main(["release", str(RESULTS), run, "released"])
+
+
 def test_only_files_that_fedassay_wrote_are_deleted():
     fedassay.run(STUDY | {"baselines": ["alone"], "figures": ["sites"], "seeds": [1]}, report=True)
     ours = [RESULTS / "export/sites.tex", Path("figures/study/sites.png"), *RESULTS.glob("*/s1-*")]

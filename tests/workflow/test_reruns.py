@@ -52,7 +52,7 @@ def checkout(tmp_path):
 
 
 def test_only_what_has_changed_is_rebuilt(checkout):
-    assert "trained 1, reused 0" in snakemake(checkout, FIGURE, TABLE)
+    assert "trained 1, reused 0" in snakemake(checkout, TABLE, "results/study/clients.csv", FIGURE)
     first = pd.read_csv(checkout / TABLE)
     assert pending(checkout) == set()
 
@@ -76,3 +76,18 @@ def test_only_what_has_changed_is_rebuilt(checkout):
     assert "trained 1, reused 0" in printed
     assert "rule preprocess" not in printed
     assert pd.read_csv(checkout / TABLE)["loss"].tolist() == first["loss"].tolist()
+
+
+def test_a_failed_study_withholds_no_other_from_the_scorecard(checkout):
+    shutil.rmtree(checkout / "config/demo")
+    (checkout / "config/demo").mkdir()
+    (checkout / "config/demo/bad.py").write_text("def rule(updates, context):\n    1 / 0")
+    claimed = STUDY | {"claims": [{"says": "It learns", "at_least": 0.1}]}
+    write_study(checkout / "config/demo", claimed, "good")
+    write_study(checkout / "config/demo", claimed | {"defence": {"name": "bad.py:rule"}}, "bad")
+    command = [sys.executable, "-m", "snakemake", "figures/all", "--cores", "1", "--keep-going"]
+    assert subprocess.run(command, cwd=checkout, capture_output=True).returncode == 1
+    scorecard = pd.read_csv(checkout / "figures/scorecard.csv").set_index("study")
+    assert scorecard.loc["good", "claim"] == "It learns"
+    assert scorecard.loc["bad", "verdict"] == "unfinished"
+    assert "Unfinished:</b> bad." in (checkout / "figures/index.html").read_text()

@@ -158,14 +158,28 @@ class Results:
         path, tables = Path(self.folder) / f"{name}.csv", self.study["tables"]
         if name not in tables and not path.exists():
             raise FedassayError(f"{self.folder} has no table '{name}'. {suggest(name, tables)}")
-        # A copy of the tables alone has no receipts to check.
-        is_checked = name in tables and not self._held and path.with_name(RECEIPTS).exists()
-        if is_checked and made_by(path) != self.study.get("made", {}).get(name):
-            raise FedassayError(
-                f"{path} does not belong to the study.json beside it: the study was changed, and "
-                "its run did not finish. Run it to its end."
-            )
+        if name in tables:
+            self._check(name, path)
         return path
+
+    def weights(self, run: str) -> Path:
+        """The file of a run's final model, likewise."""
+        folder = Path(self.folder) / "weights"
+        self._check("weights", folder / "inputs.json")
+        return folder / f"{run}.safetensors"
+
+    def _check(self, name: str, path: Path) -> None:
+        # A copy of the files alone has no receipts to check.
+        has_receipts = path.with_name(RECEIPTS).exists() and not self._is_building
+        if has_receipts and made_by(path) != self.study.get("made", {}).get(name):
+            raise FedassayError(
+                f"{self.folder}: '{name}' does not belong to the study.json there. The study was "
+                "changed, and its run did not finish. Run it to its end."
+            )
+
+    @property
+    def _is_building(self) -> bool:
+        return list(self._held) == ["study"]
 
     def table(self, name: str) -> pd.DataFrame:
         """A table, with the seed and the swept values beside each row that belongs to a run.

@@ -1,11 +1,9 @@
 """The published data sets: their files, checksums and terms, and where a study finds them."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from fedassay.plugins import is_plugin
+from fedassay.plugins import is_plugin, option_files
 from fedassay.study.sections.data import Data
 
 
@@ -135,7 +133,7 @@ PUBLISHED = {
                 "f65e84dcd1e6b69edf55960899b22d81",
             ),
             f"{ISIC_RAW}.zip": Remote(
-                "https://isic-challenge-data.s3.amazonaws.com/2019/ISIC_2019_Training_Input.zip"
+                "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_Input.zip"
             ),
         },
     ),
@@ -153,7 +151,8 @@ REMOTES = {path: remote for source in PUBLISHED.values() for path, remote in sou
 def locate(data: Data, folder: Path, data_dir: Path | None, downloads: Path) -> dict[str, Path]:
     """The files that `data` is read from, by role. Those under `downloads` must be fetched."""
     if is_plugin(data.source):
-        return _named_in(data.options, folder)
+        named = option_files(data.source, data.options, folder)
+        return {f"option {number}": path for number, path in enumerate(named)}
     if data.source not in PUBLISHED:
         return (
             {"path": folder / Path(data.path).expanduser()}
@@ -176,17 +175,3 @@ def locate(data: Data, folder: Path, data_dir: Path | None, downloads: Path) -> 
         if images:
             return {ISIC_SPLIT: files[ISIC_SPLIT]} | dict([next(iter(images.items()))])
     return files
-
-
-def _named_in(options: dict[str, Any], folder: Path) -> dict[str, Path]:
-    """The files that a user's function is told to read, so that editing one reruns the study."""
-    values = [
-        v for value in options.values() for v in (value if isinstance(value, list) else [value])
-    ]
-    paths = {value: folder / value for value in values if isinstance(value, str)}
-    return {
-        f"options: {value}": path
-        for value, path in paths.items()
-        # Any text may come here, and the study's own folder changes with every result.
-        if os.path.exists(path) and not folder.resolve().is_relative_to(path.resolve())  # noqa: PTH110
-    }

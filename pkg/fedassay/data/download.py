@@ -10,40 +10,77 @@ import numpy as np
 
 from fedassay.data.catalogue import PUBLISHED, REMOTES, REPACKED
 from fedassay.errors import FedassayError
-from fedassay.files import atomic, file_digest
+from fedassay.files import PARTIAL, atomic, file_digest
+from fedassay.progress import Progress
 
 PAUSES = (1, 2)
 """Seconds before each further attempt."""
+CHUNK_BYTES = 2**16
 
 log = logging.getLogger(__name__)
 
 
 def download(name: str, destination: Path, mirror: str | None = None) -> None:
     """Fetch one file of the catalogue. `mirror` is a server laid out like a data folder."""
-    remote = REMOTES[name]
-    with atomic(destination) as scratch:
-        if remote.url is None:
+    if url := REMOTES[name].url:
+        _fetch(name, f"{mirror.rstrip('/')}/{name}" if mirror else url, destination)
+    else:
+        with atomic(destination) as scratch:
             _export_bundled(scratch)
-        else:
-            _fetch(name, f"{mirror.rstrip('/')}/{name}" if mirror else remote.url, scratch)
 
 
 def _fetch(name: str, url: str, path: Path) -> None:
-    import pooch
-
-    md5 = REMOTES[name].md5
+    """What has arrived is kept beside `path`, and the next attempt or call goes on from there."""
     source = next(source for source in PUBLISHED.values() if name in source.files)
     log.info("Fetching %s (%s) from %s", source.title, source.terms, url)
-    pooch.get_logger().setLevel("WARNING")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    part, tag = (path.with_name(f"{PARTIAL}{path.name}{end}") for end in ("", ".tag"))
     for pause in (*PAUSES, None):
         try:
-            pooch.retrieve(url, md5 and f"md5:{md5}", path.name, path.parent)
+            _continue(url, part, tag, path.name)
+            tag.unlink()
+            if cause := _fault(part, REMOTES[name].md5):
+                part.unlink()
+                raise ValueError(cause)
+            part.replace(path)
             return
         except (OSError, ValueError) as error:
             if pause is None:
-                cause = "its checksum is wrong" if "known hash" in str(error) else error
-                raise FedassayError(f"Could not fetch {url}: {cause}. {_by_hand(name)}") from None
+                raise FedassayError(f"Could not fetch {url}: {error}. {_by_hand(name)}") from None
             time.sleep(pause)
+
+
+def _continue(url: str, part: Path, tag: Path, name: str) -> None:
+    """Add the rest to `part`, or start again if the server's file is not the one of `tag`."""
+    import requests
+
+    headers = {"Accept-Encoding": "identity"}
+    version = tag.read_text() if tag.exists() and part.exists() else ""
+    # From its last byte, so that a part which is whole still has a rest.
+    start = max(0, part.stat().st_size - 1) if version else 0
+    headers |= {"Range": f"bytes={start}-", "If-Range": version} if start else {}
+    with requests.get(url, headers=headers, stream=True, timeout=60) as response:
+        response.raise_for_status()
+        start = start if response.status_code == requests.codes.partial_content else 0
+        megabytes = (start + int(response.headers.get("Content-Length", 0))) // 10**6
+        progress = Progress(name, megabytes, "megabyte", start // 10**6)
+        with part.open("ab") as file:
+            file.truncate(start)
+            tag.write_text(
+                response.headers.get("ETag") or response.headers.get("Last-Modified", "")
+            )
+            for chunk in response.iter_content(CHUNK_BYTES):
+                start += file.write(chunk)
+                progress.update(start // 10**6)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _fault(path: Path, md5: str | None) -> str | None:
+    with path.open("rb") as file:
+        if file.read(1024).lstrip().lower().startswith((b"<!doctype html", b"<html")):
+            return "the server sent a web page in its place, so the file has probably moved"
+    return "its checksum is wrong" if md5 and file_digest(path, "md5") != md5 else None
 
 
 def verify(name: str, path: Path) -> None:

@@ -63,7 +63,7 @@ def find_jpegs(location: Path) -> dict[str, ImagePath]:
                 root = zipfile.Path(path)
             except zipfile.BadZipFile:
                 raise FedassayError(
-                    f"{path} is truncated. Delete it, and fetch it again."
+                    f"{path} is truncated, or no zip archive. Delete it, and fetch it again."
                 ) from None
             members = (Path(name) for name in root.root.namelist() if name.endswith(".jpg"))
             found = {member.stem: root / member.as_posix() for member in members} | found

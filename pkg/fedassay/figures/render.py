@@ -1,5 +1,7 @@
 """Drawing any figure by name."""
 
+import io
+from functools import partial
 from pathlib import Path
 
 import matplotlib as mpl
@@ -24,7 +26,14 @@ def draw(results: Results, name: str, folder: Path | None = None) -> Drawn:
             f"{code} returned a {type(drawn).__name__}. Return Drawn(figure, table, caption), from "
             "fedassay.figures.style."
         )
+    # A notebook shows a figure by itself only once pyplot has drawn one.
+    vars(drawn.figure)["_repr_png_"] = partial(_as_png, drawn)
     return drawn
+
+
+def _as_png(drawn: Drawn) -> bytes:
+    drawn.figure.savefig(image := io.BytesIO(), format="png", dpi=150, bbox_inches="tight")
+    return image.getvalue()
 
 
 def render(results: Results, name: str, destination: Path, folder: Path | None = None) -> None:

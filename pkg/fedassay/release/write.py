@@ -67,7 +67,7 @@ def _find(results: Results, name: str) -> tuple[Settings, Path]:
     runs = {run["run"]: run for run in results.study["runs"]}
     if name not in runs:
         raise FedassayError(f"{results.folder} has no run '{name}'. {suggest(name, runs)}")
-    weights = results.folder / "weights" / f"{name}.safetensors"
+    weights = results.weights(name)
     if not weights.is_file():
         raise FedassayError(f"{weights} is missing. Run the study to its end.")
     return Settings.model_validate(_settings(results, runs[name])), weights

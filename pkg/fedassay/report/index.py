@@ -15,17 +15,22 @@ SCORECARD = [
 ]
 
 
-def write_index(results: Path, first: Sequence[str], path: Path) -> None:
-    """Every study that has a report, starting with those named `first`."""
+def write_index(
+    results: Path, first: Sequence[str], path: Path, unfinished: Sequence[str] = ()
+) -> None:
+    """Every study that has a report, starting with those named `first`. The `unfinished` are named
+    without any verdict, since what their folders hold may be of an earlier run."""
     reported = sorted(page.parent.name for page in path.parent.glob("*/report.html"))
     studies = [
         Results(results / name)
         for name in dict.fromkeys([*first, *reported])
-        if _is_whole(results / name)
+        if name not in unfinished and _is_whole(results / name)
     ]
-    claims = pd.concat([verdicts(found).assign(study=found.folder.name) for found in studies])
-    write_table(claims.reindex(columns=SCORECARD), path.with_name("scorecard.csv"))
-    write_page("index.html", path, studies=[(s.folder.name, s.study, verdicts(s)) for s in studies])
+    claims = [verdicts(found).assign(study=found.folder.name) for found in studies]
+    claims.append(pd.DataFrame({"study": unfinished, "verdict": "unfinished"}))
+    write_table(pd.concat(claims).reindex(columns=SCORECARD), path.with_name("scorecard.csv"))
+    shown = [(found.folder.name, found.study, verdicts(found)) for found in studies]
+    write_page("index.html", path, studies=shown, unfinished=unfinished)
 
 
 def _is_whole(folder: Path) -> bool:

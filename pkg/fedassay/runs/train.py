@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from fedassay.runs.noise_plan import NoisePlan
     from fedassay.runs.private import PrivateRun
 
+CHECKPOINT_SECONDS = 60
+CHECKPOINT_SHARE = 0.04
+"""Checkpoints that are slow to save come more seldom, so as to take no more of a job's time."""
+
 log = logging.getLogger(__name__)
 
 
@@ -92,16 +96,17 @@ def run_with_checkpoints(federation: Federation, checkpoint: Path, name: str) ->
     if state:
         log.info("%s: resuming after round %d", name, state.round)
     progress = Progress(name, federation.rounds, "round", state.round if state else 0)
-    interval = float(os.environ.get("FEDASSAY_CHECKPOINT_SECONDS", 60))
-    saved = time.monotonic()
+    fixed = os.environ.get("FEDASSAY_CHECKPOINT_SECONDS")
+    due = time.monotonic() + float(fixed or CHECKPOINT_SECONDS)
 
     def after_round(state: State) -> None:
-        nonlocal saved
-        if world.agree(time.monotonic() - saved >= interval):
+        nonlocal due
+        if world.agree((started := time.monotonic()) >= due):
             whole = federation.whole(state)
             if world.rank == 0:
                 save_checkpoint(whole, checkpoint)
-            saved = time.monotonic()
+            now = time.monotonic()
+            due = now + float(fixed or max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE))
         progress.update(state.round)
 
     return federation.run(state, after_round)

@@ -1,6 +1,5 @@
 """The user's code and files that a job reads, and the guard that they are those of the plan."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -64,26 +63,6 @@ def fingerprint(path: Path) -> str:
     else:
         marks = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
     return digest([[str(file.relative_to(path)) for file in files], marks])
-
-
-def option_files(section: dict[str, Any], plugin: str, folder: Path) -> list[Path]:
-    """Every file or folder that is named at any depth of a section's `options`, from the study's
-    folder, the function's or the current one."""
-    starts = [folder, Plugin.find(plugin, folder).root, Path()]
-    named = (os.path.expanduser(text) for text in _texts(section.get("options")))  # noqa: PTH111
-    paths = [start / name for name in named for start in starts]
-    # Any text may come here, and these folders change with every result.
-    outputs = [(start / name).resolve() for start in starts for name in ("results", "figures")]
-    existing = dict.fromkeys(path.resolve() for path in paths if os.path.exists(path))  # noqa: PTH110
-    return [path for path in existing if not any(out.is_relative_to(path) for out in outputs)]
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts(part)
 
 
 def _stamps(path: Path) -> list[tuple[int, int, int]]:

@@ -32,7 +32,7 @@ class Config(Section):
     partition: _Name = None
     gpu_partition: _Name = None
     account: _Name = None
-    gpu_type: _Name = None
+    gpu_type: Annotated[_Name, Field(pattern=r"^[\w.-]+$")] = None
     use_gpus: _Flag = True
     max_mem_mb: _Number = None
     max_runtime: _Number = None

@@ -1,6 +1,7 @@
 """What a study will cost. Finding out reads its data and builds its models, which checks both."""
 
 import tempfile
+import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,20 +14,16 @@ from fedassay.data.dataset import Dataset
 from fedassay.data.download import download
 from fedassay.data.preprocess import preview
 from fedassay.data.raw import Request
-from fedassay.engine.executors import choose_executor
-from fedassay.engine.records import Records
-from fedassay.engine.sensitivity import refuse_own_state
 from fedassay.engine.stacked import StackedExecutor
-from fedassay.files import digest
-from fedassay.models.build import build_model
-from fedassay.runs import classical, threats
+from fedassay.runs import classical
 from fedassay.runs.cohort import Cohort
-from fedassay.runs.noise_plan import NoisePlan
+from fedassay.runs.machine import Machine
 from fedassay.runs.sharding import shard
+from fedassay.runs.train import prepare
 from fedassay.study.assumptions import broken_assumptions
 from fedassay.study.classes import class_index, numbered_keywords
+from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
-from fedassay.topology.graphs import degrees, metropolis_weights
 from fedassay.workflow.plan import Plan
 
 # One core of a recent server, to within a factor of about three.
@@ -35,7 +32,7 @@ SECONDS_PER_STEP = {True: 2e-4, False: 1e-3}
 """For a step of all clients stacked, and for one client's step in the loop."""
 BACKBONE_FLOPS_PER_PIXEL = 7e4
 BACKBONE_FEATURES = 512
-SECONDS_PER_JOB = 2.5
+SECONDS_PER_JOB = 0.5
 
 
 @dataclass
@@ -46,7 +43,7 @@ class Forecast:
     datasets: dict[str, Dataset | None] = field(default_factory=dict)
     """None for one that is not fetched yet, and so is not counted."""
     warnings: dict[str, None] = field(default_factory=dict)
-    _models: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    _rehearsed: dict[str, tuple[int, bool]] = field(default_factory=dict)
 
     def add_all(self) -> None:
         for cell in self.plan.study.cells:
@@ -63,13 +60,12 @@ class Forecast:
                 if phase.classifier:
                     classical.check(cohort)
                     continue
-                _rehearse(cohort)
                 self._add(cohort)
         self.seconds += SECONDS_PER_JOB * (len(self.plan.targets) + 2 * len(self.plan.study.seeds))
 
     def _add(self, cohort: Cohort) -> None:
         training, sampling = cohort.settings.training, cohort.sampling
-        flops, is_stacked = self._model(cohort)
+        flops, is_stacked = self._rehearse(cohort)
         present = (training.clients_per_round or cohort.count) / cohort.count
         steps = present * sampling.steps_after(cohort.schedule.rounds)
         is_together = is_stacked and cohort.phase.kind != "pooled"
@@ -81,22 +77,21 @@ class Forecast:
         self.steps += int(steps.sum())
         self.seconds += overhead + passes * flops / FLOPS_PER_SECOND
 
-    def _model(self, cohort: Cohort) -> tuple[int, bool]:
-        settings, dataset = cohort.settings, cohort.dataset
-        key = digest([settings.model.resolved(), settings.data.resolved(), not settings.privacy])
-        if key not in self._models:
-            inputs = torch.zeros(2, *dataset.inputs.shape[1:])
-            records = Records(inputs, torch.zeros(2), dataset.classes, crop=dataset.info.crop)
-            model = build_model(
-                settings.model, records.fetch(torch.arange(2)), dataset.classes, 0, cohort.folder
-            ).eval()
-            if settings.privacy:
-                refuse_own_state(model, records.blank)
-            with FlopCounterMode(display=False) as counter:
-                model(records.fetch(torch.arange(2)))
-            is_stacked = isinstance(choose_executor(model, records), StackedExecutor)
-            self._models[key] = counter.get_total_flops() // 2, is_stacked
-        return self._models[key]
+    def _rehearse(self, cohort: Cohort) -> tuple[int, bool]:
+        """Set up a training, for the errors that it would meet. Gives its operations for a record,
+        and whether its clients train stacked. Of seeds, only a random graph's can matter."""
+        phase = cohort.phase
+        seed = phase.seed if cohort.settings.topology.mixing == "gossip" else 0
+        if (key := replace(phase, seed=seed).key) not in self._rehearsed:
+            # The zeros that stand for the records take no memory, and cannot be written.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+                run, _ = prepare(replace(cohort, phase=_quick(phase)), "rehearsal", Machine())
+            with torch.no_grad(), FlopCounterMode(display=False) as counter:
+                run.model.eval()(run.records.fetch(torch.arange(2)))
+            is_stacked = isinstance(run.local.executor, StackedExecutor)
+            self._rehearsed[key] = counter.get_total_flops() // 2, is_stacked
+        return self._rehearsed[key]
 
     def _dataset(self, settings: Settings) -> Dataset | None:
         key = self.plan.dataset(settings).key
@@ -110,8 +105,8 @@ class Forecast:
                 )
                 self.seconds += flops / FLOPS_PER_SECOND
                 shape = (len(dataset.labels), model.components or BACKBONE_FEATURES)
-                inputs = np.broadcast_to(np.float32(0), shape)
-                dataset = replace(dataset, inputs=inputs, info=replace(dataset.info, crop=None))
+                info = replace(dataset.info, crop=None, mean=None, std=None)
+                dataset = replace(dataset, inputs=np.broadcast_to(np.float32(0), shape), info=info)
             self.datasets[key] = dataset
         return self.datasets[key]
 
@@ -127,15 +122,10 @@ class Forecast:
             return preview(Request(settings.data, files, self.plan.study.folder))
 
 
-def _rehearse(cohort: Cohort) -> None:
-    """Build what training would, for the errors that it would meet."""
-    topology, privacy = cohort.settings.topology, cohort.settings.privacy
-    threats.behaviours(cohort)
-    threats.defence(cohort)
-    if topology.mixing == "gossip":
-        metropolis_weights(cohort.graph)
-    elif topology.name == "edges":
-        degrees(cohort.graph)
-    # Calibrating to an ε takes seconds, and `fedassay plan` does that.
-    if privacy and not privacy.epsilon:
-        NoisePlan(cohort, privacy).run_columns()
+def _quick(phase: Phase) -> Phase:
+    """The phase without what takes long to set up: the server's training, and finding the noise
+    for an ε, which `fedassay plan` does."""
+    resolved = phase.resolved | {"server": phase.resolved["server"] | {"pretrain_epochs": 0}}
+    if (privacy := phase.settings.privacy) and privacy.epsilon:
+        resolved["privacy"] = {"level": privacy.level, "clip": privacy.clip, "noise_multiplier": 1}
+    return replace(phase, resolved=resolved)

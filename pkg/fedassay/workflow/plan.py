@@ -17,8 +17,8 @@ from fedassay.declare import is_built_in
 from fedassay.errors import FedassayError
 from fedassay.files import digest
 from fedassay.imports import library_digest
-from fedassay.plugins import is_plugin
-from fedassay.stages.reads import Reads, fingerprint, option_files
+from fedassay.plugins import is_plugin, option_files
+from fedassay.stages.reads import Reads, fingerprint
 from fedassay.stages.training import Training
 from fedassay.stages.workspace import FIGURE_FILES, Workspace
 from fedassay.study.phases import Phase, run_phases, shadow_phases, training_code
@@ -109,7 +109,9 @@ class Plan:
         modules = {module for job in self.training_jobs.values() for module in job.modules}
         found = {
             "training_code": library_digest(tuple(sorted(modules)))[:12],
-            "made": {name: job.key for name, job in self.tables.items()},
+            "made": {
+                name: job.key for name, job in (self.tables | {"weights": self.weights}).items()
+            },
         }
         return Job(
             "provenance",
@@ -119,7 +121,7 @@ class Plan:
                 "packages": RECORDED_PACKAGES,
             },
             self.results / "study.json",
-            upstream=[self.description, self.tables["runs"]],
+            upstream=[self.description, self.tables["runs"], self.weights],
             versions=self._versions(*RECORDED_PACKAGES),
         )
 
@@ -234,14 +236,13 @@ class Plan:
         # These matter only later, so they make no second copy of the data.
         section = {k: v for k, v in data.resolved().items() if k not in ("augment", "positive")}
         plugins = [data.source] if is_plugin(data.source) else []
-        named = [file for name in plugins for file in option_files(section, name, self.folder)]
         return Job(
             "preprocess",
             {"data": section, "files": files, "folder": self.folder},
             self.workspace.work / "preprocess",
             "own" if plugins else data.source,
             after=[download_job(self.workspace, role) for role in fetched],
-            reads=self._reads(plugins, [*unverified, *named], data.independent),
+            reads=self._reads(plugins, unverified, data.independent),
             versions=self._versions(*TABLE_PACKAGES, "pillow"),
             is_private=not data.is_public,
         )
@@ -264,7 +265,9 @@ class Plan:
         plugins = {k: name for k, name in settings.plugins().items() if k != "data.source"}
         files = self._edges(settings)
         for key, name in plugins.items():
-            files += option_files(phase.resolved[key.partition(".")[0]], name, self.folder)
+            files += option_files(
+                name, phase.resolved[key.partition(".")[0]]["options"], self.folder
+            )
         weights = None
         if settings.model.pretrained:
             weights, fetched = self._pretrained(settings.model.pretrained)

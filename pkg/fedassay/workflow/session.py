@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fedassay.errors import FedassayError, suggest
-from fedassay.files import read_json, write_quickly
+from fedassay.files import read_json, receipt, write_quickly
 from fedassay.imports import load_scans
 from fedassay.privacy.secret import share_key
 from fedassay.study.load import load_study
@@ -101,6 +101,10 @@ class Session:
         if any(cell.settings.data.independent for plan in plans for cell in plan.study.cells):
             share_key()
         self.software.prepare(plans)
+        if self.on_cluster:
+            from fedassay.workflow.slurm import correct_plugin
+
+            correct_plugin()
         # Elsewhere than on Linux, system libraries are not safe to fork.
         if self.software.method == "host" and not self.on_cluster and sys.platform == "linux":
             self._held.append(warm.start())
@@ -108,6 +112,16 @@ class Session:
     def finish(self) -> None:
         for plan in self.plans.values():
             folders.sweep(plan)
+
+    def salvage(self) -> None:
+        """After a failure: the index of the studies that finished, which names the others."""
+        if str(INDEX) in self._written and len(self._ready) > 1:
+            from fedassay.report.index import write_index
+
+            unfinished = [name for name in self._ready if self.plans[name].report.is_due()]
+            receipt(INDEX).unlink(missing_ok=True)
+            write_index(HERE.results, self._ready, INDEX, unfinished)
+            log.warning("warning: %s lacks these studies: %s", INDEX, ", ".join(unfinished))
 
     def _write(self, targets: list[Job]) -> None:
         """Write these jobs' files and all upstream. They are named by key, so that planning

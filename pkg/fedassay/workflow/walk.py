@@ -13,8 +13,9 @@ from fedassay.workflow.plan import Plan
 
 MOST_ROUNDS = 3000
 """Some seconds of training, which is what starting Snakemake and its jobs would cost."""
-BYTES_PER_ROUND = 200_000
-"""An MLP's pass over this much data takes as long as a round without any."""
+MOST_UNITS = 256
+BYTES_PER_ROUND, STEPS_PER_ROUND = 200_000, 8
+"""A pass of such an MLP over this much data, or this many steps, take as long as a short round."""
 
 
 def due(targets: Iterable[Job], fresh: bool = False) -> list[Job]:
@@ -25,17 +26,23 @@ def is_small(plan: Plan) -> bool:
     """Whether one process does this study sooner than Snakemake would. If that turns on the size
     of its data, they are preprocessed here."""
     settings = [phase.settings for phase in plan.phases.values()]
-    is_simple = all(s.model.name in ("linear", "mlp") and not s.model.frozen for s in settings)
+    is_simple = all(map(_is_narrow, settings)) and not plan.study.uses("inference")
     if not is_simple or sum(s.training.length for s in settings) > MOST_ROUNDS:
         return False
     walk(plan, [plan.dataset(s) for s in settings])
     return sum(_rounds(plan, one) for one in settings) <= MOST_ROUNDS
 
 
+def _is_narrow(settings: Settings) -> bool:
+    model = settings.model
+    return model.name in ("linear", "mlp") and not model.frozen and sum(model.hidden) <= MOST_UNITS
+
+
 def _rounds(plan: Plan, settings: Settings) -> float:
-    """A training's length, in rounds without data."""
+    """A training's length, in short rounds."""
     size, training = (plan.dataset(settings).output / INPUTS).stat().st_size, settings.training
-    return training.length * (1 + (training.local_epochs or 1) * size / BYTES_PER_ROUND)
+    steps = max(1, (training.local_steps or 0) / STEPS_PER_ROUND)
+    return training.length * (steps + (training.local_epochs or 1) * size / BYTES_PER_ROUND)
 
 
 def walk(

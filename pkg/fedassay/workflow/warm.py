@@ -21,8 +21,9 @@ def start() -> object:
     import subprocess
     import tempfile
 
-    # A socket in a folder that only its owner can enter.
-    address = os.path.join(tempfile.mkdtemp(prefix="fedassay-"), "warm")  # noqa: PTH118
+    # In a folder that only its owner can enter. A socket's whole path must be under 108 bytes.
+    parent = tempfile.gettempdir() if len(tempfile.gettempdirb()) < 80 else "/tmp"
+    address = os.path.join(tempfile.mkdtemp(prefix="fedassay-", dir=parent), "warm")  # noqa: PTH118
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen()

@@ -5,7 +5,6 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import lightgbm
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
@@ -62,6 +61,7 @@ def fit(shadows: Observations, inference: TadiOptions) -> Attacker:
 def _fit_channel(features: np.ndarray, shadows: Observations, inference: TadiOptions) -> Any:
     """Departures: ridge sees standardised features, and trees split on 63 bins a feature."""
     if inference.regressor == "lightgbm":
+        lightgbm = _lightgbm()
         settings, trees = UNTUNED, TREES[-1]
         if (
             inference.tune
@@ -77,6 +77,17 @@ def _fit_channel(features: np.ndarray, shadows: Observations, inference: TadiOpt
         return model.fit(features, shadows.share)
 
 
+def _lightgbm() -> Any:
+    try:
+        import lightgbm
+    except OSError as error:
+        raise FedassayError(
+            f"inference.regressor: LightGBM cannot be loaded ({error}). On a Mac, run "
+            "`brew install libomp`. Or use regressor: ridge."
+        ) from None
+    return lightgbm
+
+
 def folds(shadows: Observations, protocol: str) -> list[tuple[np.ndarray, np.ndarray]]:
     """Clients of one run share a model, so they share a fold. The published folds split runs."""
     if protocol == "published":
@@ -89,6 +100,7 @@ def _tune(
     features: np.ndarray, share: np.ndarray, splits: list[tuple[np.ndarray, np.ndarray]]
 ) -> tuple[dict[str, Any], int]:
     """One fit of the most trees also scores the fewer."""
+    lightgbm = _lightgbm()
     candidates = [dict(zip(GRID, v, strict=True)) for v in itertools.product(*GRID.values())]
     errors = np.zeros((len(candidates), len(TREES)))
     for train, held_out in splits:
