@@ -128,6 +128,12 @@ class Attack(Method):
 
 
 @dataclass(frozen=True)
+class Algorithm(Method):
+    """`code(**options)` gives an `engine.hooks.ClientRule`. `needs` may hold `plain_sgd`, and
+    `sent_state` if clients send more than their updates."""
+
+
+@dataclass(frozen=True)
 class Mechanism(Method):
     """An incentive mechanism. `code(options, client names, seed)` gives the number of records
     that it asks of each client."""
@@ -253,7 +259,7 @@ class Flag(Declaration):
     """A column of `runs`. If it is true in any run, the report warns with the `label`."""
 
 
-USERS_KINDS = {kind.__name__: kind for kind in (Defence, Attack, Metric, Table, Figure)}
+USERS_KINDS = {kind.__name__: kind for kind in (Defence, Attack, Algorithm, Metric, Table, Figure)}
 
 
 def load(

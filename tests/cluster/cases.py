@@ -28,6 +28,9 @@ from torch import nn
 def build(shape, classes):
     layers = nn.Linear(64, 8, bias=False), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, classes)
     return nn.Sequential(nn.Flatten(), *layers)
+
+def layer_norm(shape, classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, 8), nn.LayerNorm(8), nn.Linear(8, classes))
 """
 TRAINING = {"rounds": 4, "local_steps": 2, "batch_size": 16, "lr": 0.1}
 BASE = {
@@ -45,6 +48,17 @@ PLAIN = {
     "batch norm": {"model": {"name": "batch_norm.py:build"}},
     "record DP": RECORD_DP,
     "silo DP": {"privacy": {"level": "silo", "noise_multiplier": 0.1}},
+    "central DP": {
+        "privacy": {"level": "silo", "observer": "model", "noise_multiplier": 0.1},
+        "training": TRAINING | {"clients_per_round": 2},
+    },
+    "scaffold": {
+        "algorithm": {"name": "scaffold"},
+        "training": TRAINING | {"clients_per_round": 4},
+    },
+    "fedprox and yogi": RECORD_DP
+    | {"algorithm": {"name": "fedprox"}, "server": {"optimizer": "yogi"}},
+    "traced": RECORD_DP | {"model": {"name": "batch_norm.py:layer_norm"}},
     "gossip": {"topology": {"name": "ring", "mixing": "gossip"}},
     "regions": {"topology": {"name": "hierarchical", "regions": [3, 4], "mixing": "regions"}},
     "one client a round": {"training": ADAM | {"clients_per_round": 1}},

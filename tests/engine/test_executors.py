@@ -156,7 +156,14 @@ def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
         optimiser, noise_multiplier=0, max_grad_norm=noise.clip, expected_batch_size=20
     ).clip_and_accumulate()
     if stacked:
-        arguments = (run.flat.weights[None], inputs[None], labels[None], torch.ones(1, 20), noise)
+        arguments = (
+            run.flat.weights[None],
+            inputs[None],
+            labels[None],
+            torch.ones(1, 20),
+            run.records.task,
+            noise,
+        )
         found = torch.cat(run.local.executor.network.gradient_sum(*arguments)[0], 1)[0]
     else:
         found = run.local.executor.clipped_sum(inputs, labels, noise, unit_draws(20))[0]
@@ -194,11 +201,12 @@ def normed():
     return nn.Sequential(nn.Linear(5, 4), nn.LayerNorm(4), nn.Linear(4, 3))
 
 
+@pytest.mark.parametrize("stacked", [True, False])
 @pytest.mark.parametrize("build", [Residual, frozen, hooked, tied, normed])
-def test_a_model_that_no_fast_path_knows_trains_in_the_loop(build):
-    run = federation(build)
+def test_a_model_that_is_no_plain_chain_equals_textbook_fedavg(build, stacked):
+    run = federation(build, allow_stacked=stacked)
     state, server = run.run(), textbook_fedavg(run, torch.optim.SGD)
-    assert isinstance(run.local.executor, LoopExecutor)
+    assert isinstance(run.local.executor, StackedExecutor) == stacked
     trained = parameters_to_vector(p for p in server.parameters() if p.requires_grad)
     assert_close(state.weights[0], trained)
     assert federation(build, sigma=1.0).run().weights.isfinite().all()
@@ -246,7 +254,7 @@ class OwnForward(nn.Module):
 
 @pytest.mark.parametrize("branches", [False, True])
 def test_a_models_own_forward_meets_each_record_alone(branches):
-    run = federation(lambda: OwnForward(branches), sigma=1.0)
+    run = federation(lambda: OwnForward(branches), sigma=1.0, allow_stacked=False)
     inputs, labels, expected = run.records.inputs[:9], run.records.labels[:9], 0
     for record, label in zip(inputs[:, None], labels[:, None], strict=True):
         loss = cross_entropy(run.model(record), label)

@@ -12,12 +12,11 @@ from torch.testing import assert_close
 
 from building import federation
 from fedassay.attacks.updates import sign_flip
-from fedassay.engine.aggregate import Mixing, aggregate
+from fedassay.engine.aggregate import Average, Mixing
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.hooks import Attack, Decision, Forgery, weighted_mean
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.state import State, load_checkpoint, save_checkpoint
-from fedassay.engine.world import World
 from fedassay.errors import FedassayError
 from fedassay.methods.pid.rule import Pid
 from fedassay.topology.graphs import metropolis_weights
@@ -101,7 +100,9 @@ def test_buffers_are_averaged_by_size_and_keep_their_type():
     buffers = {"mean": torch.tensor([[0.0], [4.0]]), "count": torch.tensor([2, 10])}
     state = State(0, torch.zeros(1, 1), {name: b[:1].clone() for name, b in buffers.items()})
     homes = np.zeros(2, int)
-    aggregate(state, torch.zeros(2, 1), buffers, np.array([1, 3]), homes, Mixing(homes), World())
+    average = Average(state, np.array([4]))
+    average.add(torch.zeros(2, 1), buffers, np.array([1, 3]), homes)
+    average.apply(state, Mixing(homes), None, with_buffers=True)
     assert_close(state.buffers, {"mean": torch.tensor([[3.0]]), "count": torch.tensor([8])})
 
 

@@ -20,6 +20,7 @@ _CLASSICAL = "fedassay.models.classical"
 DECLARES = (
     Baseline("alone", "", "Alone", "#E69F00"),
     Baseline("pooled", "", "Pooled", "#009E73"),
+    Baseline("personalised", "", "Personalised", "#56B4E9"),
     Baseline("logistic", f"{_CLASSICAL}:logistic", "Logistic regression", "#CC79A7"),
     Baseline("boosting", f"{_CLASSICAL}:boosting", "Gradient boosting", "#8C510A"),
     _of_runs("tuning", ".tuning:tuning", lambda study: study.tune),

@@ -58,9 +58,10 @@ def round_rows(run: Run) -> pd.DataFrame:
 
 
 def _curves(run: Run) -> dict[str, np.ndarray]:
-    """All phases are tested equally often, though their rounds may differ in length."""
+    """All phases are tested equally often, though their rounds may differ in length. Personal
+    models exist only after the last round."""
     columns = dict(run.federated["rounds"])
-    for kind in sorted(run.phases.keys() - {"federated"}):
+    for kind in sorted(run.phases.keys() - {"federated", "personalised"}):
         own = run.phases[kind]["rounds"]
         columns |= {f"{kind}_{name}": own[name] for name in own if name not in _COUNTERS}
     return columns

@@ -1,6 +1,5 @@
 """From the clients' updates to the next models: screening, the defence, then mixing."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from fedassay.engine.flat import Tensors, seeded
 from fedassay.engine.hooks import Context, Decision, Defence
+from fedassay.engine.server import ServerOptimiser
 from fedassay.engine.state import State
 from fedassay.engine.world import World
 from fedassay.errors import FedassayError
@@ -40,58 +40,94 @@ def finite_rows(updates: Tensor, buffers: Tensors) -> Tensor:
     return finite
 
 
-def aggregate(
-    state: State,
-    updates: Tensor | None,
-    buffers: Tensors,
-    sizes: np.ndarray,
-    homes: np.ndarray,
-    mixing: Mixing,
-    world: World,
-) -> None:
-    """Average each rank's rows into their models by `sizes`, with one all-reduce for each tensor.
-    There are no `updates` where a defence has already moved the models."""
-    totals = np.bincount(homes, sizes.astype(float), mixing.models).astype(float)
-    totals = world.sum(torch.from_numpy(totals)).numpy()
-    shares = torch.from_numpy(sizes / np.maximum(totals[homes], 1e-300))
+class Average:
+    """The weighted mean of each model's updates and buffers, taken a few clients at a time.
 
-    def mean_by_home(values: Tensor) -> Tensor:
-        own = shares.to(values.dtype).to(values.device)
-        if mixing.models == 1:
-            return world.sum(own[None] @ values)
-        means = values.new_zeros(mixing.models, values.shape[1])
-        places = torch.from_numpy(homes).to(values.device)
-        return world.sum(means.index_add_(0, places, values * own[:, None]))
+    `planned` is each model's total weight if no update fails.
+    """
 
-    if updates is not None:
-        state.weights += mean_by_home(updates)
-    for name, values in sorted(buffers.items()):
-        heard = torch.from_numpy(totals > 0)
-        state.buffers[name][heard] = _in_double(mean_by_home, values)[heard]
-    rows = (
-        np.tile(totals / totals.sum(), (len(totals), 1))
-        if mixing.pools and totals.any()
-        else mixing.matrix
-    )
-    if rows is not None:
-        matrix = torch.from_numpy(rows)
-        state.weights = matrix.float() @ state.weights
-        for name in buffers:
-            state.buffers[name] = _in_double(matrix.matmul, state.buffers[name])
+    def __init__(self, state: State, planned: np.ndarray) -> None:
+        self.planned, self.totals = np.maximum(planned, 1e-300), np.zeros(len(planned))
+        self.moves = torch.zeros_like(state.weights)
+        self._buffers = {name: torch.zeros_like(_rows(b)) for name, b in state.buffers.items()}
+
+    def add(
+        self, updates: Tensor | None, buffers: Tensors, sizes: np.ndarray, homes: np.ndarray
+    ) -> None:
+        """There are no `updates` where a defence has already filled in the `moves`."""
+        self.totals += np.bincount(homes, sizes.astype(float), len(self.totals))
+        shares = torch.from_numpy(sizes / self.planned[homes])
+
+        def by_home(values: Tensor) -> Tensor:
+            own = shares.to(values.dtype).to(values.device)
+            if len(self.totals) == 1:
+                return (own[None] @ values).cpu()
+            sums = values.new_zeros(len(self.totals), values.shape[1])
+            return sums.index_add_(
+                0, torch.from_numpy(homes).to(values.device), values * own[:, None]
+            ).cpu()
+
+        if updates is not None:
+            self.moves += by_home(updates)
+        for name, values in buffers.items():
+            self._buffers[name] += by_home(_rows(values))
+
+    def join(self, world: World) -> None:
+        """Take in the other ranks' clients, with one all-reduce for each tensor."""
+        self.totals, self.moves = (
+            world.sum(torch.from_numpy(self.totals)).numpy(),
+            world.sum(self.moves),
+        )
+        self._buffers = {name: world.sum(sums) for name, sums in sorted(self._buffers.items())}
+
+    def leave_out_failures(self) -> None:
+        if (self.totals != self.planned).any():
+            scale = torch.from_numpy(
+                self.planned / np.maximum(self.totals, 1e-300) * (self.totals > 0)
+            )[:, None]
+            self.moves *= scale.to(self.moves.dtype)
+            self._buffers = {name: sums * scale for name, sums in self._buffers.items()}
+
+    def apply(
+        self, state: State, mixing: Mixing, server: ServerOptimiser | None, with_buffers: bool
+    ) -> None:
+        """Move the models, and then mix them."""
+        totals, heard = self.totals, torch.from_numpy(self.totals > 0)
+        is_pooled = mixing.pools and totals.any()
+        rows = np.tile(totals / totals.sum(), (len(totals), 1)) if is_pooled else mixing.matrix
+        matrix = None if rows is None else torch.from_numpy(rows)
+
+        def mixed(values: Tensor) -> Tensor:
+            return values if matrix is None else matrix.to(values.dtype) @ values
+
+        if server:
+            # The models are all alike here, so mixing their moves mixes them.
+            state.weights += server.step(state.server, mixed(self.moves))
+        else:
+            state.weights = mixed(state.weights.add_(self.moves))
+        for name, means in self._buffers.items() if with_buffers else ():
+            old = state.buffers[name]
+            means = mixed(torch.where(heard[:, None], means, _rows(old)))
+            state.buffers[name] = (
+                (means if old.is_floating_point() else means.round()).to(old.dtype).view(old.shape)
+            )
 
 
-def _in_double(average: Callable[[Tensor], Tensor], buffer: Tensor) -> Tensor:
-    """Average `[rows, ...]` buffers so that constants stay exact and integers stay integers."""
-    means = average(buffer[..., None].flatten(1).double())
-    means = means if buffer.is_floating_point() else means.round()
-    return means.to(buffer.dtype).view(len(means), *buffer.shape[1:])
+def _rows(buffer: Tensor) -> Tensor:
+    """In double precision, so that averaging keeps constants exact."""
+    return buffer[..., None].flatten(1).double()
 
 
 def defend(
-    state: State, updates: Tensor, context: Context, defence: Defence, homes: np.ndarray
+    state: State,
+    updates: Tensor,
+    context: Context,
+    defence: Defence,
+    homes: np.ndarray,
+    moves: Tensor,
 ) -> np.ndarray:
     """Each server, central or regional, runs the defence on its own clients with its own state,
-    and moves its model. The result says which rows were accepted."""
+    and fills in its row of `moves`. The result says which rows were accepted."""
     accepted = torch.ones(len(updates), dtype=torch.bool)
     for home in np.unique(homes).tolist():
         rows, hook = torch.from_numpy(homes == home), f"defence{home}"
@@ -101,7 +137,7 @@ def defend(
         with seeded(context.streams.integer("defence", home, context.round)):
             decision = defence(own_updates, replace(own, state=state.of_hook(hook)))
         _check_decision(decision, own_updates, context.round)
-        state.weights[home] += decision.update.detach()
+        moves[home] = decision.update.detach()
         state.set_hook(hook, decision.state)
         if decision.accepted is not None:
             accepted[rows] = decision.accepted

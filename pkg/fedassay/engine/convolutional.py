@@ -7,14 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from fedassay.engine import layers
-from fedassay.engine.noise import Noise, zero_nonfinite
+from fedassay.engine.noise import Noise
+from fedassay.engine.per_sample import clipped_sums
 from fedassay.engine.stacked import Dropout
+from fedassay.engine.tasks import Task
 
 CACHE_FLOATS = 2**22
 """On a CPU, DP-SGD takes a batch in chunks of about this many activations."""
 
 
 class ConvolutionalNetwork:
+    path = "as a chain of common layers, many clients at once where that is faster"
+
     def __init__(
         self, chain: Sequence[nn.Module], floats_per_record: int, has_images: bool
     ) -> None:
@@ -56,6 +60,7 @@ class ConvolutionalNetwork:
         inputs: Tensor,
         labels: Tensor,
         scale: Tensor,
+        task: Task,
         clip_as: Noise | None = None,
         dropout: Dropout | None = None,
     ) -> tuple[list[Tensor], Tensor]:
@@ -65,7 +70,9 @@ class ConvolutionalNetwork:
             is_whole = dropout or not inputs.is_cpu
             size = inputs.shape[1] if is_whole else max(1, CACHE_FLOATS // self.floats_per_record)
             chunks = zip(*(part.split(size, 1) for part in (inputs, labels, scale)), strict=True)
-            found = [self._clipped_sum(parameters, x, y, s, clip_as, dropout) for x, y, s in chunks]
+            found = [
+                self._clipped_sum(parameters, x, y, s, task, clip_as, dropout) for x, y, s in chunks
+            ]
             sums, logits = zip(*found, strict=True)
             return [sum(sums[1:], sums[0])], torch.cat(logits, 2)
         x, leaves = (
@@ -75,7 +82,7 @@ class ConvolutionalNetwork:
         with torch.enable_grad():
             for layer, own in zip(self.chain, parameters, strict=True):
                 x = layers.forward(layer, x, own, clients, dropout)
-        gradients = torch.autograd.grad(x, leaves, _loss_gradient(x, labels, scale))
+        gradients = torch.autograd.grad(x, leaves, _loss_gradient(task, x, labels, scale))
         return [g.reshape(clients, -1) for g in gradients], x.detach().mT
 
     def _clipped_sum(
@@ -84,6 +91,7 @@ class ConvolutionalNetwork:
         inputs: Tensor,
         labels: Tensor,
         scale: Tensor,
+        task: Task,
         noise: Noise,
         dropout: Dropout | None,
     ) -> tuple[Tensor, Tensor]:
@@ -95,23 +103,18 @@ class ConvolutionalNetwork:
                 if own:
                     trained.append((layer, before))
                     outputs.append(x.requires_grad_())
-        deltas = torch.autograd.grad(x, outputs, _loss_gradient(x, labels, scale))
+        deltas = torch.autograd.grad(x, outputs, _loss_gradient(task, x, labels, scale))
         parts = [
             part
             for (layer, before), delta in zip(trained, deltas, strict=True)
             for part in layers.per_sample(layer, before, delta, clients)
         ]
-        norms = torch.stack([part.squares for part in parts]).sum(0).sqrt_()
-        zero_nonfinite(norms, (term for part in parts for term in part.terms))
-        factors = noise.clip_factors(norms)
-        sums = [part.weighted_sum(factors).reshape(clients, -1) for part in parts]
-        return torch.cat(sums, 1), x.detach().mT
+        return torch.cat(clipped_sums(parts, noise), 1), x.detach().mT
 
     def _split(self, weights: Tensor) -> list[list[Tensor]]:
         pieces = iter(weights.split(self.sizes, 1))
         return [[next(pieces).view(-1, *shape).detach() for shape in own] for own in self.shapes]
 
 
-def _loss_gradient(logits: Tensor, labels: Tensor, scale: Tensor) -> Tensor:
-    gradient = logits.detach().softmax(2).scatter_(2, labels[..., None], -1.0, reduce="add")
-    return gradient.mul_(scale[..., None])
+def _loss_gradient(task: Task, outputs: Tensor, labels: Tensor, scale: Tensor) -> Tensor:
+    return task.gradient(outputs.detach().mT, labels).mul_(scale[:, None]).mT

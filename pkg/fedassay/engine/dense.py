@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fedassay.engine.noise import Noise, zero_nonfinite
+from fedassay.engine.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Dense:
 
 
 class DenseNetwork:
+    path = "many clients at once, as linear layers and activations"
     draws_randomly = False
     stacks_on_cpu = True
 
@@ -95,6 +97,7 @@ class DenseNetwork:
         inputs: Tensor,
         labels: Tensor,
         scale: Tensor,
+        task: Task,
         clip_as: Noise | None = None,
         dropout: object = None,
     ) -> tuple[list[Tensor], Tensor]:
@@ -105,7 +108,7 @@ class DenseNetwork:
         activations = [inputs.flatten(2).mT]
         for layer in self.layers:
             activations.append(layer.forward(weights, activations[-1]))
-        delta = activations[-1].softmax(1).scatter_(1, labels[:, None], -1.0, reduce="add")
+        delta = task.gradient(activations[-1], labels)
         deltas = self._backpropagate(weights, activations, delta.mul_(scale[:, None]))
         chain = list(zip(self.layers, activations, deltas, strict=False))
         if clip_as:

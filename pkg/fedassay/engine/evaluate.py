@@ -47,7 +47,7 @@ class Evaluator:
         for part in rows.split(max(8, floats // self.records.inputs.shape[1:].numel())):
             inputs = self.records.fetch(part)
             parts.append(self.executor.logits(weights, buffers, stamp(inputs) if stamp else inputs))
-        return self.calibration(torch.cat(parts, 2).cpu())
+        return self.calibration(self.records.task.predictions(torch.cat(parts, 2).cpu()))
 
     def score(self, weights: Tensor, buffers: Tensors) -> Tensors:
         """Each metric, for each of the models."""
@@ -61,17 +61,16 @@ class Evaluator:
                 total += np.einsum("mr,r->m", outcomes[outcome], shares[part]) / shares.sum()
         # Only a loss can be NaN, and a mean over seeds would skip that.
         sums[np.isnan(sums)] = np.inf
-        return dict(zip(self._metrics, self.world.sum(torch.from_numpy(sums)), strict=True))
+        means = dict(zip(self._metrics, self.world.sum(torch.from_numpy(sums)), strict=True))
+        return {name: mean.sqrt() if name == "rmse" else mean for name, mean in means.items()}
 
     def _outcomes(self, weights: Tensor, buffers: Tensors, rows: Tensor) -> dict[str, np.ndarray]:
         logits, labels = self.predict(weights, buffers, rows), self.records.labels[rows]
-        guesses = logits.max(1).indices
-        chosen = logits.log_softmax(1).gather(1, labels.expand(len(weights), 1, -1))[:, 0]
-        outcomes = {"correct": guesses == labels, "loss": -chosen}
+        outcomes = self.records.task.outcomes(logits, labels.expand(len(weights), -1))
         if self.attack.target is not None:
             if self.attack.stamp:
-                guesses = self.predict(weights, buffers, rows, self.attack.stamp).max(1).indices
-            outcomes["fooled"] = guesses == self.attack.target
+                logits = self.predict(weights, buffers, rows, self.attack.stamp)
+            outcomes["fooled"] = logits.max(1).indices == self.attack.target
         return {name: values.double().numpy() for name, values in outcomes.items()}
 
     @cached_property
@@ -80,14 +79,11 @@ class Evaluator:
         labels, class_weights = self.records.labels.numpy()[self.rows], self.records.class_weights
         ones = np.ones(len(labels))
         in_loss = ones if class_weights is None else class_weights.double().numpy()[labels]
-        metrics = {
-            "accuracy": ("correct", ones),
-            "balanced_accuracy": ("correct", 1 / np.bincount(labels)[labels]),
-            "loss": ("loss", in_loss),
-        }
+        metrics = self.records.task.metrics(labels) | {"loss": ("loss", in_loss)}
         if self.attack.target is not None:
             metrics["attack_success"] = ("fooled", ones * self.attack.aims_at(labels))
         for fold in (0, 1) if self.folds is not None else ():
-            metrics[f"fold{fold}_accuracy"] = ("correct", ones * (self.folds == fold))
-            metrics[f"fold{fold}_loss"] = ("loss", in_loss * (self.folds == fold))
+            for name in [name for name in ("accuracy", "loss") if name in metrics]:
+                outcome, shares = metrics[name]
+                metrics[f"fold{fold}_{name}"] = outcome, shares * (self.folds == fold)
         return {name: metric for name, metric in metrics.items() if metric[1].any()}

@@ -1,42 +1,114 @@
 """Choosing the fastest executor that computes exactly what the model does."""
 
+import copy
+import warnings
 from collections.abc import Iterator
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
+from fedassay.engine.chains import sequential_chain, traced_chain
 from fedassay.engine.convolutional import ConvolutionalNetwork
 from fedassay.engine.dense import DenseNetwork
+from fedassay.engine.flat import FlatModel, outputs_of, seeded
 from fedassay.engine.loop import LoopExecutor
 from fedassay.engine.records import Records
-from fedassay.engine.stacked import StackedExecutor
+from fedassay.engine.stacked import Network, StackedExecutor
+from fedassay.engine.tasks import Classification, Regression, Task
+from fedassay.engine.traced import TracedNetwork
+from fedassay.engine.tracing import Tracer, Untraceable, trace
 from fedassay.engine.work import Executor
+
+MOST_FORMED_FLOATS = 2**20
+"""Of one record's gradient under DP-SGD. The loop takes larger ones a few records at a time."""
 
 
 def choose_executor(
-    model: nn.Module, records: Records, allow_stacked: bool = True, is_private: bool = False
+    model: nn.Module, records: Records, allow_stacked: bool = True, level: str | None = None
 ) -> Executor:
-    if allow_stacked and _is_plain(model):
-        chain, shape = list(_leaves(model)), records.blank.shape[1:]
-        if network := DenseNetwork.of(chain, shape) or ConvolutionalNetwork.of(chain, shape):
-            return StackedExecutor(network, records)
-    return LoopExecutor(model, records, is_private)
+    """`level` is that of the privacy, if there is any."""
+    reason = "training.executor asks for it"
+    if allow_stacked:
+        try:
+            return StackedExecutor(_network(model, records, level), records)
+        except Untraceable as cause:
+            reason = f"the model {cause}"
+    return LoopExecutor(model, records, level is not None, reason)
 
 
-def _is_plain(model: nn.Module) -> bool:
-    """No hook or replaced `forward`, and each layer trains its own weight and bias alone."""
-    modules = [module for _, module in model.named_modules(remove_duplicate=False)]
-    hooked = any(
-        m._forward_hooks or m._forward_pre_hooks or m._backward_hooks or "forward" in vars(m)
-        for m in modules
+def _network(model: nn.Module, records: Records, level: str | None) -> Network:
+    shape = records.blank.shape[1:]
+    if (chain := sequential_chain(model)) and (network := _of_chain(chain, shape)):
+        return network
+    if any(isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in model.modules()):
+        raise Untraceable("takes statistics of each batch")
+    flat = FlatModel(model, records.device)
+    if flat.weights.dtype != torch.float32:
+        raise Untraceable("is not in single precision")
+    # Made up, so that no record has a say in the path.
+    with seeded(0), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        values = torch.rand(2, 3, *shape)
+        inputs = (values if records.blank.is_floating_point() else values.round()).to(records.blank)
+        try:
+            for network in _candidates(flat, inputs[0, :1], level == "record"):
+                if _agrees(network, flat, inputs, is_alone=level == "record"):
+                    return network
+        except (RuntimeError, ValueError, IndexError, TypeError) as error:
+            raise Untraceable(
+                f"cannot be mapped over records ({str(error).split('.')[0]})"
+            ) from None
+    raise Untraceable("lets the records of a batch affect one another, or has gradients of its own")
+
+
+def _of_chain(chain: list[nn.Module], shape: torch.Size) -> Network | None:
+    return DenseNetwork.of(chain, shape) or ConvolutionalNetwork.of(chain, shape)
+
+
+def _candidates(flat: FlatModel, record: Tensor, is_clipped: bool) -> Iterator[Network]:
+    shapes, training = list(flat.shapes.values()), trace(flat.training(), record)
+    chain = traced_chain(training, shapes, record.shape)
+    if chain and (network := _of_chain(chain, record.shape[1:])):
+        yield network
+    names = {call.name for call in training.calls}
+    if record.is_cpu and any(name.startswith("conv") for name in names):
+        raise Untraceable("has convolutions, which a CPU runs fastest so")
+    traced = TracedNetwork(training, trace(flat.module.eval(), record), shapes, is_clipped)
+    if is_clipped and traced.formed_floats > MOST_FORMED_FLOATS:
+        raise Untraceable("has large gradients that must be formed for each record")
+    yield traced
+
+
+def _agrees(network: Network, flat: FlatModel, inputs: Tensor, is_alone: bool) -> bool:
+    """Whether it gives the module's own gradients and test outputs, for two clients' batches.
+    Under DP-SGD the module would meet each record alone."""
+    weights = flat.weights.expand(2, -1).clone()
+    with torch.no_grad():
+        found = network.logits(weights, inputs[0].clone())[1].T
+        module = copy.deepcopy(flat.module).eval()
+        expected = torch.cat(
+            [outputs_of(module, x.clone()) for x in inputs[0].split(1 if is_alone else 3)]
+        )
+    if not _is_close(found, expected):
+        return False
+    task: Task = Regression() if found.shape[1] == 1 else Classification()
+    labels = (torch.arange(6, device=inputs.device) % 2).view(2, 3)
+    sums, _ = network.gradient_sum(
+        weights, inputs.clone(), labels, torch.ones_like(labels).float(), task
     )
-    used = [getattr(m, name, None) for m in _leaves(model) for name in ("weight", "bias")]
-    trained = [id(parameter) for parameter in model.parameters() if parameter.requires_grad]
-    return not hooked and [id(tensor) for tensor in used if tensor is not None] == trained
+    module = copy.deepcopy(flat.training())
+    parameters = [p for p in module.parameters() if p.requires_grad]
+    batch = inputs[1].clone()
+    with torch.enable_grad(), Tracer([batch, *parameters]):
+        outputs = torch.cat(
+            [outputs_of(module, x.clone()) for x in batch.split(1 if is_alone else 3)]
+        )
+    loss = task.loss(outputs.T, labels[1]).sum()
+    gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    return _is_close(torch.cat(sums, 1)[1], torch.cat([g.flatten() for g in gradients]))
 
 
-def _leaves(module: nn.Module) -> Iterator[nn.Module]:
-    if type(module) is nn.Sequential:
-        for child in module:
-            yield from _leaves(child)
-    else:
-        yield module
+def _is_close(found: Tensor, expected: Tensor) -> bool:
+    return found.shape == expected.shape and bool(
+        (found - expected).norm() <= 1e-4 * expected.norm()
+    )

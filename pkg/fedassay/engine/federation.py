@@ -12,22 +12,28 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedassay.engine.aggregate import Mixing, aggregate, defend, finite_rows
+from fedassay.engine.aggregate import Average, Mixing, defend, finite_rows
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.evaluate import Evaluator
 from fedassay.engine.executors import choose_executor
 from fedassay.engine.flat import CPU, FlatModel, Tensors
-from fedassay.engine.hooks import Attack, CleanSet, Context, Defence, Observer
+from fedassay.engine.hooks import Attack, CleanSet, Client, ClientRule, Context, Defence, Observer
 from fedassay.engine.local import LocalTraining
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records
+from fedassay.engine.rules import RuleAtWork
 from fedassay.engine.sampling import Sampling
 from fedassay.engine.sensitivity import refuse_own_state
+from fedassay.engine.server import ServerOptimiser
 from fedassay.engine.state import State
 from fedassay.engine.world import World
 from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
+
+MOST_HELD_FLOATS = 2**26
+"""Plain averaging holds about this many values of updates at a time on a CPU."""
+MOST_HELD_ON_DEVICE = 2**29
 
 
 @dataclass
@@ -52,6 +58,8 @@ class Federation:
     observers: Mapping[str, Observer] = field(default_factory=dict)
     defence: Defence | None = None
     """None is FedAvg."""
+    rule: ClientRule | None = None
+    server: ServerOptimiser | None = None
     clean_rows: np.ndarray | None = None
     clients_per_round: int | None = None
     evaluated: Sequence[int] | None = None
@@ -80,7 +88,12 @@ class Federation:
     @cached_property
     def local(self) -> LocalTraining:
         return LocalTraining(
-            choose_executor(self.model, self.records, self.allow_stacked, bool(self.noise)),
+            choose_executor(
+                self.model,
+                self.records,
+                self.allow_stacked,
+                self.noise.level if self.noise else None,
+            ),
             self.records,
             self.shards,
             self.sampling,
@@ -108,6 +121,8 @@ class Federation:
         state.buffers = {name: torch.stack([b] * models) for name, b in start.buffers.items()}
         if self.optimiser.keep_state:
             state.optimiser = self.optimiser.initial_state(clients, len(start.weights), CPU)
+        for name in self.rule.keeps if self.rule else ():
+            state.clients[name] = start.weights.new_zeros(clients, len(start.weights))
         state.activity["steps"] = torch.zeros(clients, dtype=torch.int64)
         if self.logs_steps:
             most = self.sampling.steps_after(self.rounds).max()
@@ -123,7 +138,7 @@ class Federation:
     ) -> State:
         """`state` and the result are whole. What `after_round` sees needs `whole` under MPI."""
         state = state or self.initial_state()
-        for rows in (*state.optimiser.values(), *state.activity.values()):
+        for rows in (*state.optimiser.values(), *state.activity.values(), *state.clients.values()):
             rows[self.owners != self.world.rank] = 0
         while state.round < self.rounds:
             self.play_round(state)
@@ -133,64 +148,107 @@ class Federation:
 
     def whole(self, state: State) -> State:
         """The state with every rank's clients, as a checkpoint holds it. All ranks must call."""
-        optimiser, activity = (
+        optimiser, activity, clients = (
             {name: self.world.sum(rows) for name, rows in sorted(group.items())}
-            for group in (state.optimiser, state.activity)
+            for group in (state.optimiser, state.activity, state.clients)
         )
-        return replace(state, optimiser=optimiser, activity=activity)
+        return replace(state, optimiser=optimiser, activity=activity, clients=clients)
 
     def play_round(self, state: State) -> None:
-        round, world = state.round + 1, self.world
+        round = state.round + 1
         present = self._participants(round)
-        own = present[self.owners[present] == world.rank]
-        updates, buffers, failed = self._send(state, own, round)
-        sent = time.perf_counter()
-        counts = np.bincount(self.owners[present], minlength=world.size).tolist()
-        usable = torch.ones_like(failed) if self._noises_updates else ~failed
-        failed, clients, context = world.gather(failed, counts), own, None
-        # A silo that fails sends noise, and whether all did must not show in the model.
-        if self._has_hooks and (self._noises_updates or not failed.all()):
-            # Hooks need single updates. Every rank gathers them, and reaches the same decisions.
-            buffers = {name: world.gather(values, counts) for name, values in buffers.items()}
-            updates, clients, world = world.gather(updates, counts), present, World()
-            context = self._context(state, clients, round)
-            for behaviour in self.behaviours:
-                behaviour.forge(state, updates, context)
-            usable = finite_rows(updates, buffers)
-            failed = failed | ~usable
+        own = present[self.owners[present] == self.world.rank]
+        gather = self._with_hooks if self._has_hooks else self._without_hooks
+        started, trained = time.perf_counter(), self._training_seconds(state)
+        average, failed = gather(state, present, own, round)
         state.decisions["present"].numpy()[round - 1, present] = True
         state.decisions["nonfinite"].numpy()[round - 1, present] = failed.numpy()
-        if not usable.all():
-            updates, clients = updates[usable], clients[usable.numpy()]
-            buffers = {name: values[usable] for name, values in buffers.items()}
-            context = context and context.select(usable)
-        if not failed.all() or (self._noises_updates and usable.any()):
-            self._merge(state, updates, buffers, clients, context, world)
-        if failed.all() and not any(behaviour.name == "attack" for behaviour in self.behaviours):
-            # Under attack, a ruined model is the result.
+        is_ruined = len(present) and failed.all()
+        # A silo that fails sends noise, and whether all did must not show in the model.
+        if not is_ruined or self._noises_updates:
+            # No noise covers a buffer, so under privacy none leaves its client.
+            average.apply(state, self.mixing, self.server, with_buffers=not self.noise)
+        # Under attack, a ruined model is the result.
+        if is_ruined and not any(behaviour.name == "attack" for behaviour in self.behaviours):
             refuse_divergence(round)
         if self.logs_steps:
-            state.activity["seconds"].numpy()[own, 1] += time.perf_counter() - sent
+            waited = time.perf_counter() - started - (self._training_seconds(state) - trained)
+            state.activity["seconds"].numpy()[own, 1] += waited
         state.round = round
         self._evaluate(state)
 
-    def _merge(
-        self,
-        state: State,
-        updates: Tensor,
-        buffers: Tensors,
-        clients: np.ndarray,
-        context: Context | None,
-        world: World,
-    ) -> None:
-        homes, sizes = self.mixing.home[clients], self.sizes[clients]
-        if context:
-            for name, observe in self.observers.items():
-                state.set_hook(name, observe(updates, replace(context, state=state.of_hook(name))))
-            if self.defence:
-                sizes = sizes * defend(state, updates, context, self.defence, homes)
-        averaged = None if self.defence else updates
-        aggregate(state, averaged, buffers, sizes, homes, self.mixing, world)
+    def _training_seconds(self, state: State) -> float:
+        return float(state.activity["seconds"][:, 0].sum()) if self.logs_steps else 0.0
+
+    def _without_hooks(
+        self, state: State, present: np.ndarray, own: np.ndarray, round: int
+    ) -> tuple[Average, Tensor]:
+        """Updates are averaged as they come, and so are never all held."""
+        homes, cohort = self.mixing.home, self.noise and self.noise.cohort
+        sizes = np.ones(len(homes)) if cohort else self.sizes
+        planned = np.bincount(homes[present], sizes[present].astype(float), self.mixing.models)
+        average, means = (
+            Average(state, np.array([cohort]) if cohort else planned),
+            self._means(state),
+        )
+        most = MOST_HELD_FLOATS if self.records.inputs.is_cpu else MOST_HELD_ON_DEVICE
+        failures = []
+        for part in np.array_split(own, len(own) * state.weights.shape[1] // most + 1):
+            updates, buffers, failed = self._send(state, part, round, means)
+            failures.append(failed)
+            if failed.any() and not self._noises_updates:
+                updates, buffers, part = _kept(~failed, updates, buffers, part)
+            average.add(updates, buffers, sizes[part], homes[part])
+            del updates
+        average.join(self.world)
+        if self.noise and cohort:
+            average.moves += self.noise.of_server(round, state.weights.shape[1])
+        else:
+            average.leave_out_failures()
+        return average, self.world.gather(torch.cat(failures), self._counts(present))
+
+    def _with_hooks(
+        self, state: State, present: np.ndarray, own: np.ndarray, round: int
+    ) -> tuple[Average, Tensor]:
+        """Hooks need single updates. Every rank gathers them, and reaches the same decisions."""
+        updates, buffers, failed = self._send(state, own, round, self._means(state))
+        counts, clients = self._counts(present), present
+        failed, nothing = self.world.gather(failed, counts), np.zeros(self.mixing.models)
+        if failed.all() and not self._noises_updates:
+            return Average(state, nothing), failed
+        buffers = {name: self.world.gather(values, counts) for name, values in buffers.items()}
+        updates, context = self.world.gather(updates, counts), self._context(state, clients, round)
+        for behaviour in self.behaviours:
+            behaviour.forge(state, updates, context)
+        if not (usable := finite_rows(updates, buffers)).any():
+            return Average(state, nothing), ~usable
+        if not usable.all():
+            updates, buffers, clients = _kept(usable, updates, buffers, clients)
+            context = context.select(usable)
+        homes, sizes, moves = (
+            self.mixing.home[clients],
+            self.sizes[clients],
+            torch.zeros_like(state.weights),
+        )
+        for name, observe in self.observers.items():
+            state.set_hook(name, observe(updates, replace(context, state=state.of_hook(name))))
+        if self.defence:
+            sizes = sizes * defend(state, updates, context, self.defence, homes, moves)
+        average = Average(state, np.bincount(homes, sizes.astype(float), self.mixing.models))
+        average.moves = moves
+        average.add(None if self.defence else updates, buffers, sizes, homes)
+        return average, failed | ~usable
+
+    def _counts(self, present: np.ndarray) -> list[int]:
+        return np.bincount(self.owners[present], minlength=self.world.size).tolist()
+
+    def _means(self, state: State) -> Tensors:
+        return {
+            name: (self.world.sum(state.clients[name].sum(0)) / len(self.shards)).to(
+                self.records.device
+            )
+            for name in (self.rule.sends if self.rule else ())
+        }
 
     @property
     def _has_hooks(self) -> bool:
@@ -201,34 +259,52 @@ class Federation:
         return self.noise is not None and self.noise.level == "silo"
 
     def _participants(self, round: int) -> np.ndarray:
+        if self.noise and self.noise.cohort:
+            return self.noise.attendance(round)
         if self.clients_per_round is None:
             return np.arange(len(self.shards))
         rng = self.streams.generator("participants", round=round)
         return np.sort(rng.choice(len(self.shards), self.clients_per_round, replace=False))
 
-    def _send(self, state: State, own: np.ndarray, round: int) -> tuple[Tensor, Tensors, Tensor]:
+    def _send(
+        self, state: State, own: np.ndarray, round: int, means: Tensors
+    ) -> tuple[Tensor, Tensors, Tensor]:
         """The updates and buffers that leave these clients, and whose training failed."""
-        lr = self.learning_rates[round - 1]
-        updates, buffers = self.local.train(state, own, self.mixing.home[own], round, lr)
-        # No noise covers a buffer, so under privacy none leaves its client.
+        lr, rule = self.learning_rates[round - 1], self._rule_at_work(state, own, round, means)
+        updates, buffers = self.local.train(state, own, self.mixing.home[own], round, lr, rule)
         buffers = {} if self.noise else buffers
         failed = ~finite_rows(updates, buffers)
         if self.noise and self._noises_updates and len(own):
             # Staying silent would reveal something of the data; noise alone does not.
             updates[failed] = 0
             updates = self.noise.privatise_updates(updates, own, round)
+        for name, rows in (rule.remember(updates) if rule and rule.rule.remember else {}).items():
+            is_kept = rows.isfinite().all(1).cpu()
+            state.clients[name][own[is_kept.numpy()]] = rows.cpu()[is_kept]
         return updates, buffers, failed
+
+    def _rule_at_work(
+        self, state: State, own: np.ndarray, round: int, means: Tensors
+    ) -> RuleAtWork | None:
+        if not (self.rule and len(own)):
+            return None
+        device, steps = self.records.device, self.sampling.steps_in(round)[own]
+        start = state.weights if self.mixing.models == 1 else state.weights[self.mixing.home[own]]
+        start = start.to(device).expand(len(own), -1)
+        kept = {name: rows[own].to(device) for name, rows in state.clients.items()}
+        counts, lr = torch.from_numpy(steps[:, None]).to(start), self.learning_rates[round - 1]
+        return RuleAtWork(self.rule, Client(start, start, kept, means, counts, lr, round))
 
     @cached_property
     def _declared(self) -> Sampling:
-        return replace(self.sampling, sizes=self.sizes)
+        return replace(self.sampling, sizes=self.sizes, stated=None)
 
     def _context(self, state: State, clients: np.ndarray, round: int) -> Context:
         if self.mixing.models == 1:
             weights = state.weights.clone().expand(len(clients), -1)
         else:
             weights = state.weights[self.mixing.home[clients]]
-        steps = self._declared.steps_after(round) - self._declared.steps_after(round - 1)
+        steps = self._declared.steps_in(round)
         noise = self.noise.multipliers * self.noise.clip if self.noise else np.zeros(len(steps))
         if self.sampling.poisson:
             lr = self.learning_rates[round - 1]
@@ -259,7 +335,9 @@ class Federation:
             return self.evaluator.predict(weights, shared, rows).mT
 
         def update() -> Tensor:
-            sampling = replace(self.sampling, sizes=np.array([len(rows)]), poisson=False, rows=None)
+            sampling = replace(
+                self.sampling, sizes=np.array([len(rows)]), poisson=False, rows=None, stated=None
+            )
             streams = Streams(self.streams.integer("server"))
             server = LocalTraining(
                 self.local.executor, self.records, [rows.numpy()], sampling, self.optimiser, streams
@@ -282,6 +360,12 @@ class Federation:
             if name not in state.history:
                 state.history[name] = values.new_full((len(self._evaluations), len(values)), np.nan)
             state.history[name][self._evaluations[state.round]] = values
+
+
+def _kept(
+    rows: Tensor, updates: Tensor, buffers: Tensors, clients: np.ndarray
+) -> tuple[Tensor, Tensors, np.ndarray]:
+    return updates[rows], {name: b[rows] for name, b in buffers.items()}, clients[rows.numpy()]
 
 
 def refuse_divergence(round: int) -> None:

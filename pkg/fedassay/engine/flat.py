@@ -1,8 +1,9 @@
 """A model whose trainable parameters are one vector."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,11 +23,38 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
         yield
 
 
+def outputs_of(module: Callable[[Tensor], Any], inputs: Tensor) -> Tensor:
+    """`[records, outputs]`, also where the module squeezes them, or names them `logits`."""
+    outputs = module(inputs)
+    outputs = outputs["logits"] if isinstance(outputs, Mapping) else outputs
+    return outputs if outputs.dim() == 2 else outputs.reshape(len(inputs), -1)
+
+
+def attributes(module: nn.Module) -> list[tuple[str, int, int]]:
+    """Marks of all layers' attributes, which change if one is set or grows."""
+    return [
+        (name, id(value), len(value) if isinstance(value, list | dict | set) else 0)
+        for layer in module.modules()
+        for name, value in vars(layer).items()
+    ]
+
+
+def changed_tensor(module: nn.Module, copied: nn.Module) -> str | None:
+    """The name of a parameter or buffer of the copy that is no longer as in the module."""
+    before, after = (dict([*m.named_parameters(), *m.named_buffers()]) for m in (module, copied))
+    for name, tensor in after.items():
+        old = before.get(name)
+        if old is None or old.shape != tensor.shape or not tensor.isclose(old, 0, 0, True).all():
+            return name
+    return None
+
+
 class FlatModel:
     """A private copy of a module. Its parameters are views of `weights`; buffers stay apart."""
 
     def __init__(self, module: nn.Module, device: torch.device = CPU) -> None:
         self.module = copy.deepcopy(module).to(device)
+        self._modes = [(layer, layer.training) for layer in self.module.modules()]
         self.parameters = {n: p for n, p in self.module.named_parameters() if p.requires_grad}
         self.shapes = {name: parameter.shape for name, parameter in self.parameters.items()}
         self.weights = torch.cat([p.detach().flatten() for p in self.parameters.values()])
@@ -36,6 +64,12 @@ class FlatModel:
     @property
     def buffers(self) -> Tensors:
         return dict(self.module.named_buffers())
+
+    def training(self) -> nn.Module:
+        """The module, with each layer in the mode that it came in: a frozen one stays frozen."""
+        for layer, mode in self._modes:
+            layer.training = mode
+        return self.module
 
     def split(self, flat: Tensor) -> Tensors:
         """Views of each parameter tensor within `[..., parameters]`."""

@@ -1,4 +1,4 @@
-"""What attacks, observers and defences see and return.
+"""What attacks, observers, defences and client rules see and return.
 
 Each is a plain function with explicit state: it reads `context.state`, which is empty in the
 first round, and returns the next one. A checkpoint holds that state.
@@ -99,6 +99,40 @@ class Attack:
         return (labels != self.target) & (
             labels == (labels if self.source is None else self.source)
         )
+
+
+@dataclass(frozen=True)
+class Client:
+    """One client's round, as its rule sees it. Vectors are `[parameters]`."""
+
+    weights: Tensor
+    """As they are now."""
+    start: Tensor
+    """The model that it received."""
+    state: Tensors
+    """What it has kept from its last round; zeros at first."""
+    means: Tensors
+    """The mean over all clients of each entry that they send."""
+    steps: Tensor
+    """How many it takes in this round."""
+    lr: float
+    round: int
+
+
+@dataclass(frozen=True)
+class ClientRule:
+    """How a client departs from FedAvg. Each part may be left out."""
+
+    correct: Callable[[Tensor, Client], Tensor] | None = None
+    """(a step's gradient, client) → the gradient to step along. DP-SGD gives a noisy one."""
+    remember: Callable[[Tensor, Client], Tensors] | None = None
+    """(the update as it was sent, client) → the next `client.state`."""
+    keeps: tuple[str, ...] = ()
+    """The names in that state."""
+    sends: tuple[str, ...] = ()
+    """Those of them that the server averages, and hands out as `client.means`."""
+    takes_rows: bool = False
+    """For built-in rules, whose functions take a row for each of many clients."""
 
 
 Defence = Callable[[Tensor, Context], Decision]

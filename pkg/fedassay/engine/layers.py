@@ -4,8 +4,7 @@ Images are `[batch, clients · channels, height, width]` in channels-last order,
 convolution serves all clients. Flat activations are `[clients, batch, features]`.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,22 +12,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
+from fedassay.engine.per_sample import PerSample, formed, linear
 from fedassay.engine.stacked import Dropout
 
 ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU, nn.Identity)
 POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d)
-
-
-@dataclass(frozen=True)
-class PerSample:
-    """A parameter's per-sample gradients, perhaps without their ever being formed."""
-
-    squares: Tensor
-    """`[clients, batch]` squared norms."""
-    weighted_sum: Callable[[Tensor], Tensor]
-    """`[clients, batch]` factors → `[clients, ...]`."""
-    terms: Sequence[Tensor]
-    """The tensors that the sum reads."""
 
 
 def is_known(layer: Any, rank: int) -> bool:
@@ -84,10 +72,8 @@ def forward(
 def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSample]:
     """For the weight and any bias, from the layer's input and the gradient at its output."""
     if type(layer) is nn.Linear:
-        # An outer product's norm is the product of its factors' norms.
-        squares = delta.square().sum(2) * x.square().sum(2)
-        weight = PerSample(squares, lambda factors: (delta * factors[..., None]).mT @ x, [delta, x])
-        return [weight, _formed(delta)] if layer.bias is not None else [weight]
+        weight = linear(x[:, :, None], delta[:, :, None])
+        return [weight, formed(delta)] if layer.bias is not None else [weight]
 
     def by_client(values: Tensor) -> Tensor:
         return values.unflatten(1, (clients, -1)).transpose(0, 1)
@@ -95,22 +81,13 @@ def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSa
     sums = delta.sum((2, 3))
     if type(layer) is nn.GroupNorm:
         scaled = functional.group_norm(x, clients * layer.num_groups, eps=layer.eps)
-        return [_formed(by_client(scaled.mul_(delta).sum((2, 3)))), _formed(by_client(sums))]
+        return [formed(by_client(scaled.mul_(delta).sum((2, 3)))), formed(by_client(sums))]
     # In channels-last order, which is how they lie in memory.
-    kernels = _formed(by_client(_kernel_gradients(layer, x, delta, clients).permute(0, 1, 3, 4, 2)))
+    kernels = formed(by_client(_kernel_gradients(layer, x, delta, clients).permute(0, 1, 3, 4, 2)))
     weight = PerSample(
         kernels.squares, lambda f: kernels.weighted_sum(f).permute(0, 1, 4, 2, 3), kernels.terms
     )
-    return [weight, _formed(by_client(sums))] if layer.bias is not None else [weight]
-
-
-def _formed(gradients: Tensor) -> PerSample:
-    flat = gradients.flatten(2)
-    return PerSample(
-        torch.linalg.vector_norm(flat, dim=2).square(),
-        lambda factors: (factors[:, None] @ flat).view(len(flat), *gradients.shape[2:]),
-        [flat],
-    )
+    return [weight, formed(by_client(sums))] if layer.bias is not None else [weight]
 
 
 def _kernel_gradients(layer: Any, x: Tensor, delta: Tensor, clients: int) -> Tensor:

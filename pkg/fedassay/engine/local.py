@@ -13,6 +13,7 @@ from fedassay.engine.flat import Tensors
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records
+from fedassay.engine.rules import RuleAtWork
 from fedassay.engine.sampling import Sampling
 from fedassay.engine.state import State
 from fedassay.engine.work import Drawn, Executor, Work
@@ -37,7 +38,13 @@ class LocalTraining:
             raise ValueError("Poisson sampling and record-level noise go together")
 
     def train(
-        self, state: State, clients: np.ndarray, homes: np.ndarray, round: int, lr: float
+        self,
+        state: State,
+        clients: np.ndarray,
+        homes: np.ndarray,
+        round: int,
+        lr: float,
+        rule: RuleAtWork | None = None,
     ) -> tuple[Tensor, Tensors]:
         """Each client's update to model `homes[i]`, on the device, and its buffers, on the host."""
         device, ids = self.records.device, torch.from_numpy(clients)
@@ -67,6 +74,7 @@ class LocalTraining:
             noise=self.noise,
             expected_batch=self._expected_batch[ids],
             seconds=np.zeros(len(clients)),
+            correct=rule.correct if rule and rule.rule.correct else None,
             step_log=torch.empty(len(batches.bounds) - 1, 2, device=device) if is_logged else None,
         )
         self.executor.train(work)

@@ -2,11 +2,11 @@
 
 import time
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from fedassay.engine.flat import FlatModel, Tensors, seeded
+from fedassay.engine.flat import FlatModel, Tensors, outputs_of, seeded
 from fedassay.engine.noise import Noise, zero_nonfinite
 from fedassay.engine.per_record import PerRecord
 from fedassay.engine.records import Records
@@ -19,9 +19,10 @@ DEVICE_PER_SAMPLE_FLOATS = 2**28
 
 
 class LoopExecutor:
-    def __init__(self, model: nn.Module, records: Records, is_private: bool = False) -> None:
+    def __init__(self, model: nn.Module, records: Records, is_private: bool, reason: str) -> None:
+        self.path = f"one client after another, since {reason}"
         self.untouched, self.model = model, FlatModel(model, records.device)
-        self.per_record = PerRecord(self.model.module, records.blank) if is_private else None
+        self.per_record = PerRecord(self.model.module, records) if is_private else None
         self.records = records
         weights = records.class_weights
         self.class_weights = None if weights is None else weights.to(records.device)
@@ -30,22 +31,22 @@ class LoopExecutor:
         self.batch_norms = [
             layer
             for layer in self.model.module.modules()
-            if isinstance(layer, nn.modules.batchnorm._BatchNorm)
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training
         ]
 
     def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
         module, logits = self.model.module.eval(), []
         for row in range(len(weights)):
             self.model.load(weights, buffers, row)
-            found = self.per_record.logits(module, inputs) if self.per_record else module(inputs)
-            logits.append(found.T)
+            run = self.per_record.logits if self.per_record else outputs_of
+            logits.append(run(module, inputs.clone()).T)
         return torch.stack(logits)
 
     def train(self, work: Work) -> None:
         drawn = work.held.take(work.batches.positions, self.records.device)
         for row, client in enumerate(work.clients.tolist()):
             started = time.perf_counter()
-            self.model.module.train()
+            self.model.training()
             self.model.load(work.weights, work.buffers, row)
             with seeded(work.streams.integer("dropout", client, work.round), self.records.device):
                 self._train_client(work, drawn, row)
@@ -78,7 +79,11 @@ class LoopExecutor:
             if work.step_log is not None:
                 mask = torch.ones_like(labels)[None]
                 shares = mask if self.class_weights is None else self.class_weights[labels][None]
-                work.step_log[number] = batch_metrics(logits.T[None], labels[None], mask, shares)[0]
+                work.step_log[number] = batch_metrics(
+                    self.records.task, logits.T[None], labels[None], mask, shares
+                )[0]
+            if work.correct:
+                gradient = work.correct(gradient, self.model.weights[None], np.array([row]))
             work.optimiser.step(self.model.weights[None], [gradient], state, work.lr)
 
     def _mean_gradient(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,8 +93,11 @@ class LoopExecutor:
         for name, view in self.gradients.items():
             self.model.parameters[name].grad = view
         self.gradient.zero_()
-        logits = self.model.module(inputs)
-        cross_entropy(logits, labels, self.class_weights).backward()
+        logits = outputs_of(self.model.module, inputs)
+        shares: Tensor | float = 1 / len(labels)
+        if self.class_weights is not None:
+            shares = self.class_weights[labels] / self.class_weights[labels].sum()
+        logits.backward((self.records.task.gradient(logits.detach().T, labels) * shares).T)
         return self.gradient[None], logits.detach()
 
     def clipped_sum(

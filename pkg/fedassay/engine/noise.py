@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.randomness import Streams, gaussian
+from fedassay.randomness import Streams, gaussian, uniform
 
 DRAWN_AT_ONCE = 2**18
 
@@ -21,6 +21,9 @@ class Noise:
     multipliers: np.ndarray
     streams: Streams
     """For the noise and, at record level, the batches: both must be unknown to an observer."""
+    cohort: float | None = None
+    """Set for central DP-FedAvg (McMahan et al., 2018): the expected number of clients in a round.
+    Each attends with probability cohort / clients, and a trusted server adds the noise, once."""
 
     def draws(
         self, clients: np.ndarray, round: int, steps: np.ndarray, size: int
@@ -45,8 +48,24 @@ class Noise:
 
     def privatise_updates(self, updates: Tensor, clients: np.ndarray, round: int) -> Tensor:
         clipped = updates * self.clip_factors(updates.norm(dim=1, keepdim=True))
+        if self.cohort:
+            return clipped
         (noise,) = self.draws(clients, round, np.ones_like(clients), updates.shape[1])
         return clipped.add_(noise.to(clipped.device))
+
+    def of_server(self, round: int, size: int) -> Tensor:
+        """What a trusted server adds to the mean update."""
+        assert self.cohort
+        return (
+            next(self.draws(np.zeros(1, np.int64), round, np.ones(1, np.int64), size)) / self.cohort
+        )
+
+    def attendance(self, round: int) -> np.ndarray:
+        """The clients that a trusted server samples, which is its secret."""
+        assert self.cohort
+        clients = np.arange(len(self.multipliers))
+        draws = uniform(self.streams.keyed("participants", clients, 1, round=round)[:, 0])
+        return clients[draws < self.cohort / len(clients)]
 
 
 def zero_nonfinite(norms: Tensor, parts: Iterable[Tensor]) -> None:

@@ -6,30 +6,35 @@ model that is then thrown away.
 """
 
 import copy
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import cross_entropy
 
-from fedassay.engine.flat import Tensors, seeded
+from fedassay.engine.flat import Tensors, attributes, outputs_of, seeded
+from fedassay.engine.records import Records
+from fedassay.engine.tasks import Task
 from fedassay.engine.unit_draws import OwnMasks, UnitDraws
 from fedassay.randomness import Streams
 
 
 class PerRecord:
-    """How `module`, or any copy of it, can be run. `blank` is one record of zeros."""
+    """How `module`, or any copy of it, can be run."""
 
-    def __init__(self, module: nn.Module, blank: Tensor) -> None:
-        inputs, labels = torch.cat([blank, blank]), blank.new_zeros(2, dtype=torch.int64)
+    def __init__(self, module: nn.Module, records: Records) -> None:
+        self.task, inputs = records.task, torch.cat([records.blank] * 2)
+        labels = inputs.new_zeros(2, dtype=records.labels.dtype)
         draws = UnitDraws(Streams(0), 0, 0, 0, np.arange(2))
-        training, testing = copy.deepcopy(module).train(), copy.deepcopy(module).eval()
+        training, testing = copy.deepcopy(module), copy.deepcopy(module).eval()
         self._trains_at_once = _runs_cleanly(
-            training, lambda: _gradients_at_once(training, inputs, labels, OwnMasks(draws))
+            training,
+            lambda: _gradients_at_once(training, self.task, inputs, labels, OwnMasks(draws)),
         )
         self._draws_masks = draws.masks_drawn > 0
         self._tests_at_once = _runs_cleanly(testing, lambda: _logits_at_once(testing, inputs))
@@ -40,9 +45,11 @@ class PerRecord:
         """Each parameter's `[records, ...]` gradients, and the logits."""
         if self._trains_at_once:
             masks = OwnMasks(draws) if self._draws_masks else None
-            return _gradients_at_once(module, inputs, labels, masks)
+            return _gradients_at_once(module, self.task, inputs, labels, masks)
         records = zip(inputs, labels, draws.seeds(), strict=True)
-        gradients, logits = zip(*(_gradient_alone(module, *one) for one in records), strict=True)
+        gradients, logits = zip(
+            *(_gradient_alone(module, self.task, *one) for one in records), strict=True
+        )
         stacked = {name: torch.stack([own[name] for own in gradients]) for name in gradients[0]}
         return stacked, torch.cat(logits)
 
@@ -54,18 +61,22 @@ class PerRecord:
 
             def alone(record: Tensor) -> Tensor:
                 torch.set_rng_state(start)
-                return copy.deepcopy(module)(record[None])
+                return outputs_of(copy.deepcopy(module), record[None])
 
             return torch.cat([alone(record) for record in inputs])
 
 
 def _gradients_at_once(
-    module: nn.Module, inputs: Tensor, labels: Tensor, masks: AbstractContextManager | None
+    module: nn.Module,
+    task: Task,
+    inputs: Tensor,
+    labels: Tensor,
+    masks: AbstractContextManager | None,
 ) -> tuple[Tensors, Tensor]:
     def loss(parameters: Tensors, record: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
         with masks or nullcontext():
-            logits = functional_call(module, parameters, record[None])
-        return cross_entropy(logits, label[None]), logits[0]
+            logits = outputs_of(partial(functional_call, module, parameters), record[None].clone())
+        return task.loss(logits.T, label[None])[0], logits[0]
 
     parameters = {n: p.detach() for n, p in module.named_parameters() if p.requires_grad}
     randomness = "different" if masks else "error"
@@ -76,17 +87,17 @@ def _gradients_at_once(
 
 def _logits_at_once(module: nn.Module, inputs: Tensor) -> Tensor:
     with sdpa_kernel(SDPBackend.MATH), torch.no_grad():
-        return vmap(lambda record: module(record[None])[0])(inputs)
+        return vmap(lambda record: outputs_of(module, record[None])[0])(inputs)
 
 
 def _gradient_alone(
-    module: nn.Module, record: Tensor, label: Tensor, seed: int
+    module: nn.Module, task: Task, record: Tensor, label: Tensor, seed: int
 ) -> tuple[Tensors, Tensor]:
     own = copy.deepcopy(module)
     parameters = {name: p for name, p in own.named_parameters() if p.requires_grad}
     with seeded(seed, record.device):
-        logits = own(record[None].clone())
-    loss = cross_entropy(logits, label[None])
+        logits = outputs_of(own, record[None].clone())
+    loss = task.loss(logits.T, label[None])[0]
     found = torch.autograd.grad(loss, list(parameters.values()), materialize_grads=True)
     return {name: g.to_dense() for name, g in zip(parameters, found, strict=True)}, logits.detach()
 
@@ -94,17 +105,12 @@ def _gradient_alone(
 def _runs_cleanly(module: nn.Module, run: Callable[[], object]) -> bool:
     """vmap cannot branch on a value, or write one into a tensor that all records share. It would
     let an attribute hold one."""
-
-    def attributes() -> list[tuple[str, int, int]]:
-        return [
-            (name, id(value), len(value) if isinstance(value, list | dict | set) else 0)
-            for layer in module.modules()
-            for name, value in vars(layer).items()
-        ]
-
-    before = attributes()
+    before = attributes(module)
     try:
-        run()
-    except RuntimeError:
+        with warnings.catch_warnings():
+            # An operation without a rule for vmap is no faster there than record by record.
+            warnings.filterwarnings("error", "There is a performance drop")
+            run()
+    except (RuntimeError, UserWarning):
         return False
-    return attributes() == before
+    return attributes(module) == before

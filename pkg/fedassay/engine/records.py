@@ -1,12 +1,14 @@
 """A data set's inputs and labels, as the engine reads them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from fedassay.engine.tasks import Classification, Task
 
 
 class Uniform(Protocol):
@@ -19,8 +21,10 @@ class Records:
     """`inputs` stay in their compact, memory-mapped form; a batch is scaled as it is fetched."""
 
     inputs: Tensor
+    """Those of int64, such as tokens, reach the model as they are."""
     labels: Tensor
     classes: int
+    """The number of the model's outputs."""
     mean: Tensor | None = None
     std: Tensor | None = None
     crop: int | None = None
@@ -30,6 +34,7 @@ class Records:
     """Each class's weight in the training and test losses."""
     units: np.ndarray | None = None
     """The identity by which each record draws under DP-SGD. By default its row."""
+    task: Task = field(default_factory=Classification)
 
     @property
     def blank(self) -> Tensor:
@@ -47,7 +52,8 @@ class Records:
         return replace(self, **moved)
 
     def fetch(self, rows: Tensor, augment_with: Uniform | None = None) -> Tensor:
-        batch = self.inputs.index_select(0, rows.to(self.device)).float()
+        batch = self.inputs.index_select(0, rows.to(self.device))
+        batch = batch if batch.dtype == torch.int64 else batch.float()
         if self.augment and augment_with:
             batch = self.augment(batch, augment_with)
         elif self.crop:

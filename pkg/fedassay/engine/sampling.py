@@ -45,10 +45,13 @@ class Sampling:
     rows: np.ndarray | None = None
     """For Poisson batches of a user's own data: each unit's number of rows, client by client.
     `sizes` then count units, and each unit's rows are together in its shard."""
+    stated: np.ndarray | None = None
+    """With `rows`: the public sizes, which set the steps, the rate and the divisor. The true ones
+    depend on the split's draws, and so on the records."""
 
     @cached_property
     def steps_per_epoch(self) -> np.ndarray:
-        return -(-self.sizes // self.batch_size)
+        return -(-(self.sizes if self.stated is None else self.stated) // self.batch_size)
 
     def steps_after(self, rounds: int) -> np.ndarray:
         """How many steps each client has taken after attending this many rounds."""
@@ -58,6 +61,9 @@ class Sampling:
             return np.full(len(self.sizes), rounds * self.local_steps)
         return rounds * self.local_epochs * self.steps_per_epoch
 
+    def steps_in(self, round: int) -> np.ndarray:
+        return self.steps_after(round) - self.steps_after(round - 1)
+
     @cached_property
     def rate(self) -> np.ndarray:
         return 1 / self.steps_per_epoch
@@ -66,7 +72,8 @@ class Sampling:
     def expected_batch(self) -> np.ndarray:
         """What DP-SGD divides its noisy sum by. The drawn size would leak. Opacus rounds it down,
         but then one unit more could rescale all of a client's noise."""
-        return self.sizes // self.steps_per_epoch if self.rows is None else self.sizes * self.rate
+        sizes = self.sizes if self.stated is None else self.stated
+        return sizes // self.steps_per_epoch if self.rows is None else sizes * self.rate
 
     @cached_property
     def first_rows(self) -> np.ndarray:

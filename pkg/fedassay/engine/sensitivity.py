@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedassay.engine.flat import FlatModel, seeded
+from fedassay.engine.flat import FlatModel, changed_tensor, seeded
 from fedassay.engine.local import LocalTraining
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.sampling import Batches
@@ -25,26 +25,24 @@ def refuse_own_state(model: nn.Module, blank: Tensor) -> None:
     itself could not train as it was written. `blank` is one record of zeros."""
     for name, layer in model.named_modules():
         is_batch_norm = isinstance(layer, nn.modules.batchnorm._BatchNorm)
-        if is_batch_norm or getattr(layer, "track_running_stats", False):
+        has_statistics = getattr(layer, "track_running_stats", False)
+        is_frozen = has_statistics and not layer.training
+        if (is_batch_norm or has_statistics) and not is_frozen:
             raise FedassayError(
                 f"model: layer '{name}' ({type(layer).__name__}) keeps statistics of the records "
-                "that no noise covers, so it cannot train with privacy. Replace it with "
-                "nn.GroupNorm after a convolution, or nn.LayerNorm in a tabular model."
+                "that no noise covers, so it cannot train with privacy. Freeze it with .eval(), or "
+                "replace it with nn.GroupNorm after a convolution, or nn.LayerNorm in a tabular "
+                "model."
             )
-    trial = copy.deepcopy(model).train()
+    trial = copy.deepcopy(model)
     with seeded(0), torch.no_grad():
-        trial(torch.zeros(2, *blank.shape[1:]))
-    before, after = (
-        {**dict(m.named_parameters()), **dict(m.named_buffers())} for m in (model, trial)
-    )
-    for name, tensor in after.items():
-        old = before.get(name)
-        if old is None or old.shape != tensor.shape or not tensor.isclose(old, 0, 0, True).all():
-            raise FedassayError(
-                f"model: '{name}' changes whenever the model runs, and no noise covers that, so it "
-                "cannot train with privacy. Remove what writes to it, such as an embedding's "
-                "max_norm, spectral normalisation or a running statistic."
-            )
+        trial(torch.zeros(2, *blank.shape[1:], dtype=blank.dtype))
+    if changed := changed_tensor(model, trial):
+        raise FedassayError(
+            f"model: '{changed}' changes whenever the model runs, and no noise covers that, so it "
+            "cannot train with privacy. Remove what writes to it, such as an embedding's "
+            "max_norm, spectral normalisation or a running statistic."
+        )
 
 
 def measure_sensitivity(local: LocalTraining, model: FlatModel) -> float:

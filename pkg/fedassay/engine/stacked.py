@@ -15,6 +15,7 @@ from torch import Tensor
 from fedassay.engine.flat import Tensors
 from fedassay.engine.noise import Noise
 from fedassay.engine.records import Records, Uniform
+from fedassay.engine.tasks import Task
 from fedassay.engine.unit_draws import UnitDraws
 from fedassay.engine.work import Drawn, Work, batch_metrics
 from fedassay.indexing import ranges
@@ -29,6 +30,7 @@ Dropout = Callable[[torch.Size, float], Tensor]
 
 
 class Network(Protocol):
+    path: str
     floats_per_record: int
     draws_randomly: bool
     stacks_on_cpu: bool
@@ -42,16 +44,17 @@ class Network(Protocol):
         inputs: Tensor,
         labels: Tensor,
         scale: Tensor,
+        task: Task,
         clip_as: Noise | None = None,
         dropout: Dropout | None = None,
     ) -> tuple[list[Tensor], Tensor]:
-        """Each client's Σ_records scale · g for cross-entropy gradients g, clipped if asked, in
+        """Each client's Σ_records scale · g for the loss's gradients g, clipped if asked, in
         consecutive pieces; and the logits. Inputs are `[clients, batch, ...]`."""
 
 
 class StackedExecutor:
     def __init__(self, network: Network, records: Records) -> None:
-        self.network = network
+        self.network, self.path = network, network.path
         self.records = records
         is_stacked = network.stacks_on_cpu or not records.inputs.is_cpu
         self.block_floats = _block_floats(records.device) if is_stacked else 0
@@ -111,6 +114,7 @@ class StackedExecutor:
                 self._inputs(batch, lengths[own], width, augment_with)[:, used],
                 labels[:, used],
                 shares[own, used],
+                self.records.task,
                 work.noise,
                 _dropout(drop_with, lengths[own], used.stop, device) if drop_with else None,
             )
@@ -119,9 +123,17 @@ class StackedExecutor:
                 pieces = [gradient.div_(expected_batch[:count])]
             if work.step_log is not None:
                 logs.append(
-                    batch_metrics(logits, labels[:, used], mask[own, used], shares[own, used])
+                    batch_metrics(
+                        self.records.task,
+                        logits,
+                        labels[:, used],
+                        mask[own, used],
+                        shares[own, used],
+                    )
                 )
             own_state = {name: value[:count] for name, value in state.items()}
+            if work.correct:
+                pieces = [work.correct(torch.cat(pieces, 1), current, block[:count])]
             work.optimiser.step(current, pieces, own_state, work.lr)
         if not is_view:
             work.weights[rows] = weights

@@ -36,6 +36,10 @@ class State:
     """`[evaluations, models]`: test metrics, from round 0."""
     decisions: Tensors = field(default_factory=dict)
     """`[rounds, clients]`: `present`, `excluded`, `nonfinite`, and what the defence logs."""
+    clients: Tensors = field(default_factory=dict)
+    """What the client rule keeps, with rows as in `optimiser`."""
+    server: Tensors = field(default_factory=dict)
+    """The server optimiser's moments."""
 
     def mean_model(self) -> tuple[Tensor, Tensors]:
         """The one model that is saved: under gossip, the mean of the clients'."""

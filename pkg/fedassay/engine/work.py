@@ -13,6 +13,7 @@ from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records, Uniform
 from fedassay.engine.sampling import Batches
+from fedassay.engine.tasks import Task
 from fedassay.engine.unit_draws import UnitDraws
 from fedassay.randomness import Streams
 
@@ -66,6 +67,8 @@ class Work:
     """Receives each client's time."""
     step_log: Tensor | None = None
     """`[batches, 2]`: receives each batch's loss and accuracy, from before its step."""
+    correct: Callable[[Tensor, Tensor, np.ndarray], Tensor] | None = None
+    """(gradients, present weights, their rows) → the gradients that the optimiser steps along."""
 
     def unit_draws(self, records: Records, row: int, step: int) -> UnitDraws:
         number = self.batches.first[row] + step
@@ -79,17 +82,22 @@ class Work:
 
 
 class Executor(Protocol):
+    path: str
+    """How it trains the model, in words."""
+
     def train(self, work: Work) -> None: ...
 
     def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
         """`[models, classes, records]`, from `[models, parameters]` weights, without dropout."""
 
 
-def batch_metrics(logits: Tensor, labels: Tensor, mask: Tensor, shares: Tensor) -> Tensor:
+def batch_metrics(
+    task: Task, logits: Tensor, labels: Tensor, mask: Tensor, shares: Tensor
+) -> Tensor:
     """`[clients, 2]` from `[clients, classes, batch]`: the loss, which weights records by `shares`,
     and the accuracy over `mask`. An empty batch has neither."""
-    losses = -logits.log_softmax(1).gather(1, labels[:, None])[:, 0]
-    correct = logits.max(1).indices == labels
+    outcomes = task.outcomes(task.predictions(logits), labels)
+    losses, correct = outcomes["loss"], outcomes.get("correct", torch.nan)
     return torch.stack(
         [(losses * shares).sum(1) / shares.sum(1), (correct * mask).sum(1) / mask.sum(1)], 1
     )

@@ -1,12 +1,14 @@
 """The model that a study names, checked against its data."""
 
+import copy
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from fedassay.engine.flat import seeded
-from fedassay.errors import FedassayError
+from fedassay.errors import FedassayError, listed
 from fedassay.models import networks
 from fedassay.models.pretrained import load_pretrained
 from fedassay.plugins import Plugin, is_plugin
@@ -24,23 +26,61 @@ def build_model(
             raise FedassayError(
                 f"model.name: {model.name} returned a {type(module).__name__}. Return an nn.Module."
             )
-        try:
-            # This also gives lazy layers their shapes.
-            with torch.no_grad():
-                output = module.eval()(sample)
-        except (RuntimeError, ValueError) as error:
-            raise FedassayError(
-                f"model.name: {model.name} cannot take records of shape {shape} ({error}). "
-                "Choose a model that fits them, or change data.image_size."
-            ) from None
-    if (found := tuple(getattr(output, "shape", ()))) != (2, classes):
+        _refuse_unsupported(model.name, module)
+        # A layer that is set to evaluate stays so, unless the whole model is, as after loading.
+        module = module if module.training else module.train()
+        frozen = [layer for layer in module.modules() if not layer.training]
+        # This also gives lazy layers their shapes.
+        _check_outputs(model.name, module.eval(), sample, classes)
+        module.train()
+        for layer in frozen:
+            layer.training = False
+        _check_outputs(model.name, copy.deepcopy(module), sample, classes)
+    return module
+
+
+def _refuse_unsupported(name: str, module: nn.Module) -> None:
+    if any(
+        isinstance(layer, torch.jit.ScriptModule) and [*layer.parameters()]
+        for layer in module.modules()
+    ):
         raise FedassayError(
-            f"model.name: {model.name} gives shape {found} for 2 records. It must give a tensor "
-            f"with one logit for each class: (2, {classes})."
+            f"model.name: {name} is compiled by TorchScript, whose copies do not train. Return the "
+            "module without torch.jit.script or torch.jit.trace."
         )
-    if not any(parameter.requires_grad for parameter in module.parameters()):
-        raise FedassayError(f"model.name: {model.name} has no parameter to train. Unfreeze one.")
-    return module.train()
+    types = {parameter.dtype for parameter in module.parameters() if parameter.requires_grad}
+    if not types:
+        raise FedassayError(f"model.name: {name} has no parameter to train. Unfreeze one.")
+    if types not in ({torch.float32}, {torch.float64}):
+        raise FedassayError(
+            f"model.name: {name} trains parameters of {listed(sorted(map(str, types)))}, and "
+            "updates are averaged in one full precision. Call .float() on those that train."
+        )
+
+
+def _check_outputs(name: str, module: nn.Module, sample: Tensor, classes: int) -> None:
+    try:
+        with torch.no_grad():
+            output = module(sample.clone())
+    except (RuntimeError, ValueError) as error:
+        raise FedassayError(
+            f"model.name: {name} cannot take records of shape {tuple(sample.shape[1:])} ({error}). "
+            "Choose a model that fits them, or change data.image_size."
+        ) from None
+    output = output.get("logits", output) if isinstance(output, Mapping) else output
+    if not isinstance(output, Tensor) or output.shape not in (
+        (2, classes),
+        (2 * classes,) if classes == 1 else None,
+    ):
+        found = (
+            f"shape {tuple(output.shape)}"
+            if isinstance(output, Tensor)
+            else f"a {type(output).__name__}"
+        )
+        raise FedassayError(
+            f"model.name: {name} gives {found} for 2 records{' in training' * module.training}. It "
+            f"must give one tensor, with one logit for each class: (2, {classes})."
+        )
 
 
 def _construct(

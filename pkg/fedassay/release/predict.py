@@ -166,7 +166,7 @@ def _logits(
         ) from None
     # As in training: a private model meets each record alone.
     executor = choose_executor(
-        module, records, is_private=described["privacy"]["epsilon"] is not None
+        module, records, level=None if described["privacy"]["epsilon"] is None else "record"
     )
     flat = FlatModel(module)
     buffers = {name: buffer[None].clone() for name, buffer in flat.buffers.items()}

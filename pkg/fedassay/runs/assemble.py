@@ -15,11 +15,14 @@ from fedassay.declare import load
 from fedassay.defences.evidence import watch
 from fedassay.engine.aggregate import Mixing
 from fedassay.engine.federation import Federation
-from fedassay.engine.hooks import Observer
+from fedassay.engine.hooks import ClientRule, Observer
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.records import Records
 from fedassay.engine.sampling import Sampling
+from fedassay.engine.server import ServerOptimiser
+from fedassay.engine.tasks import OwnLoss
+from fedassay.errors import FedassayError
 from fedassay.models.build import build_model
 from fedassay.randomness import Streams
 from fedassay.runs import threats
@@ -40,6 +43,10 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
     if training.class_weights == "complement":
         counts = records.labels[cohort.dataset.train_rows].bincount(minlength=records.classes)
         records = replace(records, class_weights=1 - counts / counts.sum())
+    if training.loss:
+        task = OwnLoss(records.task, load(training.loss, cohort.folder, {}, "outputs", "labels"))
+        task.check(records.classes)
+        records = replace(records, task=task)
     rates = learning_rates(
         training.initial_lr,
         training.length,
@@ -53,7 +60,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         shards=shards.train,
         sizes=shards.declared,
         test_rows=cohort.dataset.test_rows,
-        sampling=replace(cohort.sampling, poisson=False, rows=None),
+        sampling=replace(cohort.sampling, poisson=False, rows=None, stated=None),
         optimiser=Optimiser(
             training.optimizer,
             training.momentum if training.optimizer == "sgd" else 0.0,
@@ -81,11 +88,28 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         behaviours=threats.behaviours(cohort),
         observers=_observers(cohort),
         defence=threats.defence(cohort),
+        rule=_client_rule(cohort),
+        server=ServerOptimiser(**step) if (step := settings.server.step) else None,
         clean_rows=shards.clean,
         clients_per_round=training.clients_per_round,
         test_folds=_test_folds(cohort) if is_settled else None,
         logs_steps=is_settled,
     )
+
+
+def _client_rule(cohort: Cohort) -> ClientRule | None:
+    section = cohort.settings.algorithm
+    if not section.method.code:
+        return None
+    rule = load(section.method.code, cohort.folder, section.keywords)()
+    if not isinstance(rule, ClientRule) or not set(rule.sends) <= set(rule.keeps):
+        raise FedassayError(
+            f"algorithm.name: {section.name} must return a ClientRule from fedassay.engine.hooks, "
+            "which keeps all that it sends."
+        )
+    for conflict in cohort.settings.sent_state_conflicts() if rule.sends else ():
+        raise FedassayError(f"{conflict.key}: {conflict}")
+    return rule
 
 
 def _observers(cohort: Cohort) -> dict[str, Observer]:

@@ -17,6 +17,7 @@ PLAIN_SECTIONS = {
     "topology",
     "model",
     "training",
+    "algorithm",
     "privacy",
     "defence",
 }
@@ -44,6 +45,9 @@ def _can_join(cohort: Cohort) -> bool:
         and training.executor == "auto"
         and settings.topology.mixing == "server"
         and settings.defence.is_fedavg
+        and settings.algorithm.name == "fedavg"
+        and not settings.server.step
+        and not (settings.privacy and settings.privacy.observer == "model")
         and not (settings.is_secret or (settings.privacy and settings.privacy.calibrate))
         and not (training.clients_per_round or training.epochs)
     )

@@ -40,6 +40,12 @@ class NoisePlan:
             return self.cohort.sampling.steps_after(rounds)
         return np.full(self.cohort.count, rounds)
 
+    @property
+    def expected_cohort(self) -> float | None:
+        """How many clients a trusted server samples for a round, if there is such a server."""
+        sampled = self.cohort.settings.training.clients_per_round or self.cohort.count
+        return float(sampled) if self.privacy.observer == "model" else None
+
     @cached_property
     def multipliers(self) -> np.ndarray:
         multipliers = self._allocate()
@@ -59,7 +65,7 @@ class NoisePlan:
     def statistics_multipliers(self) -> np.ndarray:
         """Of the one Gaussian release that all of a client's statistics amount to. Without a target
         ε, they take their share beside what the client's training spends."""
-        if (self.privacy.epsilon and self.privacy.observer == "client") or not self._shares:
+        if (self.privacy.epsilon and self.privacy.observer != "region") or not self._shares:
             return np.array([mechanism.statistics for mechanism in self._planned])
         share, delta = sum(self._shares.values()), self.privacy.delta
         ratio, found = share / (1 - share), []
@@ -151,6 +157,9 @@ class NoisePlan:
     @cached_property
     def _sensitivities(self) -> np.ndarray:
         settings, count = self.cohort.settings, self.cohort.count
+        if self.expected_cohort:
+            # As is usual for DP-FedAvg, a silo is there or not.
+            return np.ones(count)
         if self.privacy.level == "silo":
             # Replacing a silo's data can move its clipped update by twice the clip norm.
             return np.full(count, 2.0)
@@ -159,6 +168,8 @@ class NoisePlan:
     def _mechanisms(self, steps: np.ndarray, statistics: np.ndarray) -> list[Mechanism]:
         is_sampled, delta = self.privacy.level == "record", self.privacy.delta
         rates = self.cohort.sampling.rate if is_sampled else np.ones(len(steps))
+        if self.expected_cohort:
+            rates = rates * self.expected_cohort / self.cohort.count
         columns = (column.tolist() for column in (rates, steps, self._sensitivities, statistics))
         return [Mechanism(q, n, delta, moved, z) for q, n, moved, z in zip(*columns, strict=True)]
 

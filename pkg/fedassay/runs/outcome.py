@@ -30,14 +30,9 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
     # A mean of equal numbers can differ from them in the last bit.
     models = federation.mixing.home if federation.mixing.models > 1 else [0]
     means = {n: v[:, models].mean(1) for n, v in history.items() if not n.startswith("fold")}
+    failed, present = state.decisions["nonfinite"], state.decisions["present"]
     record: Record = {
-        "run": {
-            "diverged": state.decisions["nonfinite"]
-            .eq(state.decisions["present"])
-            .all(1)
-            .any()
-            .numpy()
-        },
+        "run": {"diverged": (failed.eq(present).all(1) & present.any(1)).any().numpy()},
         "rounds": _round_numbers(cohort, federation) | means,
         "decisions": {name: values.numpy() for name, values in state.decisions.items()},
         "clients": {

@@ -41,7 +41,13 @@ class PrivateRun:
     @property
     def noise(self) -> Noise:
         privacy = self.plan.privacy
-        return Noise(privacy.level, privacy.clip, self.plan.multipliers, self.streams)
+        return Noise(
+            privacy.level,
+            privacy.clip,
+            self.plan.multipliers,
+            self.streams,
+            self.plan.expected_cohort,
+        )
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -110,6 +116,10 @@ class PrivateRun:
             weights = np.repeat(1 / rows, rows)
         elif self.plan.privacy.level == "record":
             weights = np.ones(len(clients))
+        elif self.plan.expected_cohort:
+            # Each silo gives a mean, and the server adds noise once.
+            weights = np.repeat(shards.declared.mean() / shards.sizes, shards.sizes)
+            deviations = deviations * shards.declared.mean() / heard.sum() ** 0.5
         else:
             # Each silo releases a mean, which the server weights as it does the updates.
             weights = np.repeat(shards.declared / shards.sizes, shards.sizes)

@@ -24,6 +24,7 @@ from fedassay.runs.card import model_card
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
 from fedassay.runs.outcome import Columns, record_of, save_weights
+from fedassay.runs.personal import personalise
 from fedassay.runs.store import Entry
 
 if TYPE_CHECKING:
@@ -49,6 +50,9 @@ def train(
     hardware = machine.describe((time.monotonic() - started) / len(runs))
     states = split(state, runs) if runs[1:] else [state]
     for (cohort, entry), run, own, private in zip(members, runs, states, privates, strict=True):
+        if cohort.phase.kind == "personalised":
+            run, own = personalise(run, own, cohort.settings.training.personal_epochs)
+            private = None
         is_calibrated = private and cohort.phase.kind != "shadow"
         calibration = private.calibrate(run, own) if is_calibrated else None
         if machine.world.rank == 0:
@@ -125,7 +129,10 @@ def _finish(
     if plan and cohort.phase.kind != "shadow":
         is_record_level = plan.privacy.level == "record"
         steps = state.activity["steps"] if is_record_level else state.decisions["present"].sum(0)
-        record["clients"] |= plan.client_columns(steps.numpy())
+        # Sampling by a trusted server is in the accounts, so every round counts for every client.
+        record["clients"] |= plan.client_columns(
+            plan.planned_steps if plan.expected_cohort else steps.numpy()
+        )
         record["run"] |= plan.run_columns()
         if plan.privacy.audit:
             record["run"] |= _audit(federation, state, record["clients"], plan.privacy.audit)

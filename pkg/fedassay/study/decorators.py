@@ -22,8 +22,8 @@ class Decorators:
     _read: dict[str, Decorator] = field(default_factory=dict)
 
     def added_to(self, document: dict[str, Any]) -> dict[str, Any]:
-        """One cell's settings, with `declares` filled in for a user's attack and defence."""
-        for key in ("attack", "defence"):
+        """One cell's settings, with `declares` filled in for a user's methods."""
+        for key in ("attack", "defence", "algorithm"):
             section = document.get(key)
             if isinstance(section, dict) and is_plugin(str(name := section.get("name"))):
                 kind, keywords = self._decorator(f"{key}.name", str(name))

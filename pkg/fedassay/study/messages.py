@@ -41,7 +41,7 @@ def unknown_key(key: str, valid: Sequence[str]) -> str:
     remedy = suggest(name, siblings) if siblings else suggest(key, valid)
     elsewhere = [k for k in valid if k.rpartition(".")[2] == name]
     if elsewhere and not remedy.startswith("Did you mean"):
-        remedy = f"Did you mean '{elsewhere[0]}'?"
+        remedy = f"Did you mean {' or '.join(map(repr, reversed(elsewhere)))}?"
     return f"is not a key. {remedy}"
 
 

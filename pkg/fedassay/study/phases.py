@@ -7,6 +7,7 @@ from typing import Any
 from fedassay.declare import Baseline, Inference, load
 from fedassay.files import digest
 from fedassay.registry import declared
+from fedassay.study.sections.federation import OPTIMISER_KEYS
 from fedassay.study.sections.incentives import IDLE_RIDER
 from fedassay.study.sections.poisoning import AFTER_STEPS
 from fedassay.study.sections.training import Training
@@ -55,6 +56,7 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     phases = {"federated": Phase("federated", resolved, seed, observed)}
     # Baselines never leave their owner, so they train on clean labels and without noise.
     own = {key: resolved[key] for key in (*_SHARDS, "model") if key in resolved}
+    own["server"] = {k: v for k, v in own["server"].items() if k not in OPTIMISER_KEYS}
     if settings.clients.partition == "regional":
         own["topology"] = resolved["topology"] | {"mixing": "server"}
     if settings.free_riders and (
@@ -63,7 +65,12 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
         del own["free_riders"]
     mechanism = settings.incentives
     needed = mechanism.method.baselines(mechanism.own) if mechanism else {}
-    for kind in sorted({*settings.baselines, *needed}):
+    if "personalised" in settings.baselines:
+        epochs = {"personal_epochs": settings.training.personal_epochs}
+        phases["personalised"] = Phase(
+            "personalised", resolved | {"training": resolved["training"] | epochs}, seed
+        )
+    for kind in sorted({*settings.baselines, *needed} - {"personalised"}):
         own["training"] = _unbroken(needed.get(kind) or settings.training)
         # A classifier of scikit-learn's depends on the model only through its frozen features.
         unused = ("training", *([] if settings.model.frozen else ["model"]))
@@ -76,7 +83,12 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
 def _unbroken(training: Training) -> dict[str, Any]:
     """Training that no averaging interrupts, and in which everyone runs epochs of their own."""
     resolved = training.resolved() | {"optimizer_state": "keep", "rounds": training.length}
-    dropped = ("clients_per_round", "epochs", *["local_steps"] * bool(training.epochs))
+    dropped = (
+        "personal_epochs",
+        "clients_per_round",
+        "epochs",
+        *["local_steps"] * bool(training.epochs),
+    )
     return {key: value for key, value in resolved.items() if key not in dropped}
 
 
@@ -89,15 +101,22 @@ def shadow_phases(settings: Settings) -> list[Phase]:
 def trained(resolved: dict[str, Any]) -> dict[str, Any]:
     """The sections that can change a federation's outcome."""
     kept = {key: value for key, value in resolved.items() if key not in ("inference", "baselines")}
-    return kept | {"data": {key: value for key, value in kept["data"].items() if key != "positive"}}
+    for section, unused in (("data", "positive"), ("training", "personal_epochs")):
+        kept[section] = {key: value for key, value in kept[section].items() if key != unused}
+    return kept
 
 
 def training_code(phase: Phase) -> tuple[str, ...]:
     """The code of the methods that a training loads by name."""
     settings, observer = phase.settings, phase.observer
     riders, defence = settings.free_riders, settings.defence
-    sections = (settings.attack, None if defence.is_fedavg else defence, settings.incentives)
-    code = [section.method.code for section in sections if section]
+    sections = (
+        settings.attack,
+        None if defence.is_fedavg else defence,
+        settings.incentives,
+        settings.algorithm,
+    )
+    code = [section.method.code for section in sections if section and section.method.code]
     code += [AFTER_STEPS] if defence.steps else []
     code += [IDLE_RIDER] if riders and riders.are_idle else []
     code += [observer.code, observer.observed] if observer else []

@@ -11,6 +11,7 @@ from fedassay.plugins import is_plugin
 from fedassay.registry import declared
 from fedassay.study.keys import Conflict, Section, one_of
 from fedassay.study.methods import MethodSection
+from fedassay.study.sections.algorithm import AlgorithmSection
 from fedassay.study.sections.data import WITHOUT_SITES, Data
 from fedassay.study.sections.federation import NEEDS_PUBLIC_RECORDS, Clients, Server, Topology
 from fedassay.study.sections.incentives import FreeRiders, Incentives
@@ -30,6 +31,7 @@ class Settings(Section):
     topology: Topology = Topology()
     model: Model = Model()
     training: Training = Training()
+    algorithm: AlgorithmSection = AlgorithmSection()
     privacy: Privacy | None = None
     attack: AttackSection | None = None
     free_riders: FreeRiders | None = None
@@ -37,7 +39,8 @@ class Settings(Section):
     incentives: Incentives | None = None
     inference: Inference | None = None
     baselines: list[Annotated[str, one_of(*declared(Baseline))]] = []
-    """Also train each site `alone`, or on the `pooled` rows; or fit scikit-learn's `logistic`
+    """Also train each site `alone`, or on the `pooled` rows; let each train the final model
+    further, as `personalised`; or fit scikit-learn's `logistic`
     regression or gradient `boosting` to those."""
 
     @model_validator(mode="after")
@@ -59,7 +62,8 @@ class Settings(Section):
     def plugins(self) -> dict[str, str]:
         """The user's functions that these settings name, by key."""
         names = {"data.source": self.data.source, "model.name": self.model.name}
-        names |= {"defence.name": self.defence.name}
+        names |= {"defence.name": self.defence.name, "algorithm.name": self.algorithm.name}
+        names |= {"training.loss": self.training.loss} if self.training.loss else {}
         names |= {"attack.name": self.attack.name} if self.attack else {}
         return {key: name for key, name in names.items() if is_plugin(name)}
 
@@ -149,8 +153,9 @@ class Settings(Section):
                 "Remove data.augment or model.backbone.",
             )
         yield from self._graph_conflicts()
-        if self.privacy and self.privacy.observer == "region":
-            yield from self._secure_aggregation_conflicts()
+        if self.privacy and self.privacy.observer != "client":
+            yield from self._hidden_update_conflicts(self.privacy.observer)
+        yield from self._algorithm_conflicts()
         if self.incentives and (
             self.clients.size or self.clients.partition in ("coupled", "regional")
         ):
@@ -224,22 +229,60 @@ class Settings(Section):
                     key, "needs regions. Add topology: {name: hierarchical, regions: [sizes]}."
                 )
 
-    def _secure_aggregation_conflicts(self) -> Iterator[Conflict]:
-        """A region's sum hides a silo only while all its members' noise is in it."""
+    def _hidden_update_conflicts(self, observer: str) -> Iterator[Conflict]:
+        """A region's sum hides a silo only while all its members' noise is in it, and a trusted
+        server's noise covers only the plain sum."""
+        is_central = observer == "model"
         breaking = {
             "defence": not self.defence.is_fedavg,
-            "topology.mixing": self.topology.mixing == "gossip",
-            "training.clients_per_round": self.training.clients_per_round,
+            "topology.mixing": self.topology.mixing
+            not in ("server", "" if is_central else "regions"),
+            "training.clients_per_round": self.training.clients_per_round and not is_central,
             "free_riders": self.free_riders and self.free_riders.clients,
             "inference": self.inference,
             "attack": self.attack and self.attack.method.forges,
         }
+        whose = "the server's" if is_central else "a region's"
         for key, is_used in breaking.items():
             if is_used:
                 yield Conflict(
                     key,
-                    "sees single updates or takes one out of a region's sum, which "
-                    "privacy.observer: region rules out. Remove it, or use observer: client.",
+                    f"sees single updates or takes one out of {whose} sum, which privacy.observer: "
+                    f"{observer} rules out. Remove it, or use observer: client.",
+                )
+
+    def _algorithm_conflicts(self) -> Iterator[Conflict]:
+        needs, training = self.algorithm.method.needs, self.training
+        if self.server.step and self.topology.mixing == "gossip":
+            yield Conflict("server.optimizer", "runs on a server, and gossip has none. Remove one.")
+        if "plain_sgd" in needs and (training.optimizer != "sgd" or training.momentum):
+            yield Conflict(
+                "algorithm.name",
+                f"{self.algorithm.name} reads the mean gradient off an update, which holds only "
+                "for plain SGD. Use optimizer: sgd without momentum; the server may have any.",
+            )
+        if "sent_state" in needs:
+            yield from self.sent_state_conflicts()
+
+    def sent_state_conflicts(self) -> Iterator[Conflict]:
+        """For a client rule that sends state beside its update, which the server averages."""
+        observer = self.privacy.observer if self.privacy else "client"
+        reasons = {
+            "defence": not self.defence.is_fedavg and "an attacker's would pass any defence",
+            "topology.mixing": self.topology.mixing == "gossip" and "gossip has no server for it",
+            "privacy.observer": observer != "client"
+            and f"the noise under {observer} does not cover it",
+            "attack": self.attack and self.attack.method.forges and "a forged update has none",
+            "free_riders": self.free_riders
+            and self.free_riders.are_idle
+            and "an idle rider has none",
+        }
+        for key, reason in reasons.items():
+            if reason:
+                yield Conflict(
+                    key,
+                    f"{self.algorithm.name} sends state beside each update, and {reason}. Remove "
+                    "this, or use algorithm: fedprox.",
                 )
 
     def _count_conflicts(self, count: int) -> Iterator[Conflict]:

@@ -1,6 +1,6 @@
 """The `clients`, `server` and `topology` sections: who takes part, and how they are joined."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -11,6 +11,8 @@ MAX_CLIENTS = 100_000
 PARTITIONS = ("iid", "dirichlet", "coupled", "regional", "site")
 RANDOM_GRAPHS = ("erdos_renyi", "barabasi_albert", "regular")
 GRAPHS = ("complete", "ring", "line", "star", "hierarchical", *RANDOM_GRAPHS, "edges")
+ADAPTIVE = ("adam", "yogi", "adagrad")
+OPTIMISER_KEYS = ("optimizer", "lr", "momentum", "beta2", "tau")
 NEEDS_PUBLIC_RECORDS = (
     "the server would use the sites' own records without noise, which no ε covers. Give it "
     "records that are public: name them in server.path, or write 'server' in the data.split column."
@@ -39,7 +41,7 @@ class Clients(Section):
 
 
 class Server(Section):
-    """Records that the server keeps for itself."""
+    """The server's own records, and its optimiser."""
 
     path: Text | None = None
     """Public records that the server holds, in a file or folder like `data.path`."""
@@ -50,6 +52,32 @@ class Server(Section):
     """Draw them from only this many classes, chosen by seed, to test a skewed clean set."""
     pretrain_epochs: Natural = 0
     """Epochs on those records before round 1."""
+    optimizer: Annotated[str, one_of("sgd", *ADAPTIVE)] = "sgd"
+    """What it does with the averaged update, or a defence's: FedAvg or FedAvgM, FedAdam, FedYogi or
+    FedAdagrad."""
+    lr: Annotated[float | None, Field(gt=0, le=1e30)] = None
+    """Its rate: by default 1 for sgd, 0.01 for adam and yogi, and 0.1 for adagrad."""
+    momentum: Annotated[float | None, Field(ge=0, lt=1)] = None
+    """β₁: by default 0 for sgd, and else 0.9."""
+    beta2: Annotated[float, Field(ge=0, lt=1), When("optimizer", "adam", "yogi")] = 0.99
+    """The decay of the squared updates' mean."""
+    tau: Annotated[float, Field(gt=0), When("optimizer", *ADAPTIVE)] = 1e-3
+    """Added to the root of that mean."""
+
+    @property
+    def step(self) -> dict[str, Any] | None:
+        """The optimiser's settings, or None if it only adds the update."""
+        lr = self.lr or {"sgd": 1.0, "adagrad": 0.1}.get(self.optimizer, 0.01)
+        momentum = 0.9 * (self.optimizer != "sgd") if self.momentum is None else self.momentum
+        if (self.optimizer, lr, momentum) == ("sgd", 1, 0):
+            return None
+        return {
+            "name": self.optimizer,
+            "lr": lr,
+            "momentum": momentum,
+            "beta2": self.beta2,
+            "tau": self.tau,
+        }
 
 
 class Topology(Section):

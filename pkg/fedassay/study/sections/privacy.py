@@ -33,8 +33,9 @@ class Privacy(Section):
     """How noise is shared out. The last three are controls for `regional`."""
     leverage: Annotated[str | None, one_of(*LEVERAGES), When("level", "record")] = None
     """Fulcrum's proxy for how exposed a client is."""
-    observer: Annotated[str, one_of("client", "region")] = "client"
-    """`region` declares secure aggregation, so that only regional sums are seen."""
+    observer: Annotated[str, one_of("client", "region", "model")] = "client"
+    """`region` declares secure aggregation, so that only regional sums are seen. `model` trusts the
+    server, which adds the noise itself."""
     floor: Annotated[float | None, Field(ge=0), When("observer", "region")] = None
     """ℓ, in nats: what other silos' data tell of one's own. By default from the prior."""
     kappa: Annotated[float, Field(ge=1, le=1000), When("observer", "region")] = 20.0
@@ -61,8 +62,18 @@ class Privacy(Section):
                 "fulcrum shares out a noise budget and cannot promise an ε. Give it level: record, "
                 "a budget and a leverage; or remove it to calibrate each client to epsilon.",
             )
-        if self.observer == "region" and self.level != "silo":
-            raise Conflict("observer", "region is accounted only for whole silos. Set level: silo.")
+        if self.observer != "client" and self.level != "silo":
+            raise Conflict(
+                "observer", f"{self.observer} is accounted only for whole silos. Set level: silo."
+            )
+        if self.observer == "model" and (
+            self.budget or self.audit or isinstance(self.noise_multiplier, list)
+        ):
+            raise Conflict(
+                "observer",
+                "under model the server adds one noise for all. Give epsilon or one "
+                "noise_multiplier, and no budget or audit.",
+            )
         if self.observer != "region" and (self.bound or self.allocation in REGIONAL_ALLOCATIONS):
             raise Conflict(
                 "bound" if self.bound else "allocation",

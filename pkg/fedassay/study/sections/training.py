@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fedassay.study.keys import Conflict, Count, Natural, Section, When, one_of
+from fedassay.study.keys import PLUGIN, Conflict, Count, Natural, Section, When, one_of
 
 DEVICES = ("auto", "cuda", "mps", "cpu")
 
@@ -41,8 +41,13 @@ class Training(Section):
     """The factor at each milestone."""
     class_weights: Annotated[str, one_of("equal", "complement")] = "equal"
     """`complement` weights each class by 1 − its training frequency, in the test loss too."""
+    loss: Annotated[str | None, one_of(PLUGIN)] = None
+    """Your own training loss. By default the cross-entropy, or the squared error."""
+    personal_epochs: Count = 3
+    """For the `personalised` baseline: how long each site trains the final model further."""
     clients_per_round: Count | None = None
-    """Sample this many clients in each round. It claims no privacy amplification."""
+    """Sample this many clients in each round. It amplifies privacy only under `privacy.observer:
+    model`, where it is the expected number."""
     evaluate_every: Count = 1
     """Rounds between evaluations. The last round is always evaluated."""
     executor: Annotated[str, one_of("auto", "loop")] = "auto"

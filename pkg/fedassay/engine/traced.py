@@ -1,0 +1,132 @@
+"""Any traceable module for many clients at once: its trace, mapped over records and clients.
+
+No record can meet another there. Under DP-SGD the per-record gradients of linear layers and
+embeddings are never formed, and every other parameter gets a view of its own for each record.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, vmap
+
+from fedassay.engine import per_sample
+from fedassay.engine.noise import Noise
+from fedassay.engine.stacked import Dropout
+from fedassay.engine.tasks import Task
+from fedassay.engine.tracing import Slot, Trace
+
+WEIGHT_PLACES = {"linear": 1, "embedding": 0}
+
+
+class TracedNetwork:
+    stacks_on_cpu = True
+    path = "many clients at once, from a trace of its forward pass"
+
+    def __init__(
+        self, training: Trace, testing: Trace, shapes: Sequence[torch.Size], is_clipped: bool
+    ) -> None:
+        self.training, self.testing, self.shapes = training, testing, shapes
+        self.sizes = [shape.numel() for shape in shapes]
+        calls = training.calls
+        self.dropouts = [number for number, call in enumerate(calls) if call.name == "dropout"]
+        self.draws_randomly = bool(self.dropouts)
+        self.probed = _probed_weights(training, len(shapes))
+        self.formed_floats = sum(size for n, size in enumerate(self.sizes) if n not in self.probed)
+        self.floats_per_record = sum(call.shape.numel() for call in calls) // 2 + 1
+        self.floats_per_record += self.formed_floats if is_clipped else 0
+
+    def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        def outputs(record: Tensor, parameters: list[Tensor]) -> Tensor:
+            return self.testing.run(record, parameters, {}, {})[0]
+
+        each = vmap(vmap(outputs, (0, None)), (None, 0))
+        return each(inputs, self._split(weights)).mT
+
+    def gradient_sum(
+        self,
+        weights: Tensor,
+        inputs: Tensor,
+        labels: Tensor,
+        scale: Tensor,
+        task: Task,
+        clip_as: Noise | None = None,
+        dropout: Dropout | None = None,
+    ) -> tuple[list[Tensor], Tensor]:
+        parameters, calls, leading = self._split(weights), self.training.calls, inputs.shape[:2]
+        probed = self.probed if clip_as else {}
+        masks = {
+            n: dropout(calls[n].shape, 1 - calls[n].args[1]).div_(max(1 - calls[n].args[1], 1e-30))
+            for n in self.dropouts
+            if dropout
+        }
+        probes = {
+            n: weights.new_zeros(()).expand(*leading, *calls[n].shape).requires_grad_()
+            for numbers in probed.values()
+            for n in numbers
+        }
+        axes = [0 if clip_as and n not in probed else None for n in range(len(parameters))]
+        parameters = [
+            (p if axis is None else p[:, None].expand(*leading, *p.shape[1:])).requires_grad_(
+                n not in probed
+            )
+            for n, (p, axis) in enumerate(zip(parameters, axes, strict=True))
+        ]
+        leaves = [p for p in parameters if p.requires_grad] + list(probes.values())
+        with torch.enable_grad():
+            outputs, seen = vmap(vmap(self.training.run, (0, axes, 0, 0)))(
+                inputs, parameters, masks, probes
+            )
+        logits = outputs.detach().mT
+        delta = task.gradient(logits, labels).mul_(scale[:, None]).mT
+        gradients = iter(torch.autograd.grad(outputs, leaves, delta, materialize_grads=True))
+        if not clip_as:
+            return [g.reshape(len(g), -1) for g in gradients], logits
+        parts = {n: per_sample.formed(next(gradients)) for n, axis in enumerate(axes) if axis == 0}
+        for n, numbers in probed.items():
+            rows, *columns = self.shapes[n]
+            is_linear = calls[numbers[0]].name == "linear"
+            deltas = _by_position(
+                [next(gradients) for _ in numbers], rows if is_linear else columns[0]
+            )
+            taken = _by_position(
+                [seen[k].detach() for k in numbers], columns[0] if is_linear else 1
+            )
+            parts[n] = (
+                per_sample.linear(taken, deltas)
+                if is_linear
+                else per_sample.embedding(taken[..., 0], deltas, rows)
+            )
+        return per_sample.clipped_sums([parts[n] for n in sorted(parts)], clip_as), logits
+
+    def _split(self, weights: Tensor) -> list[Tensor]:
+        pieces = zip(weights.detach().split(self.sizes, 1), self.shapes, strict=True)
+        return [piece.view(-1, *shape).detach() for piece, shape in pieces]
+
+
+def _probed_weights(trace: Trace, count: int) -> dict[int, list[int]]:
+    """The parameters that are only ever the matrix of a linear layer, or only ever an embedding's
+    table, each with the numbers of those calls."""
+    uses: dict[int, list[int]] = defaultdict(list)
+    for number, call in enumerate(trace.calls):
+        for slot in call.reads:
+            uses[slot - 1].append(number)
+
+    def is_weight(parameter: int, number: int) -> bool:
+        call, slot = trace.calls[number], Slot(parameter + 1)
+        return (
+            call.name in WEIGHT_PLACES
+            and call.name == trace.calls[uses[parameter][0]].name
+            and isinstance(weight := call.args[WEIGHT_PLACES[call.name]], Slot)
+            and weight == slot
+            and call.reads.count(slot.number) == 1
+            and call.has_gradient
+        )
+
+    return {n: uses[n] for n in range(count) if uses[n] and all(is_weight(n, k) for k in uses[n])}
+
+
+def _by_position(values: list[Tensor], width: int) -> Tensor:
+    """`[clients, batch, positions, width]`, over all the calls that share a weight."""
+    flat = [value.reshape(*value.shape[:2], -1, width) for value in values]
+    return torch.cat(flat, 2) if flat[1:] else flat[0]

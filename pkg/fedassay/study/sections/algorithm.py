@@ -1,0 +1,14 @@
+"""The `algorithm` section."""
+
+from fedassay import declare
+from fedassay.study.methods import MethodSection, with_methods
+
+
+@with_methods
+class AlgorithmSection(MethodSection):
+    """How a client trains. The server's side is `server.optimizer`."""
+
+    kind = declare.Algorithm
+
+    name: str = "fedavg"
+    """A built-in rule, or your function that returns one."""
