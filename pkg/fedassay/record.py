@@ -1,6 +1,7 @@
 """What one trained phase leaves behind: named columns, in groups."""
 
-from collections import defaultdict
+import io
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +21,32 @@ def save_record(record: Record, path: Path) -> None:
         np.savez(scratch, allow_pickle=False, format=RECORD_FORMAT, **arrays)
 
 
-def load_record(path: Path) -> Record:
-    record: Record = defaultdict(dict)
-    with np.load(path) as file:
-        check_format(path, int(file["format"]), RECORD_FORMAT)
-        for key in file:
-            group, _, name = key.partition("/")
-            if name:
-                record[group][name] = file[key]
-    return record
+class StoredRecord(Mapping[str, dict[str, np.ndarray]]):
+    """A record whose groups are read when they are first used, since a table needs few of them.
+    A group that it lacks is empty."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = np.load(io.BytesIO(path.read_bytes()))
+        check_format(path, int(self._file["format"]), RECORD_FORMAT)
+        self._names: dict[str, list[str]] = {}
+        for group, _, name in (key.partition("/") for key in self._file if "/" in key):
+            self._names.setdefault(group, []).append(name)
+        self._read: Record = {}
+
+    def __getitem__(self, group: str) -> dict[str, np.ndarray]:
+        if group not in self._read:
+            self._read[group] = {n: self._file[f"{group}/{n}"] for n in self._names.get(group, [])}
+        return self._read[group]
+
+    def __contains__(self, group: object) -> bool:
+        return group in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def load_record(path: Path) -> StoredRecord:
+    return StoredRecord(path)

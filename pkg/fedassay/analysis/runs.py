@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fedassay.record import Record, load_record
+from fedassay.record import StoredRecord, load_record
 from fedassay.study.settings import Settings
 
 
@@ -25,11 +25,11 @@ class Run:
     """Where the study's relative paths start."""
 
     @cached_property
-    def phases(self) -> dict[str, Record]:
+    def phases(self) -> dict[str, StoredRecord]:
         return {kind: load_record(path) for kind, path in self.records.items()}
 
     @property
-    def federated(self) -> Record:
+    def federated(self) -> StoredRecord:
         return self.phases["federated"]
 
 

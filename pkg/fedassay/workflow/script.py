@@ -14,6 +14,8 @@ from fedassay.workflow.perform import perform, read_call, stage_of
 
 LATE_IMPORTS = {
     "fedassay.runs.noise_plan": ("opacus",),
+    "fedassay.analysis.allocation": ("opacus",),
+    "fedassay.stages.download": ("sklearn.datasets",),
     "fedassay.stages.plot": ("matplotlib.backends.backend_pdf", "matplotlib.backends.backend_agg"),
     "fedassay.stages.export": ("pandas.io.formats.style",),
 }

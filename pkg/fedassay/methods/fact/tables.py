@@ -12,7 +12,7 @@ from fedassay.methods.fact import is_used
 from fedassay.methods.fact.agents import Agents
 from fedassay.methods.fact.options import FactOptions
 from fedassay.methods.fact.settlement import Settlement
-from fedassay.record import Record
+from fedassay.record import StoredRecord
 
 _under_fact = for_each_run(is_used)
 
@@ -68,7 +68,7 @@ def timing(run: Run) -> pd.DataFrame:
     )
 
 
-def _both_phases(run: Run) -> dict[str, Record]:
+def _both_phases(run: Run) -> dict[str, StoredRecord]:
     return {"local": run.phases["alone"], "federated": run.federated}
 
 
