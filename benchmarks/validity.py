@@ -19,6 +19,7 @@ import fedassay
 from fedassay.analysis import metrics
 from fedassay.analysis.predictions import Predictions
 from fedassay.analysis.sampling import FEWEST_EVENTS, margin
+from fedassay.analysis.scoring import FOLDS_VARIANCE
 from fedassay.analysis.statistics import seeds_margin
 
 SEEDS = 3
@@ -35,11 +36,15 @@ class Population:
     """The mean number of a patient's rows, which share a label and most of their score."""
     unlike: float = 0.7
     """How much noise the second model adds to what the first sees."""
+    folds: int = 1
+    """The models stay the same, so this tests only how folds are scored together."""
 
     def draw(self, rng: np.random.Generator, patients: int) -> list[list[Predictions]]:
         """For each model, each seed's predictions."""
         owner = np.repeat(np.arange(patients), rng.geometric(1 / self.rows, patients))
         labels = (rng.random(patients) < self.rate).astype(int)[owner]
+
+        folds = rng.integers(self.folds, size=patients)[owner] if self.folds > 1 else None
 
         def noise() -> np.ndarray:
             return 0.95 * rng.normal(size=patients)[owner] + 0.3 * rng.normal(size=len(owner))
@@ -47,7 +52,7 @@ class Population:
         def answers(seen: np.ndarray) -> Predictions:
             scores = self.separation * (seen + 0.05 * noise()) + logit(self.rate)
             logits = np.column_stack([0 * scores, scores])
-            return Predictions(labels, logits, owner, 0 * owner, positive=1)
+            return Predictions(labels, logits, owner, 0 * owner, 1, folds=folds)
 
         first = self.separation * (labels - 0.5) + noise()
         return [[answers(s) for _ in range(SEEDS)] for s in (first, first + self.unlike * noise())]
@@ -64,6 +69,8 @@ POPULATIONS = {
     "a site of 25, 40% events": Population(25, 0.4),
     "a site of 60, 10% events": Population(60, 0.1),
     "40 patients of 5 rows each": Population(40, 0.3, rows=5),
+    "200 patients, 4% events, 5 folds": Population(200, 0.04, folds=5),
+    "1,000 patients, 2% events, 10 folds": Population(1000, 0.02, folds=10),
 }
 
 
@@ -88,6 +95,7 @@ def false_verdicts(population: Population, trials: int) -> pd.DataFrame:
             for claim, estimates in values(models, metric).items():
                 samples = np.array([estimate.value for estimate in estimates])
                 totals = np.bincount(tested.patients, np.mean([e.influence for e in estimates], 0))
+                totals *= FOLDS_VARIANCE**0.5 if population.folds > 1 else 1
                 error, seeds = samples.mean() - truth[metric, claim], seeds_margin(samples)
                 half = np.hypot(seeds, margin(totals, estimates[0].unit))
                 found = {"supported": error > half, "false": abs(error) > half}

@@ -93,7 +93,8 @@ def reference():
             lines += ["", f"## {name}", "", inspect.getdoc(model), "", *head, *table(model)]
     lines += ["", "## Metrics", "", "| Metric | Meaning | Better | Needs |", "|---|---|---|---|"]
     lines += [
-        f"| `{m.name}` | {m.label} | {m.better} | {m.needs} |" for m in declared(Metric).values()
+        f"| `{m.name}` | {m.label} | {m.better} | {m.needs or m.task} |"
+        for m in declared(Metric).values()
     ]
     return "\n".join(lines) + "\n"
 

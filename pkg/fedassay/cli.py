@@ -53,7 +53,10 @@ def check(arguments: argparse.Namespace) -> None:
         print(f"  and {len(study.cells) - MOST_CELLS_SHOWN:,} more settings")
     for dataset in filter(None, forecast.datasets.values()):
         info = dataset.info
-        print(f"Data: {info.description}. Classes: {listed(info.class_names, 12)}.", *info.notes)
+        answers = (
+            f"{'Predicts' if study.is_regression else 'Classes'}: {listed(info.class_names, 12)}"
+        )
+        print(f"Data: {info.description}. {answers}.", *info.notes)
         if info.site_names:
             print(f"Sites: {listed(info.site_names, 20)}.")
     for warning in forecast.warnings:

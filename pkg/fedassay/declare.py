@@ -85,6 +85,7 @@ class Method(Declaration):
     classes: Collection[str] = ()
     """The options that name a class."""
     needs: Collection[str] = ()
+    """Any kind may need `classes`, and is then refused for a regression."""
     colour: str | None = None
     """In every figure of every study."""
     conflicts: Callable[[Any, int | None], Iterable[Exception]] = nothing
@@ -106,7 +107,7 @@ class Defence(Method):
     """(settings, clients that a server hears, attackers among them) → its broken assumptions."""
 
     USERS_KEYS = Method.USERS_KEYS | {
-        "needs": tuple[Literal["clean_set", "majority", "f", "attackers"], ...],
+        "needs": tuple[Literal["classes", "clean_set", "majority", "f", "attackers"], ...],
         "logs": bool,
     }
 
@@ -121,7 +122,7 @@ class Attack(Method):
     """Whether it sends updates that no training gave."""
 
     USERS_KEYS = Method.USERS_KEYS | {
-        "needs": tuple[Literal["clean_set"], ...],
+        "needs": tuple[Literal["classes", "clean_set"], ...],
         "targeted": bool,
         "forges": bool,
     }
@@ -164,10 +165,11 @@ class Inference(Method):
 
 @dataclass(frozen=True)
 class Baseline(Declaration):
-    """Another way to train on a run's records. `code(seed)` gives a scikit-learn classifier, which
-    is fitted on the pooled rows. Without, the round loop trains the study's model."""
+    """Another way to train on a run's records. `code(seed, is_regression)` gives a scikit-learn
+    model to fit on the pooled rows. Without code, the round loop trains the study's model."""
 
     colour: str | None = None
+    regression_label: str = ""
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,10 @@ class Metric(Declaration):
     """Where that differs from its name."""
     channels: tuple[str, ...] = ()
     """The values of `channel` in a table with several rows for a run. The first is the default."""
+    task: str = ""
+    """The only `data.task` that it suits."""
+    constant: str = ""
+    """The column with what the best constant guess scores."""
     of_risk: bool = False
     """Whether it needs a positive class."""
     by_site: bool = True
@@ -208,6 +214,10 @@ class Metric(Declaration):
         "limits": tuple[float, float],
         "in_points": bool,
     }
+
+    def suits(self, settings: Any) -> bool:
+        task = "regression" if settings.data.is_regression else "classification"
+        return self.task in ("", task) and bool(self.applies(settings))
 
     @property
     def worst_value(self) -> float:

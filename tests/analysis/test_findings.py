@@ -108,7 +108,7 @@ def test_a_ruined_model_counts_as_the_worst_and_not_as_a_constant_guess(tmp_path
     runs, verdict = results.table("runs"), results.table("verdicts").iloc[0]
     assert runs["failed"].tolist() == [False, True]
     assert (verdict["failed"], verdict["value"]) == (1, pytest.approx(runs["accuracy"][0] / 2))
-    assert "not finite in 1 of 2 runs" in page_of(tmp_path)
+    assert "Training failed in 1 of 2 runs" in page_of(tmp_path)
 
 
 def test_the_matrix_and_the_table_show_a_targeted_attack_by_its_success(tmp_path):
@@ -224,7 +224,10 @@ def test_folds_test_every_record_once(tmp_path):
     )
     assert sites["test_size"].tolist() == table["site"].value_counts().sort_index().tolist() * 2
     verdict, deaths = results.table("verdicts").iloc[0], (table["died"] == "yes").sum()
-    assert (verdict["value"], verdict["seeds"]) == (pytest.approx(runs["auroc"].mean()), 2)
+    pooled = results.table("cross_validation")
+    assert (verdict["value"], verdict["seeds"]) == (pytest.approx(pooled["auroc"].mean()), 2)
+    right = (runs["accuracy"] * runs["test_size"]).groupby(runs["seed"]).sum()
+    assert pooled["accuracy"].tolist() == pytest.approx((right / 1500).tolist())
     # Hanley and McNeil's error for all the records, with its variance doubled.
     a, others = verdict["value"], 1500 - deaths
     terms = (
@@ -245,3 +248,27 @@ def test_under_gossip_no_metric_gains_from_each_sites_own_class_mix(tmp_path):
     runs = run_study(tmp_path, study | {"include": ["mine.py:right"]}, "runs.csv").table("runs")
     assert runs["client_mean_accuracy"].mean() > runs["accuracy"].mean() + 0.15
     assert runs["right"].mean() == pytest.approx(runs["accuracy"].mean(), abs=0.05)
+
+
+def test_a_fold_without_events_leaves_the_auroc_defined(tmp_path):
+    write_table(tmp_path).head(150).drop(columns=["split", "site"]).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    data = {"source": "table", "path": "t.csv", "label": "died", "folds": 12}
+    study = RARE | {"data": data, "clients": {"count": 2}, "claims": [{"says": "A", "at_least": 0}]}
+    results = run_study(tmp_path, study, "verdicts.csv")
+    assert results.table("runs")["auroc"].isna().any()
+    assert 0 < results.table("verdicts")["value"][0] < 1
+
+
+def test_models_that_stopped_learning_are_not_equivalent(tmp_path):
+    claim = {"says": "A", "where": {"defence.name": "median"}, "margin": 0.5}
+    study = DIGITS | {
+        "training": {"rounds": 2, "lr": 1e30},
+        "attack": {"clients": 1},
+        "sweep": {"defence.name": ["mean", "median"]},
+        "claims": [claim | {"equivalent_to": {"defence.name": "mean"}}],
+    }
+    results = run_study(tmp_path, study, "verdicts.csv")
+    assert results.table("runs")[["diverged", "failed"]].all(axis=None)
+    assert results.table("verdicts")["verdict"].tolist() == ["inconclusive"]

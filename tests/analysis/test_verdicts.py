@@ -23,7 +23,7 @@ def judged(folder, *claims, seeds=5, influences=(0, 0), splits="aa", **columns):
     cells = [
         {
             "swept": swept,
-            "settings": {"defence": {"name": swept["defence.name"]}},
+            "settings": {"data": {}, "defence": {"name": swept["defence.name"]}},
             "data": {"description": "Toy", "sha256": split},
             "privacy_unit": "row",
         }
@@ -62,6 +62,8 @@ def judged(folder, *claims, seeds=5, influences=(0, 0), splits="aa", **columns):
         ({"metric": "epsilon", "at_most": 1}, "contradicted"),
         ({"metric": "epsilon", "where": PID, "at_most": 0.92}, "supported"),
         ({"metric": "epsilon", "where": PID, "at_most": 0.91}, "contradicted"),
+        ({"metric": "epsilon", "where": PID, "at_least": 0.6}, "contradicted"),
+        ({"metric": "epsilon", "where": PID, "at_least": 0.5}, "supported"),
         (BEATS | {"metric": "epsilon"}, "supported"),
         ({"metric": "attack_success", "where": MEAN, "at_most": 0.95}, "not found by this attack"),
         ({"metric": "attack_success", "where": MEAN, "at_most": 0.1}, "contradicted"),

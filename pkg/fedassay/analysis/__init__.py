@@ -15,18 +15,25 @@ def _of_runs(name: str, code: str, applies: Condition = always, needs: str = "re
     return Table(name, code, tables=(), applies=applies, needs=needs)
 
 
+def _of_classes(name: str, label: str, better: str = "higher", **rest: Any) -> Metric:
+    return Metric(name, f".metrics:{name}", label, better, task="classification", **rest)
+
+
 _CLASSICAL = "fedassay.models.classical"
 
 DECLARES = (
     Baseline("alone", "", "Alone", "#E69F00"),
     Baseline("pooled", "", "Pooled", "#009E73"),
     Baseline("personalised", "", "Personalised", "#56B4E9"),
-    Baseline("logistic", f"{_CLASSICAL}:logistic", "Logistic regression", "#CC79A7"),
+    Baseline(
+        "logistic", f"{_CLASSICAL}:logistic", "Logistic regression", "#CC79A7", "Linear regression"
+    ),
     Baseline("boosting", f"{_CLASSICAL}:boosting", "Gradient boosting", "#8C510A"),
     _of_runs("tuning", ".tuning:tuning", lambda study: study.tune),
     _of_runs("runs", ".tables:run_rows"),
+    _of_runs("cross_validation", ".scoring:cross_validation", lambda s: s.is_cross_validated),
     _of_runs("influence", ".scoring:influence"),
-    _of_runs("calibration", ".calibration:calibration"),
+    _of_runs("calibration", ".calibration:calibration", lambda study: not study.is_regression),
     _of_runs("rounds", ".tables:round_rows"),
     _of_runs("clients", ".tables:client_rows"),
     _of_runs("hardware", ".tables:hardware_rows"),
@@ -37,53 +44,48 @@ DECLARES = (
     Table("comparison", ".comparisons:comparison", applies=lambda study: study.varied),
     Table("severity", ".summary:severity_table", applies=lambda s: s.uses("attack") and s.varied),
     Table("verdicts", ".verdicts:verdict_table", applies=lambda study: study.claims),
-    Metric("accuracy", ".metrics:accuracy", "Accuracy", summarised=True, **SHARE),
-    Metric(
+    _of_classes("accuracy", "Accuracy", constant="majority_accuracy", summarised=True, **SHARE),
+    _of_classes(
         "balanced_accuracy",
-        ".metrics:balanced_accuracy",
         "Balanced accuracy",
         summarised=True,
         **SHARE,
     ),
-    Metric("auroc", ".metrics:auroc", "AUROC", limits=(0, 1), summarised=True),
-    Metric("auprc", ".metrics:auprc", "AUPRC", limits=(0, 1), summarised=True),
-    Metric(
+    _of_classes("auroc", "AUROC", limits=(0, 1), summarised=True),
+    _of_classes("auprc", "AUPRC", limits=(0, 1), summarised=True),
+    _of_classes(
         "brier",
-        ".metrics:brier",
         "Brier score",
         "lower",
         limits=(0, 2),
         risk_limits=(0, 1),
         summarised=True,
     ),
-    Metric("mean_risk", ".metrics:mean_risk", "Mean risk", summarised=True, **_RISK, **SHARE),
-    Metric(
+    _of_classes("mean_risk", "Mean risk", summarised=True, **_RISK, **SHARE),
+    _of_classes(
         "observed_rate",
-        ".metrics:observed_rate",
         "Observed rate",
         summarised=True,
         **_RISK,
         **SHARE,
     ),
-    Metric(
+    _of_classes(
         "risk_gap",
-        ".metrics:risk_gap",
         "Mean risk less observed rate",
         limits=(-1, 1),
         in_points=True,
         **_RISK,
     ),
-    Metric("loss", ".metrics:loss", "Loss", by_site=False, summarised=True, **_LOWER),
-    Metric(
+    _of_classes("loss", "Loss", by_site=False, summarised=True, **_LOWER),
+    _of_classes(
         "client_mean_accuracy",
-        ".metrics:client_mean_accuracy",
         "Mean accuracy over sites",
+        constant="majority_accuracy",
         by_site=False,
         **SHARE,
     ),
-    Metric(
+    _of_classes(
         "attack_success",
-        ".metrics:attack_success",
         "Attack's success",
         "lower",
         by_site=False,
@@ -92,6 +94,18 @@ DECLARES = (
         needs="a targeted attack",
         summarised=True,
         **SHARE,
+    ),
+    *(
+        Metric(
+            name,
+            f".metrics:{name}",
+            name.upper(),
+            task="regression",
+            constant=f"constant_{name}",
+            summarised=True,
+            **_LOWER,
+        )
+        for name in ("rmse", "mae")
     ),
     Metric("precision", "", "Precision of exclusions", summarised=True, **_DEFENDED, **SHARE),
     Metric("recall", "", "Recall of exclusions", summarised=True, **_DEFENDED, **SHARE),
@@ -108,7 +122,16 @@ DECLARES = (
     ),
     Metric("epsilon", "", "ε", worst=True, summarised=True, **_LOWER),
     Metric("epsilon_rdp", "", "ε by Rényi accounting", worst=True, **_LOWER),
-    Metric("epsilon_region", "", "ε against regional sums", worst=True, summarised=True, **_LOWER),
+    Metric(
+        "epsilon_region",
+        "",
+        "ε against regional sums",
+        applies=lambda s: not s.privacy or s.privacy.observer == "region",
+        needs="privacy.observer: region",
+        worst=True,
+        summarised=True,
+        **_LOWER,
+    ),
     Metric(
         "audit_epsilon",
         "",

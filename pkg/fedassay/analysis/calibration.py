@@ -15,9 +15,7 @@ MOST_BINS = 10
 
 
 def calibration(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
-    return for_each_seed(
-        results, runs, lambda folds: bins(Predictions.of_folds([f.predictions() for f in folds]))
-    )
+    return for_each_seed(results, runs, lambda scorer: bins(scorer.predictions()))
 
 
 def bins(on: Predictions) -> pd.DataFrame:

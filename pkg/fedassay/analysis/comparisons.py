@@ -4,7 +4,7 @@ import pandas as pd
 
 from fedassay.analysis.intervals import Intervals, Side
 from fedassay.analysis.results import Results
-from fedassay.analysis.sentences import amount, heading, plus_minus
+from fedassay.analysis.sentences import amount, constant_name, heading, plus_minus
 from fedassay.declare import Metric
 
 
@@ -45,10 +45,10 @@ def comparison(results: Results) -> pd.DataFrame:
             place = tuple(labels.value(key, row[key]) for key in down)
             ends = (row[end] for end in ("value", "low", "high"))
             rows.setdefault(place, {})[column] = plus_minus(metric, *ends)
-    if results.metric == "accuracy" and (majority := results.majority_accuracy) and rows:
+    if (score := results.constant(results.headline)) and rows:
         plain = [column for column in headings if _success(results).label not in column]
-        constant = dict.fromkeys(plain, amount(results.headline, majority))
-        rows[(*[""] * (len(down) - 1), "Commonest class alone")] = constant
+        constant = dict.fromkeys(plain, amount(results.headline, score))
+        rows[(*[""] * (len(down) - 1), constant_name(results.headline))] = constant
     names = [labels.key(key) for key in down]
     if across:
         names[0] = f"{heading(results.headline, labels)} by {names[0].lower()}"

@@ -67,6 +67,9 @@ class Intervals:
         low, high = np.clip([value - half, value + half], *limits)
         return Interval(float(value), float(low), float(high), count, int(np.sum(failed)), covers)
 
+    def least(self, own: Side) -> float:
+        return float(self._by_seed(own)[0].min())
+
     def by_cell(
         self, rivals: Sequence[Side | None] | None = None, baseline: str | None = None
     ) -> pd.DataFrame:
@@ -75,6 +78,7 @@ class Intervals:
         has_values = self._grid(self._column(Side([], baseline))).notna().any()
         if self.metric.code and self.metric.applies is always and not self.metric.of_risk:
             has_values |= self._failed(baseline).any()
+        has_values &= self.metric.task in ("", self.results.task)
         rows = [
             {"cell": n, **cell["swept"]}
             | asdict(self.of(Side([n], baseline), rivals[n] if rivals else None))
@@ -90,7 +94,7 @@ class Intervals:
         values = self._grid(self._column(side))[cells].to_numpy(float)
         seeds = self._grid(self._column(side)).index.get_level_values("seed")
         # A cell may have fewer folds than others.
-        exists = self._grid("seed", "runs")[cells].notna().to_numpy()
+        exists = self._grid("seed", self._scores)[cells].notna().to_numpy()
         if metric.worst:
             # A mean of guarantees is no guarantee, and a run without privacy has none.
             values = np.where(exists & np.isnan(values), np.inf, values)
@@ -105,7 +109,7 @@ class Intervals:
         return np.bincount(places, shares.sum(1)), np.bincount(places, failed.sum(1))
 
     def _failed(self, baseline: str | None) -> pd.DataFrame:
-        return self._grid(f"{baseline}_failed" if baseline else "failed", "runs") == 1
+        return self._grid(f"{baseline}_failed" if baseline else "failed", self._scores) == 1
 
     def _records_margin(self, own: Side, rival: Side | None, confidence: float) -> float:
         """Splits of one table share their patients, so averaging over them narrows nothing."""
@@ -125,21 +129,27 @@ class Intervals:
         )
         return totals.fillna(0).to_numpy().mean(1), float(np.nan_to_num(units.to_numpy()).max())
 
+    @property
+    def _scores(self) -> str:
+        """The table of runs, or of seeds whose folds are scored together."""
+        is_pooled = self.metric.code and "cross_validation" in self.results.study["tables"]
+        return "cross_validation" if is_pooled else "runs"
+
     def _column(self, side: Side) -> str:
         name = self.metric.column or self.metric.name
         return f"{side.baseline}_{name}" if side.baseline else name
 
     def _grid(self, column: str, source: str | None = None) -> pd.DataFrame:
         """A column's values, by run or group of patients, and by cell."""
-        source = source or self.metric.table
+        source = source or (self._scores if self.metric.table == "runs" else self.metric.table)
         if (key := f"{source}.{column}") not in self._tables:
             table = self.table(source)
             table = table[table["channel"] == self.channel] if "channel" in table else table
             table = table.assign(found=table.get(column, np.nan)).astype({"found": float})
             index = [name for name in ("group", "seed", "fold") if name in table]
             grid = table.pivot(index=index, columns="cell", values="found")
-            if source not in ("runs", "influence"):
-                grid = grid.reindex(self._grid("seed", "runs").index)
+            if source not in (self._scores, "influence"):
+                grid = grid.reindex(self._grid("seed", self._scores).index)
             self._tables[key] = grid.reindex(columns=list(self.results.cells))
         return self._tables[key]
 

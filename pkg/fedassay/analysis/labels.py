@@ -31,7 +31,7 @@ KEYS = {
     "training.lr": "Learning rate",
 }
 WORDS = {
-    **{word: word.upper() for word in ("iid", "mlp", "cnn", "sgd", "mnist")},
+    **{word: word.upper() for word in ("iid", "mlp", "cnn", "sgd", "mnist", "nnm")},
     **{word: word.capitalize() for word in ("dirichlet", "fulcrum", "adam")},
     "epsilon": "ε",
     "noise_multiplier": "σ",
@@ -65,7 +65,9 @@ class Labels:
         if known := self._values.get(key, {}).get(value):
             return known
         if key == "trained" and (baseline := declared(declare.Baseline).get(str(value))):
-            return self._own.get(baseline.name, baseline.label)
+            is_regression = self.study["cells"][0]["settings"]["data"].get("task") == "regression"
+            words = baseline.regression_label if is_regression else ""
+            return self._own.get(baseline.name, words or baseline.label)
         if key == "trained":
             return self._own.get(str(value), str(value).capitalize())
         return self._own.get(str(value), f"{value:g}" if isinstance(value, float) else str(value))
@@ -144,6 +146,7 @@ class Labels:
             return WORDS.get(found[0], found[0].rpartition(":")[2].replace("_", " "))
 
         text = _UNSAID.sub("", re.sub(r"^level=\w+, (?=epsilon)", "", text))
+        text = re.sub(r", steps=\[(.*?)\]", r" after \1", text)
         text = re.sub(r"[^\s,=\[\]]+", word, text).replace("=", " = ")
         return re.sub(r"ε = [^,]+", rf"\g<0> per {cell['privacy_unit']}", text)
 

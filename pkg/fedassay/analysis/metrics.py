@@ -73,6 +73,17 @@ def risk_gap(on: Predictions) -> Estimate:
     return mean_risk(on) - observed_rate(on)
 
 
+def rmse(on: Predictions) -> Estimate:
+    squares = mean((on.guesses - on.labels) ** 2, on.patients)
+    value = squares.value**0.5
+    return Estimate(value, squares.influence / (2 * value or 1), squares.unit * value)
+
+
+def mae(on: Predictions) -> Estimate:
+    errors = mean(np.abs(on.guesses - on.labels), on.patients)
+    return replace(errors, unit=errors.unit * errors.value)
+
+
 def _correct(on: Predictions) -> np.ndarray:
     return (on.guesses == on.labels).astype(float)
 

@@ -27,6 +27,8 @@ class Predictions:
     """1 where a targeted attack succeeds, 0 where it fails, and NaN where it does not aim."""
     folds: np.ndarray | None = None
     """Where several folds' models gave the answers, which one. Their scores are not comparable."""
+    diverged: bool = False
+    """Whether a round came in which no update was finite, so that the model stopped learning."""
 
     @classmethod
     def of(cls, stored: dict[str, np.ndarray], positive: int | None) -> Self:
@@ -60,22 +62,36 @@ class Predictions:
         return np.exp(self.log_probabilities)
 
     @property
+    def is_regression(self) -> bool:
+        return self.labels.dtype.kind == "f"
+
+    @property
     def guesses(self) -> np.ndarray:
-        """The likeliest class."""
-        return self.logits.argmax(1)
+        """The likeliest class, or the predicted number."""
+        return self.logits[:, 0].astype(float) if self.is_regression else self.logits.argmax(1)
 
     @property
     def has_failed(self) -> bool:
-        return not np.isfinite(self.logits).all()
+        return self.diverged or not np.isfinite(self.logits).all()
 
     @property
     def events(self) -> int:
         """The patients on the rarer side: with the positive class or without it; or else those
-        outside the commonest class."""
-        if not len(self.labels):
-            return 0
+        outside the commonest class. In a regression, all."""
+        if self.is_regression or not len(self.labels):
+            return len(np.unique(self.patients))
         side = self.labels == (
             np.bincount(self.labels).argmax() if self.positive is None else self.positive
         )
         counts = [len(np.unique(self.patients[rows])) for rows in (~side, side)]
         return counts[0] if self.positive is None else min(counts)
+
+
+def constant_scores(labels: np.ndarray) -> dict[str, float]:
+    """What the best constant guess scores: the commonest class, or the mean and the median."""
+    if not len(labels):
+        return {}
+    if labels.dtype.kind != "f":
+        return {"majority_accuracy": float(np.bincount(labels).max() / len(labels))}
+    spread = np.abs(labels - np.median(labels)).mean()
+    return {"constant_rmse": float(labels.std()), "constant_mae": float(spread)}

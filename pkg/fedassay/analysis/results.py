@@ -87,8 +87,10 @@ class Results:
 
     @cached_property
     def metric(self) -> str:
-        """The study's, or else accuracy; but where one class dominates, a metric on which a
+        """The study's, or else RMSE or accuracy; but where one class dominates, a metric on which a
         constant guess cannot do well."""
+        if self.task == "regression":
+            return self.study["metric"] or "rmse"
         counts = [cell["data"].get("test_counts", [1, 1]) for cell in self.study["cells"]]
         if self.study["metric"] or all(max(c) < DOMINANT * sum(c) for c in counts):
             return self.study["metric"] or "accuracy"
@@ -99,11 +101,13 @@ class Results:
         return self.declared(Metric)[self.metric]
 
     @property
-    def majority_accuracy(self) -> float | None:
-        """What the commonest class alone scores, where all cells agree on that."""
-        counts = {tuple(cell["data"].get("test_counts", ())) for cell in self.study["cells"]}
-        shares = {max(own) / sum(own) for own in counts if own}
-        return shares.pop() if len(shares) == 1 else None
+    def task(self) -> str:
+        return self.study["cells"][0]["settings"]["data"].get("task", "classification")
+
+    def constant(self, metric: Metric) -> float | None:
+        """What the best constant guess scores, where all cells agree on that."""
+        scores = {cell["data"].get(metric.constant) for cell in self.study["cells"]}
+        return scores.pop() if len(scores) == 1 else None
 
     @property
     def pooled_baselines(self) -> list[str]:

@@ -1,7 +1,8 @@
 """Every declared metric of a run's predictions, and the table of their influences."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,16 +27,42 @@ the variance, as it does where the labels are noise."""
 @dataclass(frozen=True)
 class Scorer:
     results: Results
-    run: Run
+    folds: Sequence[Run]
+    """One run, or the folds of one seed. Those are scored together, since a fold may have few
+    events or none."""
+
+    @property
+    def run(self) -> Run:
+        return self.folds[0]
+
+    @cached_property
+    def clients(self) -> pd.Index:
+        """By name, since a tiny site may be absent from a fold."""
+        names = [run.federated["clients"]["client"] for run in self.folds]
+        return pd.Index(np.concatenate(names)).unique()
 
     def predictions(self, kind: str = "federated", group: str = "predictions") -> Predictions:
-        return Predictions.of(self.run.phases[kind][group], self._data["positive"])
+        parts = []
+        for run in self.folds:
+            on = Predictions.of(run.phases[kind][group], self._data["positive"])
+            numbers = self.clients.get_indexer(run.federated["clients"]["client"])
+            parts.append(replace(on, clients=numbers[on.clients]))
+        diverged = any(run.phases[kind]["run"].get("diverged") for run in self.folds)
+        return replace(Predictions.of_folds(parts), diverged=diverged)
 
     @property
     def single_models(self) -> dict[str, str]:
         """The trainings that one model answers for, with the prefix of their columns."""
         baselines = [kind for kind in self.run.phases if kind not in ("federated", "alone")]
         return {"federated": ""} | {kind: f"{kind}_" for kind in baselines}
+
+    def scores(self) -> dict[str, float]:
+        """Every metric of the federation and its baselines, and whether each failed."""
+        row: dict[str, float] = {}
+        for kind, prefix in self.single_models.items():
+            row |= {prefix + name: found.value for name, found in self.overall(kind).items()}
+            row[f"{prefix}failed"] = self.predictions(kind).has_failed
+        return row
 
     def overall(self, kind: str) -> dict[str, Estimate]:
         """On the pooled test set. Under gossip a client drawn at random answers each record, since
@@ -78,47 +105,45 @@ class Scorer:
         return {
             name: metric
             for name, metric in self.results.declared(Metric).items()
-            if metric.code
-            and metric.applies(self.run.settings)
-            and (has_risk or not metric.of_risk)
+            if metric.code and metric.suits(self.run.settings) and (has_risk or not metric.of_risk)
         }
 
 
 def by_cell(results: Results, runs: Iterable[Run]) -> Iterator[tuple[int, list[Scorer]]]:
+    """Each cell's number, with a scorer for each of its seeds."""
     for cell, own in itertools.groupby(runs, lambda run: results.cell_of[run.name]):
-        yield cell, [Scorer(results, run) for run in own]
+        seeds = defaultdict(list)
+        for run in own:
+            seeds[run.seed].append(run)
+        yield cell, [Scorer(results, folds) for folds in seeds.values()]
 
 
 def for_each_seed(
-    results: Results, runs: Iterable[Run], rows_of: Callable[[list[Scorer]], pd.DataFrame]
+    results: Results, runs: Iterable[Run], rows_of: Callable[[Scorer], pd.DataFrame]
 ) -> pd.DataFrame:
     """A table whose rows pool a seed's folds, and carry the name of its first run."""
-    parts = {}
-    for _, scorers in by_cell(results, runs):
-        for seed in dict.fromkeys(scorer.run.seed for scorer in scorers):
-            folds = [scorer for scorer in scorers if scorer.run.seed == seed]
-            parts[folds[0].run.name] = rows_of(folds)
-    return stack(parts)
+    return stack({s.run.name: rows_of(s) for _, seeds in by_cell(results, runs) for s in seeds})
+
+
+def cross_validation(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
+    return for_each_seed(results, runs, lambda scorer: pd.DataFrame([scorer.scores()]))
 
 
 def influence(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
-    """For each cell and group of test patients, their influence on each metric's mean over the
-    cell's runs. A failed run has none, since it counts as the worst whoever is tested."""
+    """For each cell and group of test patients, their influence on each metric's mean over seeds.
+    A failed run has none, since it counts as the worst whoever is tested."""
     tables = []
-    for cell, scorers in by_cell(results, runs):
-        patients = np.unique(np.concatenate([s.predictions().patients for s in scorers]))
-        table = pd.concat(_influences(s, patients) for s in scorers).groupby("group").sum()
-        table[table.filter(regex="_unit$").columns] /= scorers[0].run.settings.data.folds or 1
-        tables.append((table / len(scorers)).astype(np.float32).reset_index().assign(cell=cell))
+    for cell, seeds in by_cell(results, runs):
+        table = pd.concat(map(_influences, seeds)).groupby("group").sum() / len(seeds)
+        tables.append(table.astype(np.float32).reset_index().assign(cell=cell))
     return pd.concat(tables).set_index("cell").reset_index()
 
 
-def _influences(scorer: Scorer, patients: np.ndarray) -> pd.DataFrame:
+def _influences(scorer: Scorer) -> pd.DataFrame:
     columns: dict[str, np.ndarray | float] = {}
     for kind, prefix in scorer.single_models.items():
-        on = scorer.predictions(kind)
-        groups, count = patients.searchsorted(on.patients) % GROUPS, min(GROUPS, len(patients))
+        groups = np.unique(scorer.predictions(kind).patients, return_inverse=True)[1] % GROUPS
         for name, estimate in scorer.overall(kind).items():
-            columns[prefix + name] = np.bincount(groups, estimate.influence, count)
+            columns[prefix + name] = np.bincount(groups, estimate.influence)
             columns[f"{prefix}{name}_unit"] = estimate.unit
     return pd.DataFrame(columns).rename_axis("group").reset_index()

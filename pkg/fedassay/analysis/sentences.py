@@ -51,8 +51,12 @@ def with_ends(metric: Metric, value: float, low: float, high: float) -> str:
     return amount(metric, value) + ("%" if metric.in_points else "") + _ends(metric, low, high)
 
 
-def commonest_class(accuracy: float) -> str:
-    return f"The commonest class alone scores {accuracy:.1%}."
+def constant_name(metric: Metric) -> str:
+    return "Best constant guess" if metric.task == "regression" else "Commonest class alone"
+
+
+def constant_guess(metric: Metric, score: float) -> str:
+    return f"The {constant_name(metric).lower()} scores {with_ends(metric, score, 0, 0)}."
 
 
 def sentence(
@@ -66,7 +70,7 @@ def sentence(
     if math.isnan(found.value):
         words = f"{name} is not defined in every run"
     elif claim.rival is None:
-        is_ = "is at most" if metric.worst else "is"
+        is_ = "is at most" if metric.worst and claim.at_most is not None else "is"
         words = f"{name} {is_} {with_ends(metric, found.value, found.low, found.high)}"
     else:
         words = difference(metric, name, *_sides(claim, labels), found)
@@ -83,12 +87,12 @@ def sentence(
 def _sides(claim: Claim, labels: Labels) -> tuple[str, str]:
     changes = {key: label(value) for key, value in claim.changes.items() if key != BASELINE}
     own = labels.settings({key: label(claim.where[key]) for key in changes}) or "The federation"
-    baseline = [rival_words(claim.changes[BASELINE])] if BASELINE in claim.changes else []
+    baseline = [rival_words(claim.changes[BASELINE], labels)] if BASELINE in claim.changes else []
     return own, " with ".join(filter(None, [*baseline, labels.settings(changes)]))
 
 
-def rival_words(baseline: str) -> str:
-    words = declared(Baseline)[baseline].label.lower()
+def rival_words(baseline: str, labels: Labels) -> str:
+    words = labels.value("trained", baseline).lower()
     return words if declared(Baseline)[baseline].code else f"the {words} model"
 
 
@@ -108,8 +112,8 @@ def _ends(metric: Metric, low: float, high: float) -> str:
 
 def _caveats(metric: Metric, found: Interval, runs: pd.DataFrame) -> list[str]:
     notes = []
-    if metric.name.endswith("accuracy") and metric.name != "balanced_accuracy":
-        notes.append(commonest_class(runs["majority_accuracy"].mean()))
+    if metric.constant:
+        notes.append(constant_guess(metric, runs[metric.constant].mean()))
     if metric.code and (events := runs["events"].min()) < FEWEST_EVENTS:
         notes.append(f"The test set has {events} events in {runs['test_size'].min():,} records.")
     if math.isnan(found.value) and metric.of_risk:

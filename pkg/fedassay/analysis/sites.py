@@ -1,12 +1,11 @@
 """Which site gains by joining: each site's own test records, under each way of training."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from fedassay.analysis.predictions import Predictions
+from fedassay.analysis.predictions import constant_scores
 from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
 from fedassay.analysis.sampling import FEWEST_EVENTS
@@ -21,26 +20,15 @@ def sites(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
     return for_each_seed(results, compared, _site_rows)
 
 
-def _pooled(folds: list[Scorer], arm: str, names: pd.Index) -> Predictions:
-    """A tiny site may be absent from a fold, so clients are numbered anew by name."""
-    parts = []
-    for fold in folds:
-        on, own = fold.predictions(arm), names.get_indexer(fold.run.federated["clients"]["client"])
-        parts.append(replace(on, clients=own[on.clients]))
-    return Predictions.of_folds(parts)
-
-
-def _site_rows(folds: list[Scorer]) -> pd.DataFrame:
-    scorer = folds[0]
-    names = pd.Index(np.concatenate([f.run.federated["clients"]["client"] for f in folds])).unique()
-    arms = {a: _pooled(folds, a, names) for a in ("federated", *scorer.run.settings.baselines)}
+def _site_rows(scorer: Scorer) -> pd.DataFrame:
+    names = scorer.clients
+    arms = {arm: scorer.predictions(arm) for arm in ("federated", *scorer.run.settings.baselines)}
     metrics = [name for name, metric in scorer.results.declared(Metric).items() if metric.by_site]
     owners, rows = arms["federated"].clients, []
     ends = np.bincount(owners, minlength=len(names)).cumsum()
     for name, own in zip(names, np.split(owners.argsort(kind="stable"), ends[:-1]), strict=True):
         tested = arms["federated"].take(own)
-        majority = np.bincount(tested.labels).max() / len(own) if len(own) else np.nan
-        counts = {"test_size": len(own), "events": tested.events, "majority_accuracy": majority}
+        counts = {"test_size": len(own), "events": tested.events, **constant_scores(tested.labels)}
         found = {arm: scorer.estimates(on.take(own), *metrics) for arm, on in arms.items()}
         for arm, estimates in found.items():
             if "alone" in arms and arm != "alone":
@@ -59,7 +47,8 @@ def site_summary(results: Results, metrics: Sequence[Metric], gains: bool = Fals
     table, by = results.table("sites"), ["cell", *results.varied, "client", "trained"]
     table["trained"] = table.get("trained", table["arm"])
     table = table[table["trained"] != "alone"] if gains else table
-    counts = table.reindex(columns=[*by, "test_size", "events", "majority_accuracy"])
+    constants = [metric.constant for metric in metrics if metric.constant]
+    counts = table.reindex(columns=[*by, "test_size", "events", *constants])
     # Where the records are dealt, each seed deals them anew.
     counts = counts.groupby(by, sort=False).mean()
     counts[["test_size", "events"]] //= 1

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedassay.analysis.detection import attacking, detection
+from fedassay.analysis.predictions import constant_scores
 from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
 from fedassay.analysis.scoring import Scorer
@@ -18,23 +19,21 @@ _COUNTERS = ("round", "epoch")
 
 
 def run_rows(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
-    return stack({run.name: _run_row(run, Scorer(results, run)) for run in runs})
+    return stack({run.name: _run_row(run, Scorer(results, [run])) for run in runs})
 
 
 def _run_row(run: Run, scorer: Scorer) -> pd.DataFrame:
     record, clients, tested = run.federated, run.federated["clients"], scorer.predictions()
     row: dict[str, Any] = {"seed": run.seed, **run.swept}
     row |= {"fold": run.settings.data.fold} if run.settings.data.folds else {}
-    for kind, prefix in scorer.single_models.items():
-        row |= {prefix + name: found.value for name, found in scorer.overall(kind).items()}
-        row[f"{prefix}failed"] = scorer.predictions(kind).has_failed
+    row |= scorer.scores()
     # Where sites have models of their own, the rounds score each on the whole test set.
     row |= {name: values[-1] for name, values in _curves(run).items() if name not in _COUNTERS}
     row |= {
-        "majority_accuracy": np.bincount(tested.labels).max() / len(tested.labels),
+        **constant_scores(tested.labels),
         "test_size": len(tested.labels),
         "events": tested.events,
-        "one_class": len(np.unique(tested.guesses)) == 1 and not tested.has_failed,
+        "one_class": not (tested.is_regression or tested.has_failed or np.ptp(tested.guesses)),
     }
     row |= {n: pd.Series(clients[n]).max() for n in clients if n.startswith(("epsilon", "delta"))}
     row |= detection(run)
@@ -74,8 +73,9 @@ def client_rows(run: Run) -> pd.DataFrame:
     for name in ("excluded", "nonfinite", "present"):
         table.insert(4, f"{name}_rounds", decisions[name].sum(0))
     tested = run.federated["predictions"]
-    counts = pd.crosstab(tested["client"], tested["label"])
-    table["majority_accuracy"] = counts.max(axis="columns") / counts.sum(axis="columns")
+    if not run.settings.data.is_regression:
+        counts = pd.crosstab(tested["client"], tested["label"])
+        table["majority_accuracy"] = counts.max(axis="columns") / counts.sum(axis="columns")
     return table.assign(**_declared_columns(run, "clients"))
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
-from fedassay.analysis.scoring import Scorer
+from fedassay.analysis.scoring import by_cell
 from fedassay.errors import FedassayError
 
 
@@ -15,21 +15,21 @@ def tuning(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
     """Each candidate's mean over seeds of the study's metric, and whether it is its arm's best. A
     failed run counts as the worst, and of equals the first listed is chosen."""
     metric, rows = results.headline, []
-    for run in runs:
-        scorer = Scorer(results, run)
-        if "validation" not in run.federated:
+    for cell, scorer in ((n, scorer) for n, seeds in by_cell(results, runs) for scorer in seeds):
+        if "validation" not in scorer.run.federated:
             raise FedassayError(
                 "tune: no record is for validation. Raise data.validation_fraction."
             )
         on = scorer.predictions(group="validation")
+        records = len(on.labels) // len(scorer.folds)
         value = scorer.estimates(on, metric.name)[metric.name].value
         if np.isnan(value) and not on.has_failed:
             raise FedassayError(
-                f"tune: {metric.name} is not defined on the {len(on.labels):,} validation records. "
+                f"tune: {metric.name} is not defined on the {records:,} validation records. "
                 "Raise data.validation_fraction, or choose another metric."
             )
         value = metric.worst_value if on.has_failed else value
-        rows.append({"cell": results.cell_of[run.name], "value": value, "records": len(on.labels)})
+        rows.append({"cell": cell, "value": value, "records": records})
     cells = pd.DataFrame([cell["swept"] for cell in results.study["cells"]]).rename_axis("cell")
     table = cells.assign(metric=metric.name).join(pd.DataFrame(rows).groupby("cell").mean())
     merit = table["value"] * (1 if metric.better == "higher" else -1)

@@ -43,9 +43,10 @@ def _row(claim: Claim, at: Choice, intervals: Intervals, confidence: float) -> d
     rival = None if claim.rival is None else _side(results, claim.rival)
     found, runs = intervals.of(own, rival, confidence), intervals.table("runs")
     runs = runs[runs["cell"].isin([*own.cells, *(rival.cells if rival else [])])]
-    runs = runs.groupby(["cell", "seed"]).agg(
-        {"events": "sum", "test_size": "sum", "majority_accuracy": "mean"}
-    )
+    constant = {metric.constant: "mean"} if metric.constant else {}
+    runs = runs.groupby(["cell", "seed"]).agg({"events": "sum", "test_size": "sum"} | constant)
+    if metric.worst and rival is None and claim.at_least is not None:
+        found = replace(found, **dict.fromkeys(("value", "low", "high"), intervals.least(own)))  # type: ignore[arg-type]
     verdict = judge(claim, metric, found)
     if metric.code and runs["events"].min() < FEWEST_EVENTS:
         verdict, found = TOO_FEW, replace(found, low=math.nan, high=math.nan)

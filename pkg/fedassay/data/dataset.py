@@ -33,6 +33,9 @@ class Info:
     """A private run's features. They follow from the columns' names and types, and the study."""
     backbone: dict[str, Any] | None = None
     """How a frozen backbone turns images into the columns."""
+    target: dict[str, Any] | None = None
+    """A regression's label: its `column`, and the `mean` and `std` that scale it. They follow from
+    its declared range, if it has one, as it must under privacy."""
     names_patients: bool = False
     independent: bool = False
     """The study's `data.independent`: private runs may train on these records."""
@@ -60,6 +63,13 @@ class Dataset:
     digest: str
     values: np.ndarray | None = None
     """`[columns, records]`, from which `info.private_features` are computed."""
+    targets: np.ndarray | None = None
+    """A regression's labels. `labels` are then all 0."""
+
+    @property
+    def answers(self) -> np.ndarray:
+        """What a model is to predict."""
+        return self.labels if self.targets is None else self.targets
 
     @property
     def classes(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
 from fedassay.data.download import verify
-from fedassay.data.encoding import channel_scaling
+from fedassay.data.encoding import channel_scaling, ranged, standardised
 from fedassay.data.identity import first_in_line, is_at_home, mixed, of_names
 from fedassay.data.raw import Raw, Request, require_images
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
@@ -87,6 +87,10 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
         require_images(raw.inputs.shape)
     if data.source != "table":
         _apply_declarations(raw, data)
+    if raw.targets is not None:
+        name, bounds = raw.info.class_names[0], data.range_of(data.target_name)
+        trained = raw.targets[raw.split == TRAIN]
+        raw.info.target = ranged(name, *bounds) if bounds else standardised(name, trained)
     if data.merge_classes:
         _merge_classes(raw, data.merge_classes)
     rows = _sample(raw, data)
@@ -112,6 +116,7 @@ def _columns(raw: Raw, rows: np.ndarray) -> dict[str, np.ndarray]:
         "units": patients.astype(np.uint64) if raw.units is None else raw.units[held],
     }
     return {
+        **({} if raw.targets is None else {"targets": raw.targets[rows]}),
         "labels": raw.labels[rows].astype(np.int64),
         "is_test": split == TEST,
         "is_validation": split == VALIDATION,
@@ -134,6 +139,7 @@ def _note_visitors(raw: Raw, rows: np.ndarray) -> None:
 def _apply_declarations(raw: Raw, data: Data) -> None:
     is_image = len(raw.inputs.shape) == 4
     known = ["images"] if is_image else ["features", *raw.info.columns]
+    known += [data.target_name] if data.is_regression else []
     for name in data.resolved().get("columns", ()):
         if fold(name) not in known:
             raise FedassayError(
@@ -197,10 +203,11 @@ def _check(raw: Raw, rows: np.ndarray) -> None:
                 f"data: {raw.info.description} has no {name} records, once duplicates are gone. "
                 "Check the split, or data.test_fraction."
             )
-    if len(np.unique(raw.labels[rows[split == TRAIN]])) < 2:
+    answers = raw.labels if raw.targets is None else raw.targets
+    if len(np.unique(answers[rows[split == TRAIN]])) < 2:
         raise FedassayError(
-            f"data: the training records of {raw.info.description} have only one class. "
-            "Supply at least two."
+            f"data: the training records of {raw.info.description} have only one "
+            f"{'class' if raw.targets is None else 'value of the label'}. Supply at least two."
         )
     if (values := len(rows) * math.prod(raw.inputs.shape[1:])) > MAX_VALUES:
         raise FedassayError(

@@ -45,6 +45,8 @@ class Raw:
     """For a user's own data: the identity of each record's patient, or else its own."""
     values: np.ndarray | None = None
     """`[columns, records]`, for a private run to encode."""
+    targets: np.ndarray | None = None
+    """A regression's labels."""
 
 
 def encode_array(

@@ -25,6 +25,10 @@ def _can_cost_protections(study: Any) -> bool:
     )
 
 
+def _classifies(study: Any) -> bool:
+    return not study.is_regression
+
+
 def _compares_sites(study: Any) -> bool:
     return study.uses("compares_sites")
 
@@ -51,7 +55,9 @@ DECLARES = (
         "attack_success",
         ".poisoning:attack_success",
         "The attack's success",
-        applies=lambda study: study.has(lambda s: s.attack and s.attack.is_targeted),
+        applies=lambda study: (
+            _classifies(study) and study.has(lambda s: s.attack and s.attack.is_targeted)
+        ),
         shows=("attack_success",),
     ),
     Figure(
@@ -73,6 +79,7 @@ DECLARES = (
         ".calibration:calibration",
         "Calibration",
         ("calibration",),
+        _classifies,
         shows=("brier", "mean_risk", "risk_gap"),
     ),
     Figure(
@@ -80,7 +87,7 @@ DECLARES = (
         ".sites:site_calibration",
         "Calibration at each site",
         ("sites",),
-        _compares_sites,
+        lambda study: _classifies(study) and _compares_sites(study),
         detail=True,
     ),
     Figure(
@@ -119,7 +126,17 @@ DECLARES = (
         applies=lambda study: study.has(lambda s: s.privacy and s.privacy.audit),
         shows=("audit_epsilon",),
     ),
-    Figure("accuracy", ".training:accuracy", "Accuracy by round", ("rounds",), detail=True),
+    Figure(
+        "accuracy", ".training:accuracy", "Accuracy by round", ("rounds",), _classifies, detail=True
+    ),
+    Figure(
+        "error",
+        ".training:error",
+        "Error by round",
+        ("rounds",),
+        lambda s: s.is_regression,
+        detail=True,
+    ),
     Figure("loss", ".training:loss", "Loss by round", ("rounds",), shows=("loss",), detail=True),
     Figure(
         "exclusions",

@@ -1,11 +1,12 @@
 """Each defence under each attack."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from fedassay.analysis.intervals import Intervals
 from fedassay.analysis.results import Results
-from fedassay.analysis.sentences import amount, commonest_class
+from fedassay.analysis.sentences import amount, constant_guess
 from fedassay.declare import Metric
 from fedassay.figures.grid import MOST_PANELS, titled
 from fedassay.figures.heatmap import fill
@@ -23,8 +24,8 @@ def matrix(results: Results) -> Drawn:
     plain, sentences = plain[~plain["cell"].isin(aimed["cell"])], []
     if len(plain):
         sentences.append(f"Blue: {metric.label} under untargeted attacks, after the last round.")
-    if len(plain) and metric.name == "accuracy" and results.majority_accuracy:
-        sentences.append(commonest_class(results.majority_accuracy))
+    if len(plain) and (score := results.constant(metric)):
+        sentences.append(constant_guess(metric, score))
     if plain["attack"].nunique() > 1:
         merit = plain["value"] * (1 if metric.better == "higher" else -1)
         worst = plain.loc[merit.groupby([plain[k] for k in (*facets, "defence")]).idxmin()]
@@ -62,7 +63,11 @@ def _draw(results: Results, table: pd.DataFrame, facets: list[str]) -> Figure:
             if len(own):
                 axes = figure.add_subplot(cells[line, column], title=", ".join(title))
                 factor = 100 if metric.in_points else 1
-                top = min(metric.limits[1], max(1, table["value"].max())) * factor
+                top = factor * (
+                    1
+                    if metric.limits[1] == 1
+                    else table["value"][np.isfinite(table["value"])].max()
+                )
                 scale = {"cmap": "Reds" if metric.leak else "Blues", "vmin": 0, "vmax": top}
                 texts = [amount(metric, value) for value in own["value"]]
                 own = own.assign(value=factor * own["value"], text=texts)

@@ -6,16 +6,21 @@ import pandas as pd
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.sampling import FEWEST_EVENTS
-from fedassay.analysis.sentences import TOO_FEW
+from fedassay.analysis.sentences import TOO_FEW, constant_name
 from fedassay.analysis.sites import site_summary
 from fedassay.declare import Metric
 from fedassay.figures.layout import Layout, Quantity
 from fedassay.figures.panels import draw_summary, quantity_of
 from fedassay.figures.style import Drawn, nothing_to_draw
 
+SHOWN = {
+    "classification": ("accuracy", "balanced_accuracy", "auroc"),
+    "regression": ("rmse", "mae"),
+}
 INTERVALS = (
     "Means over seeds, with 95% intervals that cover the seeds and the site's test patients. "
-    "Beside each name are its events, the patients on the rarer side, and its test records. "
+    "Beside each name are its events and its test records. Events are the patients on the rarer "
+    "side, or in a regression all. "
     f"With fewer than {FEWEST_EVENTS} events a point is hollow, and has no interval."
 )
 
@@ -23,27 +28,27 @@ INTERVALS = (
 def sites(results: Results) -> Drawn:
     names = _shown(results)
     table = site_summary(results, [results.declared(Metric)[name] for name in names])
-    # Each accuracy stands beside that of the site's commonest class.
-    constant = table[(table["metric"] == "accuracy") & (table["trained"] == "federated")]
-    constant = constant.assign(value=constant["majority_accuracy"], trained="commonest class")
-    constant = constant.assign(low=constant["value"], high=constant["value"]).dropna(subset="value")
+    federated = table[table["trained"] == "federated"]
+    for metric in (m for m in map(results.declared(Metric).__getitem__, names) if m.constant):
+        own = federated[federated["metric"] == metric.name].dropna(subset=metric.constant)
+        ends = dict.fromkeys(("value", "low", "high"), own[metric.constant])
+        table = pd.concat([table, own.assign(**ends, trained=constant_name(metric))])
     caption = f"Each site's own test records, under each way of training. {INTERVALS}"
     quantities = [quantity_of(results, name) for name in names]
-    return _draw(results, pd.concat([table, constant]), quantities, caption)
+    return _draw(results, table, quantities, caption)
 
 
 def site_gains(results: Results) -> Drawn:
     names = _shown(results)
     table = site_summary(results, [results.declared(Metric)[name] for name in names], gains=True)
     quantities = [
-        replace(quantity, column=f"{name}_gain", label=quantity.label.replace("difference", "gain"))
+        replace(quantity_of(results, name, is_difference=True), column=f"{name}_gain")
         for name in names
-        for quantity in [quantity_of(results, name, is_difference=True)]
     ]
     caption = (
-        "What each site gains over training alone, on the same test records and seeds. It gains "
-        "where its whole interval lies above zero; the intervals are not corrected for the number "
-        f"of sites. {INTERVALS}"
+        "Each site's result less that of training alone, on the same test records and seeds. It "
+        "gains where its whole interval lies on the better side of zero, which for an error is the "
+        f"left. The intervals are not corrected for the number of sites. {INTERVALS}"
     )
     return _draw(results, table, quantities, caption)
 
@@ -68,7 +73,7 @@ def site_calibration(results: Results) -> Drawn:
 
 def _shown(results: Results) -> list[str]:
     own = [results.metric] if results.headline.by_site else []
-    return list(dict.fromkeys([*own, "accuracy", "balanced_accuracy", "auroc"]))
+    return list(dict.fromkeys([*own, *SHOWN[results.task]]))
 
 
 def _draw(results: Results, table: pd.DataFrame, quantities: list[Quantity], caption: str) -> Drawn:
@@ -80,7 +85,7 @@ def _draw(results: Results, table: pd.DataFrame, quantities: list[Quantity], cap
     noted = table.assign(note=[notes.get(site, "") for site in table["client"]])
     noted["is_doubtful"] = table["events"] < FEWEST_EVENTS
     figure = draw_summary(results, noted, quantities, Layout("client", "trained", results.varied))
-    table = table.drop(columns=["cell", "majority_accuracy"])
+    table = table.drop(columns="cell")
     return Drawn(
         figure, table if "arm" in table else table.rename(columns={"trained": "arm"}), caption
     )

@@ -7,8 +7,9 @@ import pandas as pd
 from fedassay.analysis.comparisons import against_baselines
 from fedassay.analysis.intervals import describe
 from fedassay.analysis.results import Results
-from fedassay.analysis.sentences import commonest_class
+from fedassay.analysis.sentences import constant_guess
 from fedassay.analysis.summary import is_plain, twins
+from fedassay.declare import Metric
 from fedassay.figures import PROTECTIONS
 from fedassay.figures.layout import Layout, Quantity, beside
 from fedassay.figures.panels import INTERVALS, draw_cells, draw_panels, draw_summary, quantity_of
@@ -25,13 +26,17 @@ def round_axis(rounds: pd.DataFrame) -> str:
 
 
 def headline(results: Results, name: str, values: pd.DataFrame) -> tuple[Quantity, str]:
-    """A metric, and for accuracy the line and the words for the commonest class alone."""
-    quantity, majority = quantity_of(results, name), results.majority_accuracy
-    if name != "accuracy" or majority is None:
+    """A metric, with the line and the words for the best constant guess."""
+    metric, quantity = results.declared(Metric)[name], quantity_of(results, name)
+    if (score := results.constant(metric)) is None:
         return quantity, ""
-    if values[name].min() > majority + NEAR:
-        return quantity, f" {commonest_class(majority)}"
-    return replace(quantity, reference=majority), f" Dashed: {commonest_class(majority).lower()}"
+    if metric.in_points and values[name].min() > score + NEAR:
+        return quantity, f" {constant_guess(metric, score)}"
+    return replace(quantity, reference=score), f" Dashed: {constant_guess(metric, score).lower()}"
+
+
+def error(results: Results) -> Drawn:
+    return _curves(results, "mae" if results.metric == "mae" else "rmse")
 
 
 def accuracy(results: Results) -> Drawn:

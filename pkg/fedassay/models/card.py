@@ -36,6 +36,8 @@ class Card:
     """The text of each of the user's files that build the model."""
     origins: list[str]
     """Digests by which releases from the same records are recognised. They are never released."""
+    target: dict[str, Any] | None = None
+    """A regression predicts its output times this `std`, plus this `mean`."""
 
     def as_metadata(self) -> dict[str, str]:
         # One entry, since safetensors writes several in no fixed order.

@@ -1,12 +1,14 @@
-"""scikit-learn's classifiers at their defaults, which show whether a network is worth having."""
+"""scikit-learn's models at their defaults, which show whether a network is worth having."""
 
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
-
-
-def logistic(seed: int) -> LogisticRegression:
-    return LogisticRegression(max_iter=1000, random_state=seed)
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 
 
-def boosting(seed: int) -> HistGradientBoostingClassifier:
-    return HistGradientBoostingClassifier(random_state=seed)
+def logistic(seed: int, is_regression: bool) -> BaseEstimator:
+    return Ridge() if is_regression else LogisticRegression(max_iter=1000, random_state=seed)
+
+
+def boosting(seed: int, is_regression: bool) -> BaseEstimator:
+    kind = HistGradientBoostingRegressor if is_regression else HistGradientBoostingClassifier
+    return kind(random_state=seed)

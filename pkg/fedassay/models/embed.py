@@ -44,6 +44,7 @@ def embed(dataset: Dataset, model: Model, weights: Path, destination: Path) -> N
         values = features.T if info.independent else None
         features = encode_array(features, dataset.train_rows, info)
     columns = {name: getattr(dataset, name)[kept] for name in COLUMNS}
+    columns |= {} if dataset.targets is None else {"targets": dataset.targets[kept]}
     with atomic(destination) as scratch:
         scratch.mkdir()
         features[kept].tofile(scratch / INPUTS)

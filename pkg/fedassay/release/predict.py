@@ -37,7 +37,8 @@ Description = dict[str, Any]
 
 
 def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) -> pd.DataFrame:
-    """A row for each record of `path`, in its order, and a column for each class.
+    """A row for each record of `path`, in its order, and a column for each class, or the one
+    of a regression.
 
     `model` names the function that builds the model, where the folder could not hold its code.
     `reading` replaces the study's `decimal`, `encoding` or `sheet`.
@@ -54,7 +55,9 @@ def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) 
     logits = _logits(folder, described, inputs, model)
     if described["calibration"]:
         logits = Calibration(**described["calibration"])(logits)
-    table = pd.DataFrame(softmax(logits.astype(float), axis=1), columns=described["class_names"])
+    target, logits = described.get("target"), logits.astype(float)
+    answers = logits * target["std"] + target["mean"] if target else softmax(logits, axis=1)
+    table = pd.DataFrame(answers, columns=described["class_names"])
     if names:
         table.insert(0, "file", [str(n.relative_to(path)) for n in names], allow_duplicates=True)
     return table

@@ -5,7 +5,7 @@ import pandas as pd
 from fedassay.analysis.comparisons import against_baselines
 from fedassay.analysis.intervals import Intervals
 from fedassay.analysis.results import Results
-from fedassay.analysis.sentences import commonest_class, difference, rival_words, with_ends
+from fedassay.analysis.sentences import constant_guess, difference, rival_words, with_ends
 from fedassay.analysis.sites import site_summary
 from fedassay.analysis.summary import ENDS
 from fedassay.declare import Flag, Metric
@@ -44,7 +44,10 @@ def _failed(results: Results, runs: pd.DataFrame) -> list[str]:
     if "failed" not in runs or not (own := runs[runs["failed"]]).size:
         return []
     where = _where(results, own, runs)
-    return [f"The model's predictions are not finite {where}. Each counts as the worst value."]
+    return [
+        f"Training failed {where}: the predictions, or all of a round's updates, were not finite. "
+        "Each such run counts as the worst value."
+    ]
 
 
 def _where(results: Results, own: pd.DataFrame, runs: pd.DataFrame) -> str:
@@ -78,17 +81,24 @@ def _range(results: Results, name: str) -> str:
     if len(table) > 1:
         lowest, highest = (setting_of(results, table["cell"].iloc[place]) for place in (0, -1))
         words = f"{metric.label} runs from {least} with {lowest}, to {most} with {highest}."
-    if not metric.leak and (majority := results.majority_accuracy):
-        if name != "accuracy":
-            words += f" Mean accuracy is {results.table('runs')['accuracy'].mean():.1%}."
-        words += f" {commonest_class(majority)}"
+    accuracy = results.declared(Metric)["accuracy"]
+    if not metric.constant and not metric.leak and results.constant(accuracy):
+        words, metric = (
+            f"{words} Mean accuracy is {results.table('runs')['accuracy'].mean():.1%}.",
+            accuracy,
+        )
+    if score := results.constant(metric):
+        words += f" {constant_guess(metric, score)}"
     return words
 
 
 def _baselines(results: Results) -> list[str]:
     metric, table = results.headline, against_baselines(results)
     return [
-        f"{difference(metric, metric.label, 'The federation', rival_words(row.trained), row)}."
+        difference(
+            metric, metric.label, "The federation", rival_words(row.trained, results.labels), row
+        )
+        + "."
         for row in table[table["metric"] == "difference"].dropna(subset="value").itertuples()
     ]
 

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ruamel.yaml import YAML
 from fedassay.analysis.comparisons import comparison
 from fedassay.analysis.intervals import Intervals
 from fedassay.analysis.results import Results
-from fedassay.analysis.sentences import amount, heading, plus_minus
+from fedassay.analysis.sentences import amount, constant_name, heading, plus_minus
 from fedassay.analysis.sites import site_summary
 from fedassay.declare import Columns, Figure, Metric
 from fedassay.figures import NOTHING
@@ -81,9 +82,11 @@ def _summary(results: Results) -> pd.DataFrame:
                 plus_minus(metric, *ends) for ends in rows[["value", "low", "high"]].to_numpy()
             ]
             columns.append(pd.Series(words, rows["cell"], name=heading(metric, labels)))
-            if metric.name == "accuracy" and "majority_accuracy" in runs.obj:
-                majority = runs["majority_accuracy"].mean().map(lambda v, m=metric: amount(m, v))
-                columns.append(majority.rename("Commonest class alone (%)"))
+            if metric.constant in runs.obj:
+                scores = runs[metric.constant].mean().map(partial(amount, metric))
+                columns.append(
+                    scores.rename(constant_name(metric) + (" (%)" if metric.in_points else ""))
+                )
     if "delta" in runs.obj:
         columns.append(runs["delta"].max().rename("δ"))
     return pd.concat(columns, axis="columns")

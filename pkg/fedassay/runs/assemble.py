@@ -21,7 +21,7 @@ from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.records import Records
 from fedassay.engine.sampling import Sampling
 from fedassay.engine.server import ServerOptimiser
-from fedassay.engine.tasks import OwnLoss
+from fedassay.engine.tasks import Classification, OwnLoss, Regression
 from fedassay.errors import FedassayError
 from fedassay.models.build import build_model
 from fedassay.randomness import Streams
@@ -133,17 +133,20 @@ def _test_folds(cohort: Cohort) -> np.ndarray:
 
 
 def as_records(dataset: Dataset, augmentations: list[str]) -> Records:
-    info = dataset.info
+    info, labels = dataset.info, torch.from_numpy(dataset.answers)
     mean, std = (torch.tensor(v).view(-1, 1, 1) if v else None for v in (info.mean, info.std))
     return Records(
         torch.from_numpy(dataset.inputs),
-        torch.from_numpy(dataset.labels),
+        labels.float() if info.target else labels,
         dataset.classes,
         mean,
         std,
         info.crop,
         partial(augment, steps=augmentations, crop=info.crop) if augmentations else None,
         units=dataset.units,
+        task=Regression(info.target["mean"], info.target["std"])
+        if info.target
+        else Classification(),
     )
 
 

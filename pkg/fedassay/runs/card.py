@@ -38,4 +38,5 @@ def model_card(cohort: Cohort, encoded: Dataset, calibration: "Calibration | Non
         model=model,
         code=code,
         origins=info.origins,
+        target=info.target,
     )

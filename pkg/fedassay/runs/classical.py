@@ -23,8 +23,8 @@ def check(cohort: Cohort) -> None:
             f"baselines: {name} takes up to {MOST_FEATURES:,} features, and these records have "
             f"{features:,}. Remove it, or use model.backbone."
         )
-    if len(np.unique(dataset.labels[np.concatenate(cohort.shards.train)])) < 2:
-        raise FedassayError(f"baselines: {name} needs training records of two classes. Add some.")
+    if len(np.unique(dataset.answers[np.concatenate(cohort.shards.train)])) < 2:
+        raise FedassayError(f"baselines: {name} needs training records with two labels. Add some.")
 
 
 def fit(cohort: Cohort) -> Record:
@@ -35,10 +35,12 @@ def fit(cohort: Cohort) -> Record:
     def features(rows: np.ndarray) -> np.ndarray:
         return records.fetch(torch.tensor(rows)).flatten(1).numpy()
 
-    model = load(cohort.phase.classifier)(cohort.phase.seed)
-    model.fit(features(pooled), dataset.labels[pooled])
+    model = load(cohort.phase.classifier)(cohort.phase.seed, dataset.targets is not None)
+    model.fit(features(pooled), dataset.answers[pooled])
 
     def answers(rows: np.ndarray, owners: np.ndarray) -> dict[str, np.ndarray]:
+        if dataset.targets is not None:
+            return {"logits": model.predict(features(rows))[:, None]}
         chances = np.zeros((len(rows), dataset.classes))
         chances[:, model.classes_] = model.predict_proba(features(rows))
         return {"logits": np.log(chances.clip(LEAST_PROBABILITY)).astype(np.float32)}

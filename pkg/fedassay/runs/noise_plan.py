@@ -142,6 +142,7 @@ class NoisePlan:
         calibrates = self.privacy.calibrate
         if calibrates is None:
             calibrates = settings.is_secret and self.privacy.level == "record"
+            calibrates = calibrates and not settings.data.is_regression
         shares = {"scaling": SCALING_SHARE * scales, "calibration": CALIBRATION_SHARE * calibrates}
         return {name: share for name, share in shares.items() if share}
 

@@ -63,6 +63,7 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
             rows, rng = np.concatenate(shards.test), Streams(cohort.phase.seed).generator("models")
             anyone = rng.integers(cohort.count, size=len(rows))
             record["by_any_model"] = record["predictions"] | answers(rows, anyone)
+    if "predictions" in record and not cohort.settings.data.is_regression:
         tested, sizes = record["predictions"], record["clients"]["test_size"]
         is_right = tested["logits"].argmax(1) == tested["label"]
         correct = np.bincount(tested["client"], is_right, cohort.count)
@@ -116,7 +117,7 @@ def held_out(cohort: Cohort, answers: Answers) -> Record:
         by_site = is_by_site(cohort.settings, dataset)
         groups["validation"] = rows, dataset.sites[rows] if by_site else rows % cohort.count
     return {
-        name: {"client": clients, "label": dataset.labels[rows], "patient": dataset.patients[rows]}
+        name: {"client": clients, "label": dataset.answers[rows], "patient": dataset.patients[rows]}
         | answers(rows, clients)
         for name, (rows, clients) in groups.items()
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fedassay.analysis.predictions import constant_scores
 from fedassay.analysis.results import RESULTS_FORMAT
 from fedassay.analysis.runs import Arm
 from fedassay.data.dataset import open_dataset
@@ -43,6 +44,7 @@ def _cell(folds: list[Arm]) -> dict[str, Any]:
     if folds[1:]:
         data["description"] += f", in the first of {len(folds)} folds"
     tested = np.concatenate([own.labels[own.test_rows] for own in datasets])
+    data |= constant_scores(np.concatenate([own.answers[own.test_rows] for own in datasets]))
     counts = np.bincount(tested, minlength=dataset.classes).tolist()
     names = settings.client_names(dataset.info.site_names)
     data["positive"] = positive_class(settings.data.positive, dataset.labels, data["class_names"])

@@ -69,7 +69,7 @@ class Claim(Section):
 
     def cases(self, cells: Sequence[Choice], varied: Sequence[str], metric: Metric) -> list[Choice]:
         """The values of the keys that the claim leaves open. Each gets a verdict."""
-        if metric.worst and self.rival is None:
+        if metric.worst and self.rival is None and self.at_most is not None:
             return [{}]
         named = {*self.where, *self.changes, *self.average_over}
         keys = [key for key in varied if key not in named]
@@ -91,11 +91,13 @@ class Claim(Section):
         name = self._metric_name(tested, headline)
         if name and name not in metrics:
             raise Conflict("claims.metric", f"'{name}' is not known. {suggest(name, metrics)}")
-        metric = metrics[name or headline or "accuracy"]
-        if not all(map(metric.applies, tested)):
+        metric = metrics[
+            name or headline or ("rmse" if tested[0].data.is_regression else "accuracy")
+        ]
+        if not all(map(metric.suits, tested)):
             self._refuse(
-                f"tests {name}, which needs {metric.needs} in each of its runs. Add that, or "
-                "choose other runs under where."
+                f"tests {name}, which needs {metric.needs or metric.task} in each of its runs. "
+                "Add that, or choose other runs under where."
             )
         if self.better_than is not None and not metric.better:
             self._refuse(f"asks for a better {name}, and no value is. Use at_least or at_most.")

@@ -232,11 +232,14 @@ def _fails_unswept(base: dict[str, Any], conflict: Conflict) -> bool:
 def _check_metric(
     name: str | None, metrics: dict[str, declare.Metric], settings: list[Settings]
 ) -> None:
+    if len({own.data.is_regression for own in settings}) > 1:
+        raise Conflict("data.task", "differs between the settings. Make a study of each task.")
     usable = [n for n, metric in metrics.items() if metric.code and metric.better]
     if name and name not in usable:
         raise Conflict("metric", f"'{name}' is no score of predictions. {suggest(name, usable)}")
-    if name and not all(map(metrics[name].applies, settings)):
-        raise Conflict("metric", f"{name} needs {metrics[name].needs} in each run. Choose another.")
+    if name and not all(map(metrics[name].suits, settings)):
+        needs = metrics[name].needs or metrics[name].task
+        raise Conflict("metric", f"{name} needs {needs} in each run. Choose another.")
 
 
 def _check_inference(cells: list[Cell], seeds: list[int]) -> None:

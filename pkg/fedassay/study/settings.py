@@ -9,6 +9,7 @@ from fedassay.declare import Baseline
 from fedassay.names import fold, natural_order
 from fedassay.plugins import is_plugin
 from fedassay.registry import declared
+from fedassay.study import regression
 from fedassay.study.keys import Conflict, Section, one_of
 from fedassay.study.methods import MethodSection
 from fedassay.study.sections.algorithm import AlgorithmSection
@@ -127,6 +128,8 @@ class Settings(Section):
         return source in WITHOUT_SITES or (source == "table" and not self.data.site)
 
     def _conflicts(self) -> Iterator[Conflict]:
+        if self.data.is_regression:
+            yield from regression.conflicts(self)
         if self.clients.partition == "site" and self._lacks_sites:
             yield Conflict(
                 "clients.partition",

@@ -62,6 +62,14 @@ class Study:
     def uses(self, section: str) -> bool:
         return any(getattr(cell.settings, section) for cell in self.cells)
 
+    @property
+    def is_regression(self) -> bool:
+        return self.cells[0].settings.data.is_regression
+
+    @property
+    def is_cross_validated(self) -> bool:
+        return len(self.cells_by_fold) > len(self.cells)
+
     def has(self, condition: Condition) -> bool:
         """Whether this holds of any cell's settings."""
         return any(condition(cell.settings) for cell in self.cells)

@@ -34,12 +34,12 @@ def outputs(study: Study) -> tuple[dict[str, Output], dict[str, Output]]:
         raise FedassayError(
             f"{study.file}: figures: there is no '{name}'. {suggest(name, figures)}"
         )
-    drawn, tuning = {}, ["tuning"] if study.tune else []
+    drawn = {}
     for figure in sorted(figures.values(), key=lambda figure: figure.detail):
         _check_sources(study, figure, set(made))
         if figure.name in study.figures or not study.figures:
             drawn[figure.name] = Output(
-                "tables", (*figure.tables, *tuning), (figure.code, *_DECLARATIONS)
+                "tables", _with_implied(figure.tables, study), (figure.code, *_DECLARATIONS)
             )
     return made, drawn
 
@@ -54,9 +54,18 @@ def _table(table: Table, study: Study) -> Output:
         code += [metric.code for metric in metrics.values() if metric.code]
     if table.name == "verdicts":
         sources = (*sources, *(metrics[claim.metric or "accuracy"].table for claim in study.claims))
-    if study.tune and table.needs != "data" and table.name != "tuning":
-        sources = (*sources, "tuning")
+    if table.needs != "data" and table.name != "tuning":
+        sources = _with_implied(sources, study)
     return Output(table.needs, tuple(dict.fromkeys(sources)), tuple(code))
+
+
+def _with_implied(tables: tuple[str, ...], study: Study) -> tuple[str, ...]:
+    """`tuning` says which runs count, and intervals read `cross_validation` with `influence`."""
+    implied = {
+        "tuning": study.tune,
+        "cross_validation": study.is_cross_validated and "influence" in tables,
+    }
+    return (*tables, *(name for name in implied if implied[name]))
 
 
 def _check_sources(study: Study, output: Table | Figure, tables: set[str]) -> None:

@@ -67,7 +67,11 @@ def from_arrays(
     kind = "features" if f"{prefixes[0]}features" in arrays else "images"
     optional = [n for n in ("sites", "patients") if any(p + n in arrays for p in ["", *PREFIXES])]
     joined = {name: _join(arrays, prefixes, name, title) for name in ("labels", kind, *optional)}
-    labels, class_names = _labels(joined["labels"], arrays.get("class_names"), title)
+    targets = _targets(joined["labels"], title) if data.is_regression else None
+    if targets is None:
+        labels, class_names = _labels(joined["labels"], arrays.get("class_names"), title)
+    else:
+        labels, class_names = np.zeros(len(targets), np.int64), [data.target_name]
     info, inputs = (
         Info(title, class_names, independent=data.independent),
         as_inputs(joined[kind], title),
@@ -80,7 +84,8 @@ def from_arrays(
         units, info.names_patients = identity.of_names(names)[patients], True
     elif not data.is_public:
         contents = identity.hashed(row.tobytes() for row in inputs)
-        contents = identity.mixed(contents, identity.of_names(class_names)[labels])
+        answers = identity.of_names(class_names)[labels] if targets is None else targets.view("u8")
+        contents = identity.mixed(contents, answers)
         if sites is not None:
             contents = identity.mixed(contents, identity.of_names(info.site_names)[sites])
         units = identity.of_rows(contents, contents)
@@ -95,18 +100,25 @@ def from_arrays(
             f"{title}: a patient is in both train_patients and test_patients. Remove one."
         )
     if server:
-        more, more_labels = _server_records(server, kind, inputs, info, arrays.get("class_names"))
+        more, given = _server_records(server, kind, inputs)
+        if targets is None:
+            listed_names = given.get("class_names", arrays.get("class_names"))
+            codes, names = _labels(given["labels"], listed_names, server.name)
+            more_labels = class_codes(names, class_names, server)[codes]
+        else:
+            targets = np.append(targets, _targets(given["labels"], server.name))
+            more_labels = np.zeros(len(more), np.int64)
         inputs, labels = np.concatenate([inputs, more]), np.append(labels, more_labels)
         split = np.pad(split, (0, len(more)), constant_values=SERVER)
     values = inputs.T if inputs.ndim == 2 and data.independent else None
     if inputs.ndim == 2:
         inputs = encode_array(inputs, split == TRAIN, info, data)
-    return Raw(inputs, labels, split, info, sites, patients, units, values)
+    return Raw(inputs, labels, split, info, sites, patients, units, values, targets)
 
 
 def _server_records(
-    path: Path, kind: str, like: np.ndarray, info: Info, class_names: Any
-) -> tuple[np.ndarray, np.ndarray]:
+    path: Path, kind: str, like: np.ndarray
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     arrays = load_npz(path)
     inputs = as_inputs(_join(arrays, [""], kind, path.name), path.name)
     is_other_scale = like.ndim > 2 and inputs.dtype != like.dtype
@@ -115,8 +127,7 @@ def _server_records(
             f"server.path: {path} holds {inputs.dtype} of shape {inputs.shape[1:]}, and the data "
             f"{like.dtype} of shape {like.shape[1:]}. Store both alike."
         )
-    labels, names = _labels(arrays["labels"], arrays.get("class_names", class_names), path.name)
-    return inputs, class_codes(names, info.class_names, path)[labels]
+    return inputs, arrays
 
 
 def _join(
@@ -153,6 +164,15 @@ def _names(values: np.ndarray, name: str, title: str) -> tuple[np.ndarray, list[
     return encode_names(texts.ravel().tolist())
 
 
+def _targets(labels: np.ndarray, title: str) -> np.ndarray:
+    is_numbers = labels.dtype.kind in "biuf" and (np.abs(labels.astype(float)) < 1e30).all()
+    if labels.size != len(labels) or not is_numbers:
+        raise FedassayError(
+            f"{title}: a regression needs one finite number as each label. Give it."
+        )
+    return labels.ravel().astype(np.float64) + 0.0
+
+
 def _labels(labels: np.ndarray, names: Any, title: str) -> tuple[np.ndarray, list[str]]:
     if labels.size != len(labels):
         raise FedassayError(
@@ -164,7 +184,8 @@ def _labels(labels: np.ndarray, names: Any, title: str) -> tuple[np.ndarray, lis
         codes, found = _names(labels, "labels", title)
     elif not np.isfinite(labels).all() or (labels != np.floor(labels.astype(float))).any():
         raise FedassayError(
-            f"{title}: some labels are not whole numbers. Give classes, not scores."
+            f"{title}: some labels are not whole numbers. Give classes, or set data.task: "
+            "regression."
         )
     elif names is None:
         values, codes = np.unique(labels.astype(np.int64), return_inverse=True)

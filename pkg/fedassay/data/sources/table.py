@@ -18,6 +18,8 @@ from fedassay.study.sections.data import Data
 
 ROLES = ("label", "site", "patient", "split")
 PARTS = SPLIT_NAMES | {"server": SERVER}
+FEW_CLASSES = 5
+OFFER = "If it is a quantity, set data.task: regression."
 
 Values = dict[str, np.ndarray]
 
@@ -35,7 +37,10 @@ def read_table(request: Request) -> Raw:
         if absent.any() and not is_excused:
             raise column.error(absent, f"gives no {role}. Fill it in, or remove the row.")
     labels, class_names = _labels(roles["label"])
+    targets = _targets(roles["label"]) if data.is_regression else None
     info, sites, patients = Info(path.name, class_names, independent=data.independent), None, None
+    if roles["label"].is_numeric and len(class_names) > FEW_CLASSES:
+        info.notes.append(f"The label's {len(class_names)} numbers are unordered classes. {OFFER}")
     if "site" in roles:
         sites, info.site_names = roles["site"].names()
     ignored = set(map(fold, data.ignore))
@@ -55,13 +60,16 @@ def read_table(request: Request) -> Raw:
     values = _describe(used, split == TRAIN, marks, info)
     if public := request.files.get("server"):
         more, more_labels = _server_rows(public, info, data)
+        if targets is not None:
+            targets, more_labels = np.append(targets, more_labels), np.zeros(len(more_labels), int)
         values = {name: np.append(values[name], more[name]) for name in values}
         labels, split = (
             np.append(labels, more_labels),
             np.pad(split, (0, len(more_labels)), constant_values=SERVER),
         )
     stacked = np.stack(list(values.values())) if data.independent else None
-    return Raw(encode(values, info.features), labels, split, info, sites, patients, units, stacked)
+    inputs = encode(values, info.features)
+    return Raw(inputs, labels, split, info, sites, patients, units, stacked, targets)
 
 
 def read_values(sheet: Sheet, types: dict[str, str], data: Data, key: str) -> Values:
@@ -114,9 +122,11 @@ def _server_rows(path: Path, info: Info, data: Data) -> tuple[Values, np.ndarray
     label = Column(sheet, sheet.header(data.label, "server.path"), data)
     if label.is_missing.any():
         raise label.error(label.is_missing, "gives no label. Fill it in, or remove the row.")
+    values = read_values(sheet, info.columns, data, "server.path")
+    if data.is_regression:
+        return values, _targets(label)
     labels, names = _classes(label)
-    codes = class_codes(names, info.class_names, path)
-    return read_values(sheet, info.columns, data, "server.path"), codes[labels]
+    return values, class_codes(names, info.class_names, path)[labels]
 
 
 def _classes(column: Column) -> tuple[np.ndarray, list[str]]:
@@ -126,18 +136,29 @@ def _classes(column: Column) -> tuple[np.ndarray, list[str]]:
     return codes[column.codes], [f"{value:.15g}" for value in values]
 
 
+def _targets(column: Column) -> np.ndarray:
+    if not column.is_numeric:
+        raise column.error(
+            ~column.is_missing, "is no number, as a regression needs. Correct it, or data.task."
+        )
+    return column.values(set())
+
+
 def _labels(column: Column) -> tuple[np.ndarray, list[str]]:
+    if column.data.is_regression:
+        return np.zeros(len(column.codes), np.int64), [column.header]
     labels, names = _classes(column)
+    offer = f" {OFFER}" if column.is_numeric else ""
     if len(names) > MAX_CATEGORIES:
         raise FedassayError(
             f"data.label: column '{column.header}' of {column.sheet.path} has {len(names):,} "
-            f"values, and the limit is {MAX_CATEGORIES} classes. Name a column of classes."
+            f"values, and the limit is {MAX_CATEGORIES} classes. Name a column of classes.{offer}"
         )
     if (lone := np.bincount(labels)[labels] == 1).any() and not column.is_declared_categorical:
         raise column.error(
             np.isin(np.arange(len(column.texts)), column.codes[lone]),
             "is the only record of its class. Correct it or remove the row; if it is meant, "
-            "list the column under data.categories.",
+            f"list the column under data.categories.{offer}",
         )
     return labels, names
 

@@ -41,6 +41,7 @@ DECLARES = (
         ".agents:demand",
         "FACT",
         FactOptions,
+        needs=("classes",),
         conflicts=conflicts,
         plan=".tables:plan_text",
         clients=lambda fact: fact.cost if isinstance(fact.cost, list | dict) else None,

@@ -30,6 +30,7 @@ OWN = ("table", "npz", "folder", PLUGIN)
 _TABLE = When("source", "table")
 _HAS_PATH = When("source", "table", "npz", "folder", "flamby", required=True)
 _DRAWS_SPLIT = When("source", *BUNDLED, "ham10000", *OWN)
+_HAS_TARGETS = When("source", "table", "npz", PLUGIN)
 _RESIZES = When("source", "ham10000", "fed_isic2019", "flamby", "folder")
 
 
@@ -102,6 +103,8 @@ class Data(Section):
     """Random changes to training images."""
     merge_classes: dict[Text, list[Text]] | None = None
     """New classes, each with the list of old ones that it joins."""
+    task: Annotated[str, one_of("classification", "regression"), _HAS_TARGETS] = "classification"
+    """Under `regression` the label is a number, and the model has one output."""
     positive: ClassName | None = None
     """The class whose risk the metrics describe. By default the rarer of two."""
     train_samples: Count | None = None
@@ -143,6 +146,15 @@ class Data(Section):
 
     def _declared(self, column: str) -> list[float | bool | str]:
         return next((v for name, v in self.columns.items() if fold(name) == fold(column)), [])
+
+    @property
+    def target_name(self) -> str:
+        """Under which `columns` declares the range of a regression's label."""
+        return self.label if self.source == "table" and self.label else "labels"
+
+    @property
+    def is_regression(self) -> bool:
+        return self.task == "regression" and _HAS_TARGETS.holds(self)
 
     @property
     def is_public(self) -> bool:
