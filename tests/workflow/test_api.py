@@ -145,6 +145,14 @@ def test_a_function_may_be_the_data_the_model_and_a_table(tmp_path):
     assert fedassay.run(study, tmp_path).table("percent")["accuracy"].item() == 100
 
 
+def test_a_function_may_be_the_loss(tmp_path):
+    def flat(outputs, labels):
+        return 0 * outputs.sum(-1)
+
+    results = fedassay.run(STUDY | {"training": {"rounds": 2, "loss": flat}}, tmp_path)
+    assert results.table("rounds")["accuracy"].nunique() == 1
+
+
 def test_errors_name_their_cause(tmp_path):
     lock = threading.Lock()
     for rule, error, words in [

@@ -266,7 +266,7 @@ class Plan:
         files = self._edges(settings)
         for key, name in plugins.items():
             files += option_files(
-                name, phase.resolved[key.partition(".")[0]]["options"], self.folder
+                name, phase.resolved[key.partition(".")[0]].get("options", {}), self.folder
             )
         weights = None
         if settings.model.pretrained:
