@@ -34,6 +34,8 @@ class Population:
     """Between the classes' mean scores, in deviations."""
     rows: float = 1
     """The mean number of a patient's rows, which share a label and most of their score."""
+    skew: float = 0
+    """If above 0, those numbers are log-normal with this deviation."""
     unlike: float = 0.7
     """How much noise the second model adds to what the first sees."""
     folds: int = 1
@@ -41,7 +43,10 @@ class Population:
 
     def draw(self, rng: np.random.Generator, patients: int) -> list[list[Predictions]]:
         """For each model, each seed's predictions."""
-        owner = np.repeat(np.arange(patients), rng.geometric(1 / self.rows, patients))
+        rows = rng.geometric(1 / self.rows, patients)
+        if self.skew:
+            rows = np.ceil(rng.lognormal(0.5, self.skew, patients)).astype(int)
+        owner = np.repeat(np.arange(patients), rows)
         labels = (rng.random(patients) < self.rate).astype(int)[owner]
 
         folds = rng.integers(self.folds, size=patients)[owner] if self.folds > 1 else None
@@ -69,6 +74,7 @@ POPULATIONS = {
     "a site of 25, 40% events": Population(25, 0.4),
     "a site of 60, 10% events": Population(60, 0.1),
     "40 patients of 5 rows each": Population(40, 0.3, rows=5),
+    "60 patients of very unequal rows": Population(60, 0.3, rows=4, skew=1.3),
     "200 patients, 4% events, 5 folds": Population(200, 0.04, folds=5),
     "1,000 patients, 2% events, 10 folds": Population(1000, 0.02, folds=10),
 }

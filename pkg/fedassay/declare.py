@@ -196,6 +196,8 @@ class Metric(Declaration):
     """The only `data.task` that it suits."""
     constant: str = ""
     """The column with what the best constant guess scores."""
+    by_class: bool = False
+    """Whether it is a mean over the classes, and so needs events of each."""
     of_risk: bool = False
     """Whether it needs a positive class."""
     by_site: bool = True
@@ -221,7 +223,9 @@ class Metric(Declaration):
 
     @property
     def worst_value(self) -> float:
-        """What a failed run counts as."""
+        """What a failed run counts as. It shows nothing of what an attack achieves."""
+        if self.leak:
+            return math.nan
         return {"higher": self.limits[0], "lower": self.limits[1]}.get(self.better, math.nan)
 
 

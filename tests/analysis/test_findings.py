@@ -95,6 +95,7 @@ def test_a_rare_outcome_with_baselines_and_a_metric_of_ones_own(tmp_path):
     assert set(gains.loc["C", "verdict"]) == {"too few events"}
     assert set(gains.loc["C", "events"]) == {2}
     assert "too few events" not in set(gains.loc["A", "verdict"])
+    assert set(results.table("sites")["gain_confidence"]) == {1 - 0.05 / 2}
     page = page_of(tmp_path)
     assert page.index("predicts one class") < page.index("Inconclusive:") < page.index("<figure")
     assert "<b>My own.</b> Its caption." in page
@@ -272,3 +273,35 @@ def test_models_that_stopped_learning_are_not_equivalent(tmp_path):
     results = run_study(tmp_path, study, "verdicts.csv")
     assert results.table("runs")[["diverged", "failed"]].all(axis=None)
     assert results.table("verdicts")["verdict"].tolist() == ["inconclusive"]
+
+
+def test_a_baseline_is_tuned_for_itself(tmp_path):
+    study = DIGITS | {
+        "data": {"source": "digits", "validation_fraction": 0.2},
+        "training": {"rounds": 4},
+        "baselines": ["alone", "pooled"],
+        "metric": "loss",
+    }
+    rates = {"training.lr": [0.1, 1.0]}
+    swept = run_study(tmp_path, study | {"sweep": rates}, "runs.csv").table("runs")
+    results = run_study(tmp_path, study | {"tune": rates}, "runs.csv")
+    chosen = results.table("tuning").query("chosen").set_index("trained")["training.lr"]
+    assert chosen.nunique() == 2
+    for kind, rate in chosen.items():
+        column = "loss" if kind == "federated" else f"{kind}_loss"
+        expected = swept[swept["training.lr"] == rate][column]
+        assert results.table("runs")[column].tolist() == expected.tolist()
+
+
+def test_a_round_that_only_attackers_attend_is_no_failure(tmp_path):
+    (tmp_path / "bad.py").write_text(
+        "from fedassay.engine.hooks import Attack, Forgery\n"
+        "def nan(): return Attack(forge=lambda u, bad, _: Forgery(u[bad] * float('nan')))"
+    )
+    study = DIGITS | {
+        "training": {"rounds": 12, "clients_per_round": 1},
+        "attack": {"name": "bad.py:nan", "clients": 5},
+    }
+    results = run_study(tmp_path, study, ("runs.csv", "clients.csv"))
+    assert results.table("clients")["nonfinite_rounds"].any()
+    assert not results.table("runs")["failed"].any()

@@ -24,7 +24,12 @@ def judged(folder, *claims, seeds=5, influences=(0, 0), splits="aa", **columns):
         {
             "swept": swept,
             "settings": {"data": {}, "defence": {"name": swept["defence.name"]}},
-            "data": {"description": "Toy", "sha256": split},
+            "data": {
+                "description": "Toy",
+                "sha256": split,
+                "positive": None,
+                "test_counts": [397, 3],
+            },
             "privacy_unit": "row",
         }
         for swept, split in zip((MEAN, PID), splits, strict=True)
@@ -35,8 +40,8 @@ def judged(folder, *claims, seeds=5, influences=(0, 0), splits="aa", **columns):
     study["claims"] = [{"says": "A"} | claim for claim in claims]
     (folder / "study.json").write_text(json.dumps(study))
     values = [*BASE[:seeds], *(BASE + GAIN)[:seeds]]
-    table = dict.fromkeys(["accuracy", "loss", "recall", "attack_success"], values)
-    table |= {"epsilon": [np.nan] * seeds + values[seeds:], "failed": False}
+    table = dict.fromkeys(["accuracy", "auroc", "loss", "recall", "attack_success"], values)
+    table |= {"epsilon": [np.nan] * seeds + values[seeds:], "failed": False, "one_class": False}
     table |= {"events": 100, "test_size": 400, "majority_accuracy": 0.75}
     pd.DataFrame(runs).assign(**table | columns).to_csv(folder / "runs.csv", index=False)
     pd.concat(
@@ -66,6 +71,10 @@ def judged(folder, *claims, seeds=5, influences=(0, 0), splits="aa", **columns):
         ({"metric": "epsilon", "where": PID, "at_least": 0.5}, "supported"),
         (BEATS | {"metric": "epsilon"}, "supported"),
         ({"metric": "attack_success", "where": MEAN, "at_most": 0.95}, "not found by this attack"),
+        (
+            {"metric": "attack_success", "where": MEAN, "better_than": PID},
+            "holds against this attack",
+        ),
         ({"metric": "attack_success", "where": MEAN, "at_most": 0.1}, "contradicted"),
         ({"metric": "attack_success", "where": MEAN, "at_least": 0.1}, "supported"),
     ],
@@ -116,6 +125,24 @@ def test_averaging_over_splits_adds_no_test_patients(tmp_path):
     unrelated = [np.resize(signs, 400) * 0.5 / 400 for signs in ([1, -1], [1, 1, -1, -1])]
     row = judged(tmp_path, claim, influences=unrelated, splits="ab", accuracy=0.7).iloc[0]
     assert row["high"] == pytest.approx(0.7 + stats.t.ppf(0.975, 400) * 0.5 / 20)
+
+
+@pytest.mark.parametrize(
+    ("claim", "columns"),
+    [
+        ({"where": PID, "at_most": 0.1}, {"failed": True}),
+        ({"where": PID, "metric": "attack_success", "at_least": 0.1}, {"failed": True}),
+        ({"where": PID, "relative_to": MEAN, "at_least": -0.01}, {"one_class": True}),
+        ({"where": PID, "metric": "recall", "at_least": 1}, {"recall": 1.0}),
+    ],
+)
+def test_what_was_not_measured_supports_nothing(claim, columns, tmp_path):
+    assert judged(tmp_path, claim, **columns)["verdict"].tolist() == ["inconclusive"]
+
+
+def test_a_mean_over_classes_needs_events_of_each(tmp_path):
+    row = judged(tmp_path, BEATS | {"metric": "auroc"}).iloc[0]
+    assert (row["verdict"], "3 events" in row["finding"]) == ("too few events", True)
 
 
 def test_a_missing_value_is_never_dropped(tmp_path):

@@ -48,11 +48,12 @@ DECLARES = (
     _of_classes(
         "balanced_accuracy",
         "Balanced accuracy",
+        by_class=True,
         summarised=True,
         **SHARE,
     ),
-    _of_classes("auroc", "AUROC", limits=(0, 1), summarised=True),
-    _of_classes("auprc", "AUPRC", limits=(0, 1), summarised=True),
+    _of_classes("auroc", "AUROC", by_class=True, limits=(0, 1), summarised=True),
+    _of_classes("auprc", "AUPRC", by_class=True, limits=(0, 1), summarised=True),
     _of_classes(
         "brier",
         "Brier score",

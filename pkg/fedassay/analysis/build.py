@@ -7,6 +7,7 @@ import pandas as pd
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
+from fedassay.analysis.tuning import chosen_runs
 from fedassay.declare import Table, load
 
 
@@ -15,6 +16,6 @@ def build_table(name: str, results: Results, runs: Iterable[Run], folder: Path) 
     table = results.declared(Table)[name]
     if table.needs == "tables":
         return load(table.code, folder, {}, "results")(results)
-    if table.needs != "data" and name != "tuning":
-        runs = (run for run in runs if results.cell_of[run.name] in results.cells)
+    if results.study["tune"] and table.needs != "data" and name != "tuning":
+        runs = chosen_runs(results, runs)
     return load(table.code)(results, runs)

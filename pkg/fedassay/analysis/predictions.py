@@ -28,7 +28,7 @@ class Predictions:
     folds: np.ndarray | None = None
     """Where several folds' models gave the answers, which one. Their scores are not comparable."""
     diverged: bool = False
-    """Whether a round came in which no update was finite, so that the model stopped learning."""
+    """Whether the honest updates ended up not finite, so that the model stopped learning."""
 
     @classmethod
     def of(cls, stored: dict[str, np.ndarray], positive: int | None) -> Self:

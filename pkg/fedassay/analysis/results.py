@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _Kind = TypeVar("_Kind", bound=Declaration)
 RESULTS_FORMAT = 2
 DOMINANT = 0.8
-"""A class with this share of the test records makes accuracy a poor metric."""
+"""A class with this share of the training records makes accuracy a poor metric."""
 _FORMULA = re.compile(r"'*[=+\-@]")
 _ESCAPED = f"^'({_FORMULA.pattern})"
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*")
@@ -91,7 +91,7 @@ class Results:
         constant guess cannot do well."""
         if self.task == "regression":
             return self.study["metric"] or "rmse"
-        counts = [cell["data"].get("test_counts", [1, 1]) for cell in self.study["cells"]]
+        counts = [cell["data"].get("train_counts", [1, 1]) for cell in self.study["cells"]]
         if self.study["metric"] or all(max(c) < DOMINANT * sum(c) for c in counts):
             return self.study["metric"] or "accuracy"
         return "auroc" if all(len(c) == 2 for c in counts) else "balanced_accuracy"
@@ -124,7 +124,10 @@ class Results:
         cells = dict(enumerate(self.study["cells"]))
         if not self.study["tune"]:
             return cells
-        return {n: cells[n] for n in self.table("tuning").query("chosen")["cell"]}
+        return {
+            n: cells[n]
+            for n in self.table("tuning").query("chosen and trained == 'federated'")["cell"]
+        }
 
     @cached_property
     def cell_of(self) -> dict[str, int]:
@@ -143,10 +146,17 @@ class Results:
             USERS_KINDS[found["kind"]].of_user(found["name"], found["code"], found["declares"])
             for found in self.study["include"]
         ]
-        if all(cell["data"].get("positive") is not None for cell in self.study["cells"]):
-            metrics = declared(Metric).values()
-            users += [replace(m, limits=m.risk_limits) for m in metrics if m.risk_limits]
+        if kind is Metric and (name := self._positive) is not None:
+            users += [_for_class(metric, name) for metric in declared(Metric).values()]
         return declared(kind, users)
+
+    @cached_property
+    def _positive(self) -> str | None:
+        """The name of the class whose risk the metrics describe, where all cells have one."""
+        data = [cell["data"] for cell in self.study["cells"]]
+        if any(own["positive"] is None for own in data):
+            return None
+        return " or ".join(dict.fromkeys(own["class_names"][own["positive"]] for own in data))
 
     def figure(self, name: str) -> "Figure":
         """One of the study's figures, drawn afresh."""
@@ -196,6 +206,13 @@ class Results:
         if name == "sites" and "arm" in runs:
             table = table.rename(columns={"arm": "trained"})
         return runs.merge(table.drop(columns=runs.columns.drop("run"), errors="ignore"), on="run")
+
+
+def _for_class(metric: Metric, name: str) -> Metric:
+    label = (
+        f"{metric.label} for '{name}'" if metric.of_risk or metric.name == "auprc" else metric.label
+    )
+    return replace(metric, label=label, limits=metric.risk_limits or metric.limits)
 
 
 def _from_format_1(study: dict[str, Any]) -> dict[str, Any]:

@@ -31,9 +31,9 @@ class Estimate:
         influence, unit = self.influence - other.influence, max(self.unit, other.unit)
         return Estimate(self.value - other.value, influence, unit)
 
-    def margin(self, patients: np.ndarray) -> float:
+    def margin(self, patients: np.ndarray, confidence: float = CONFIDENCE) -> float:
         totals = np.bincount(np.unique(patients, return_inverse=True)[1], self.influence)
-        return margin(totals, self.unit)
+        return margin(totals, self.unit, confidence)
 
 
 def margin(totals: np.ndarray, unit: float, confidence: float = CONFIDENCE) -> float:
@@ -76,7 +76,9 @@ def mean(values: np.ndarray, patients: np.ndarray, by: np.ndarray | None = None)
     others = (sizes[group] - rows[pair]) * np.sqrt(counts / np.maximum(counts - 1, 1))[group]
     influence = np.zeros(len(values))
     influence[known] = (values[known] - centres) / np.where(is_alone, sizes[group], others)
-    unit = 1 / (len(sizes) * (counts.min() + _WILSON))
+    # Kish's effective number of patients, which is lower where a few have most of the rows.
+    effective = sizes**2 / np.bincount(pairs % len(sizes), rows**2)
+    unit = 1 / (len(sizes) * (effective.min() + _WILSON))
     return Estimate(float(means.mean()), influence / len(sizes), unit)
 
 

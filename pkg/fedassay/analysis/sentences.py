@@ -75,10 +75,8 @@ def sentence(
     else:
         words = difference(metric, name, *_sides(claim, labels), found)
     words += f", with {context}" if context else ""
-    if claim.average_over:
-        words += (
-            f", averaged over {' and '.join(labels.key(k).lower() for k in claim.average_over)}"
-        )
+    if keys := " and ".join(labels.key(key).lower() for key in claim.average_over):
+        words += f", {'at worst' if metric.worst else 'averaged'} over {keys}"
     return " ".join(
         [f"{words}.".replace("no ", "No ", words.startswith("no ")), *_caveats(metric, found, runs)]
     )
@@ -115,11 +113,16 @@ def _caveats(metric: Metric, found: Interval, runs: pd.DataFrame) -> list[str]:
     if metric.constant:
         notes.append(constant_guess(metric, runs[metric.constant].mean()))
     if metric.code and (events := runs["events"].min()) < FEWEST_EVENTS:
-        notes.append(f"The test set has {events} events in {runs['test_size'].min():,} records.")
+        notes.append(
+            f"The rarest outcome has {events:.0f} events in {runs['test_size'].min():,} records."
+        )
     if math.isnan(found.value) and metric.of_risk:
         notes.append(f"It needs {metric.needs}.")
     if found.failed:
-        notes.append(f"Runs that failed, and count as the worst value: {found.failed}.")
+        notes.append(
+            f"Runs that failed: {found.failed}."
+            + ("" if metric.leak else " Each counts as the worst.")
+        )
     if found.seeds < 2 and not metric.worst:
         notes.append("One seed decides nothing.")
     if metric.leak:

@@ -11,7 +11,7 @@ from fedassay.analysis.runs import Run
 from fedassay.analysis.sampling import FEWEST_EVENTS
 from fedassay.analysis.scoring import Scorer, for_each_seed
 from fedassay.analysis.sentences import TOO_FEW
-from fedassay.analysis.statistics import summarise
+from fedassay.analysis.statistics import CONFIDENCE, summarise
 from fedassay.declare import Metric
 
 
@@ -26,7 +26,10 @@ def _site_rows(scorer: Scorer) -> pd.DataFrame:
     metrics = [name for name, metric in scorer.results.declared(Metric).items() if metric.by_site]
     owners, rows = arms["federated"].clients, []
     ends = np.bincount(owners, minlength=len(names)).cumsum()
-    for name, own in zip(names, np.split(owners.argsort(kind="stable"), ends[:-1]), strict=True):
+    shards = np.split(owners.argsort(kind="stable"), ends[:-1])
+    judged = sum(arms["federated"].take(own).events >= FEWEST_EVENTS for own in shards)
+    confidence = 1 - (1 - CONFIDENCE) / max(1, judged)
+    for name, own in zip(names, shards, strict=True):
         tested = arms["federated"].take(own)
         counts = {"test_size": len(own), "events": tested.events, **constant_scores(tested.labels)}
         found = {arm: scorer.estimates(on.take(own), *metrics) for arm, on in arms.items()}
@@ -35,8 +38,10 @@ def _site_rows(scorer: Scorer) -> pd.DataFrame:
                 gains = {f"{m}_gain": e - found["alone"][m] for m, e in estimates.items()}
                 estimates = estimates | gains
             row = {"client": name, "arm": arm, **counts}
+            row |= {"gain_confidence": confidence} if "alone" in arms else {}
             for metric, estimate in estimates.items():
-                margin = estimate.margin(tested.patients) if len(own) else np.nan
+                level = confidence if metric.endswith("_gain") else CONFIDENCE
+                margin = estimate.margin(tested.patients, level) if len(own) else np.nan
                 row |= {metric: estimate.value, f"{metric}_margin": margin}
             rows.append(row)
     return pd.DataFrame(rows)
@@ -57,7 +62,10 @@ def site_summary(results: Results, metrics: Sequence[Metric], gains: bool = Fals
         column, (least, most) = metric.name + ("_gain" if gains else ""), metric.limits
         if column in table:
             limits = (least - most, most - least) if gains else (least, most)
-            part = summarise(table, column, by, f"{column}_margin", limits).join(counts, on=by)
+            level = np.max(table.get("gain_confidence", CONFIDENCE)) if gains else CONFIDENCE
+            part = summarise(table, column, by, f"{column}_margin", limits, level).join(
+                counts, on=by
+            )
             is_few = part["events"] < FEWEST_EVENTS
             if gains and metric.better:
                 up, down = ("gains", "loses") if metric.better == "higher" else ("loses", "gains")

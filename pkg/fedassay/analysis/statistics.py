@@ -30,6 +30,7 @@ def summarise(
     by: Sequence[str],
     margin: str | None = None,
     limits: tuple[float, float] = (-np.inf, np.inf),
+    confidence: float = CONFIDENCE,
 ) -> pd.DataFrame:
     """The mean of `value` and its interval over seeds, within `limits`. Rows that share a seed are
     averaged first, since they are not independent. One seed gives no interval, and nor does a seed
@@ -41,7 +42,7 @@ def summarise(
     per_seed = table.groupby([*by, "seed"], sort=False, dropna=False)[columns].mean()
     groups = per_seed.groupby(list(by), sort=False, dropna=False)
     mean, seeds = groups[value].mean(), groups[value].count()
-    half = t_quantile(seeds - 1) * groups[value].std() / np.sqrt(seeds)
+    half = t_quantile(seeds - 1, confidence) * groups[value].std() / np.sqrt(seeds)
     if margin:
         half = np.hypot(half, groups[margin].mean())
     half = half.where(seeds == groups.size())

@@ -53,7 +53,9 @@ def _declared_columns(run: Run, table: str) -> dict[str, Any]:
 
 @for_each_run()
 def round_rows(run: Run) -> pd.DataFrame:
-    return pd.DataFrame(_curves(run))
+    # A tuned baseline may have chosen another number of rounds.
+    curves = _curves(run)
+    return pd.DataFrame({n: own for n, own in curves.items() if len(own) == len(curves["round"])})
 
 
 def _curves(run: Run) -> dict[str, np.ndarray]:

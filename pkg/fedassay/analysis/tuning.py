@@ -1,38 +1,70 @@
 """The choice of each arm's settings, on validation records alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
-from fedassay.analysis.scoring import by_cell
+from fedassay.analysis.scoring import Scorer, by_cell
+from fedassay.declare import Baseline, Metric
 from fedassay.errors import FedassayError
+from fedassay.registry import declared
 
 
 def tuning(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
     """Each candidate's mean over seeds of the study's metric, and whether it is its arm's best. A
-    failed run counts as the worst, and of equals the first listed is chosen."""
-    metric, rows = results.headline, []
-    for cell, scorer in ((n, scorer) for n, seeds in by_cell(results, runs) for scorer in seeds):
-        if "validation" not in scorer.run.federated:
-            raise FedassayError(
-                "tune: no record is for validation. Raise data.validation_fraction."
-            )
-        on = scorer.predictions(group="validation")
-        records = len(on.labels) // len(scorer.folds)
-        value = scorer.estimates(on, metric.name)[metric.name].value
-        if np.isnan(value) and not on.has_failed:
-            raise FedassayError(
-                f"tune: {metric.name} is not defined on the {records:,} validation records. "
-                "Raise data.validation_fraction, or choose another metric."
-            )
-        value = metric.worst_value if on.has_failed else value
-        rows.append({"cell": cell, "value": value, "records": records})
+    failed run counts as the worst, and of equals the first listed is chosen.
+
+    Each baseline that the round loop trains chooses for itself, or the federation's choice would
+    handicap it.
+    """
+    metric = results.headline
+    rows = [
+        {"cell": cell, "trained": kind, **_score(scorer, kind, metric)}
+        for cell, seeds in by_cell(results, runs)
+        for scorer in seeds
+        for kind in ("federated", *scorer.run.settings.baselines)
+        if kind == "federated" or not declared(Baseline)[kind].code
+    ]
+    scores = pd.DataFrame(rows).groupby(["trained", "cell"], sort=False).mean().reset_index()
     cells = pd.DataFrame([cell["swept"] for cell in results.study["cells"]]).rename_axis("cell")
-    table = cells.assign(metric=metric.name).join(pd.DataFrame(rows).groupby("cell").mean())
+    table = cells.assign(metric=metric.name).reset_index().merge(scores)
     merit = table["value"] * (1 if metric.better == "higher" else -1)
-    arms = [table[key] for key in results.varied] or np.zeros(len(table))
-    is_best = table.index.isin(merit.groupby(arms, sort=False).idxmax())
-    return table.astype({"records": int}).assign(chosen=is_best).reset_index()
+    best = merit.groupby([table[key] for key in (*results.varied, "trained")]).idxmax()
+    return table.astype({"records": int}).assign(chosen=table.index.isin(best))
+
+
+def _score(scorer: Scorer, kind: str, metric: Metric) -> dict[str, float]:
+    if "validation" not in scorer.run.federated:
+        raise FedassayError("tune: no record is for validation. Raise data.validation_fraction.")
+    on = scorer.predictions(kind, "validation")
+    value = scorer.estimates(on, metric.name)[metric.name].value
+    records = len(on.labels) // len(scorer.folds)
+    if np.isnan(value) and not on.has_failed:
+        raise FedassayError(
+            f"tune: {metric.name} is not defined on the {records:,} validation records. Raise "
+            "data.validation_fraction, or choose another metric."
+        )
+    worst = metric.limits[metric.better == "lower"]
+    return {"value": worst if on.has_failed else value, "records": records}
+
+
+def chosen_runs(results: Results, runs: Iterable[Run]) -> Iterator[Run]:
+    """The chosen candidates' runs, each with the records of its baselines' own choices."""
+
+    def place(run: Run) -> tuple:
+        return (*(run.swept[key] for key in results.varied), run.seed, run.settings.data.fold)
+
+    runs, choices = list(runs), results.table("tuning").query("chosen")
+    kinds = choices.groupby("cell")["trained"].agg(list).to_dict()
+    records = {
+        (place(run), kind): run.records[kind]
+        for run in runs
+        for kind in kinds.get(results.cell_of[run.name], ())
+    }
+    for run in (run for run in runs if results.cell_of[run.name] in results.cells):
+        own = {kind: records.get((place(run), kind), path) for kind, path in run.records.items()}
+        yield replace(run, records=own)

@@ -15,7 +15,6 @@ from fedassay.study.claims import BASELINE, Choice, Claim, chosen
 from fedassay.study.sweep import label
 
 ROUNDING = 1e-12
-NOT_FOUND = "not found by this attack"
 
 
 def verdict_table(results: Results) -> pd.DataFrame:
@@ -44,12 +43,18 @@ def _row(claim: Claim, at: Choice, intervals: Intervals, confidence: float) -> d
     found, runs = intervals.of(own, rival, confidence), intervals.table("runs")
     runs = runs[runs["cell"].isin([*own.cells, *(rival.cells if rival else [])])]
     constant = {metric.constant: "mean"} if metric.constant else {}
-    runs = runs.groupby(["cell", "seed"]).agg({"events": "sum", "test_size": "sum"} | constant)
+    counts = runs.groupby(["cell", "seed"]).agg({"events": "sum", "test_size": "sum"} | constant)
+    if metric.by_class:
+        counts["events"] = counts["events"].clip(upper=_rarest(results, own, metric))
     if metric.worst and rival is None and claim.at_least is not None:
-        found = replace(found, **dict.fromkeys(("value", "low", "high"), intervals.least(own)))  # type: ignore[arg-type]
-    verdict = judge(claim, metric, found)
-    if metric.code and runs["events"].min() < FEWEST_EVENTS:
+        least = intervals.least(own)
+        found = replace(found, value=least, low=least, high=least)
+    verdict, doubt = judge(claim, metric, found), ""
+    if metric.code and counts["events"].min() < FEWEST_EVENTS:
         verdict, found = TOO_FEW, replace(found, low=math.nan, high=math.nan)
+    elif verdict == "supported":
+        doubt = _doubt(claim, metric, runs[runs["cell"].isin(own.cells)])
+        verdict = "inconclusive" if doubt else _against_one_attack(claim, metric) or verdict
     data = (results.cells[cell]["data"]["description"] for cell in own.cells)
     return {
         "claim": claim.says + (f" (at {results.labels.settings(at)})" if at else ""),
@@ -61,8 +66,35 @@ def _row(claim: Claim, at: Choice, intervals: Intervals, confidence: float) -> d
         "data": " and ".join(dict.fromkeys(data)),
         "scale": results.study["scale"],
         "metric": metric.name,
-        "finding": sentence(claim, metric, found, runs, results.labels),
+        "finding": f"{sentence(claim, metric, found, counts, results.labels)} {doubt}".strip(),
     }
+
+
+def _rarest(results: Results, own: Side, metric: Metric) -> float:
+    """The test records of the rarest class that a mean over classes includes."""
+    data = [results.cells[cell]["data"] for cell in own.cells]
+    is_mean = metric.name == "balanced_accuracy" or any(d["positive"] is None for d in data)
+    return min(min(d["test_counts"]) for d in data) if is_mean else math.inf
+
+
+def _doubt(claim: Claim, metric: Metric, runs: pd.DataFrame) -> str:
+    """Why an interval that satisfies the claim does not support it. `runs` are the claim's own."""
+    is_of_harm = (claim.at_most if metric.better == "higher" else claim.at_least) is not None
+    if (is_of_harm or claim.margin) and not metric.worst and runs["failed"].any():
+        return "The value that a failed run counts as supports no claim."
+    if not is_of_harm and metric.name.endswith("accuracy") and runs["one_class"].any():
+        return "The model predicts one class, so its accuracy supports no claim."
+    is_perfect = claim.at_least == metric.limits[1] or claim.at_most == metric.limits[0]
+    if is_perfect and claim.rival is None and not metric.worst:
+        return "No number of runs shows that it is always so."
+    return ""
+
+
+def _against_one_attack(claim: Claim, metric: Metric) -> str | None:
+    """An attack can show a leak, and never its absence."""
+    if metric.leak and claim.rival is not None:
+        return "holds against this attack"
+    return "not found by this attack" if metric.leak and claim.at_most is not None else None
 
 
 def _side(results: Results, choice: Choice) -> Side:
@@ -74,8 +106,7 @@ def _side(results: Results, choice: Choice) -> Side:
 def judge(claim: Claim, metric: Metric, found: Interval) -> str:
     least, most = _allowed(claim, metric)
     if least <= found.low and found.high <= most:
-        is_protection = claim.at_least is None and claim.better_than is None
-        return NOT_FOUND if metric.leak and is_protection else "supported"
+        return "supported"
     return "contradicted" if found.high < least or found.low > most else "inconclusive"
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from fedassay.analysis.labels import Labels
 from fedassay.figures.grid import finish_scale, legend_of, looks, titled
@@ -58,6 +59,7 @@ def draw_rows(
                 axes.set_yticks(range(len(names)), names)
             panels.append((axes, quantity))
     for axes, quantity in panels:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
         finish_scale(axes, quantity, "x")
     if layout.hue:
         legend_of(figure, labels, layout.hue, look)

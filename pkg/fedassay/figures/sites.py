@@ -17,6 +17,7 @@ SHOWN = {
     "classification": ("accuracy", "balanced_accuracy", "auroc"),
     "regression": ("rmse", "mae"),
 }
+CORRECTED = "The intervals are widened so that those of all sites hold together."
 INTERVALS = (
     "Means over seeds, with 95% intervals that cover the seeds and the site's test patients. "
     "Beside each name are its events and its test records. Events are the patients on the rarer "
@@ -48,7 +49,7 @@ def site_gains(results: Results) -> Drawn:
     caption = (
         "Each site's result less that of training alone, on the same test records and seeds. It "
         "gains where its whole interval lies on the better side of zero, which for an error is the "
-        f"left. The intervals are not corrected for the number of sites. {INTERVALS}"
+        f"left. {INTERVALS} {CORRECTED if 'gain_confidence' in results.table('sites') else ''}"
     )
     return _draw(results, table, quantities, caption)
 

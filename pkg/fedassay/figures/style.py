@@ -73,8 +73,9 @@ def wrap(text: object, width: int) -> str:
 def source_line(results: Results) -> str:
     study = results.study
     data = listed(dict.fromkeys(cell["data"]["description"] for cell in study["cells"]), 3)
+    count = len(study["seeds"])
     scale = f" Scale: {study['scale']}." if study["scale"] else ""
-    return f"Data: {data}.{scale} Seeds: {len(study['seeds'])}."
+    return f"Data: {data}.{scale} {count} seed{'s' if count > 1 else ''}."
 
 
 def save(drawn: Drawn, results: Results, stem: Path) -> None:

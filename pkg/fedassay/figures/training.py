@@ -95,9 +95,9 @@ def baselines(results: Results) -> Drawn:
     difference = replace(quantity_of(results, results.metric, True), column="difference")
     layout = Layout("trained", None, results.varied, x_label="")
     caption = (
-        "The federation beside models trained on the pooled rows, without noise or attack, and "
-        f"below it the federation less each of them, paired by seed and record.{note} "
-        f"{describe(table)}"
+        "The federation beside its baselines, of which only a personalised one has its noise and "
+        "attackers, and below it the federation less each of them, paired by seed and "
+        f"record.{note} {describe(table)}"
     )
     figure = draw_summary(results, table, [quantity, difference], layout)
     columns = [*results.varied, "trained", "metric", "value", "low", "high", "seeds"]

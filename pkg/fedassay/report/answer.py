@@ -36,7 +36,8 @@ def _one_class(results: Results, runs: pd.DataFrame) -> list[str]:
     data = results.cells[own["cell"].iloc[0]]["data"]
     if data["positive"] is not None:
         name, count = (data[key][data["positive"]] for key in ("class_names", "test_counts"))
-        words += f" It labels the {count:,} records of '{name}' as it does the rest."
+        is_silent = (own["mean_risk"] < 0.5).all()
+        words += f" It flags none of the {count:,} records of '{name}'." if is_silent else ""
     return [f"{words} Its accuracy there is that of a constant guess."]
 
 
@@ -45,7 +46,7 @@ def _failed(results: Results, runs: pd.DataFrame) -> list[str]:
         return []
     where = _where(results, own, runs)
     return [
-        f"Training failed {where}: the predictions, or all of a round's updates, were not finite. "
+        f"Training failed {where}: the predictions, or the honest updates, were not finite. "
         "Each such run counts as the worst value."
     ]
 

@@ -97,21 +97,24 @@ def _tuning(results: Results) -> pd.DataFrame:
     swept = [results.study["cells"][cell]["swept"] for cell in table["cell"]]
     keys = [*results.varied, *results.study["tune"]]
     columns = {labels.key(key): [labels.value(key, cell[key]) for cell in swept] for key in keys}
+    if table["trained"].nunique() > 1:
+        columns["Trained"] = [labels.value("trained", kind) for kind in table["trained"]]
     columns[f"Validation: {heading(metric, labels)}"] = [amount(metric, v) for v in table["value"]]
     return pd.DataFrame(columns | {"Chosen": table["chosen"].map({True: "chosen", False: ""})})
 
 
 def _sites(results: Results) -> pd.DataFrame:
     clients, keys, metric = results.table("clients"), ["cell", "client"], results.headline
-    clients["excluded"] = clients["excluded_rounds"] / clients["present_rounds"]
+    clients["excluded"] = 100 * clients["excluded_rounds"] / clients["present_rounds"]
+    clients[clients.filter(["accuracy", "majority_accuracy"]).columns] *= 100
     wanted = {
         "Records": ("train_size", "mean"),
         "Runs as attacker": ("attacker", "sum"),
         "Free rider": ("free_rider", "max"),
-        "Accuracy on own records": ("accuracy", "mean"),
-        "Commonest class alone": ("majority_accuracy", "mean"),
+        "Accuracy on own records (%)": ("accuracy", "mean"),
+        "Commonest class alone (%)": ("majority_accuracy", "mean"),
         f"Worst ε{results.labels.per_unit}": ("epsilon", "max"),
-        "Share of rounds excluded": ("excluded", "mean"),
+        "Rounds excluded (%)": ("excluded", "mean"),
     }
     for columns in results.declared(Columns).values():
         wanted |= {label: (name, "mean") for name, label in columns.shown.items()}

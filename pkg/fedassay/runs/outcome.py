@@ -30,9 +30,8 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
     # A mean of equal numbers can differ from them in the last bit.
     models = federation.mixing.home if federation.mixing.models > 1 else [0]
     means = {n: v[:, models].mean(1) for n, v in history.items() if not n.startswith("fold")}
-    failed, present = state.decisions["nonfinite"], state.decisions["present"]
     record: Record = {
-        "run": {"diverged": (failed.eq(present).all(1) & present.any(1)).any().numpy()},
+        "run": {"diverged": np.array(_has_diverged(cohort, state))},
         "rounds": _round_numbers(cohort, federation) | means,
         "decisions": {name: values.numpy() for name, values in state.decisions.items()},
         "clients": {
@@ -84,6 +83,16 @@ def _other_sizes(cohort: Cohort) -> Columns:
         held = (rows[dataset.sites[rows] == site] for site in range(cohort.count))
         sizes["site_size"] = np.array([(patients if counts_patients else len)(own) for own in held])
     return sizes
+
+
+def _has_diverged(cohort: Cohort, state: State) -> bool:
+    """Whether no honest update was finite, in the last round that had honest clients. Attackers
+    who send NaN only waste a round."""
+    failed, present = (state.decisions[name].numpy() for name in ("nonfinite", "present"))
+    honest = np.setdiff1d(np.arange(present.shape[1]), [*cohort.attackers, *cohort.free_riders])
+    if len(honest):
+        failed, present = failed[:, honest], present[:, honest]
+    return bool((failed == present).all(1)[present.any(1)][-1:].any())
 
 
 def _round_numbers(cohort: Cohort, federation: Federation) -> Columns:

@@ -45,6 +45,8 @@ def _cell(folds: list[Arm]) -> dict[str, Any]:
         data["description"] += f", in the first of {len(folds)} folds"
     tested = np.concatenate([own.labels[own.test_rows] for own in datasets])
     data |= constant_scores(np.concatenate([own.answers[own.test_rows] for own in datasets]))
+    trained = dataset.labels[dataset.train_rows]
+    data["train_counts"] = np.bincount(trained, minlength=dataset.classes).tolist()
     counts = np.bincount(tested, minlength=dataset.classes).tolist()
     names = settings.client_names(dataset.info.site_names)
     data["positive"] = positive_class(settings.data.positive, dataset.labels, data["class_names"])

@@ -49,7 +49,7 @@ class Header(Section):
     """Every setting runs on each of these, so comparisons are paired."""
     metric: Text | None = None
     """The [metric](#metrics) of the figures, of `tune`, and of claims that name none. By default
-    `accuracy`; or where one class has 80% of the test records, `auroc` for two classes and
+    `accuracy`; or where one class has 80% of the training records, `auroc` for two classes and
     `balanced_accuracy` for more."""
     labels: dict[Text, Text] = {}
     """Words for swept keys and values in figures and tables: `{training.lr: Rate, mean: Plain}`."""
