@@ -47,6 +47,8 @@ KINDS: dict[str, type[declare.Method]] = {
     "inference": declare.Inference,
 }
 FEDERATED = "#0072B2"
+_DETAILS = re.compile(r", (leverage|budget|clip|delta) = [^,]+")
+"""Of a privacy section. They are left out where its values differ without them."""
 _UNSAID = re.compile(r"\b(name|partition|allocation|options)=| \([0-9a-f]{4}\)|,? audit=\d+")
 
 
@@ -123,6 +125,8 @@ class Labels:
         found = {}
         for key in self.study["cells"][0]["swept"]:
             words = {cell["swept"][key]: self._words(key, cell) for cell in self.study["cells"]}
+            brief = {value: _DETAILS.sub("", text) for value, text in words.items()}
+            words = brief if key == "privacy" and len({*brief.values()}) == len(words) else words
             taken = list(words.values())
             found[key] = {v: w if taken.count(w) == 1 else str(v) for v, w in words.items()}
         return found

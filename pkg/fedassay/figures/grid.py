@@ -136,7 +136,8 @@ def add_legend(
 ) -> None:
     characters = int(figure.get_figwidth() * 16)
     labels = [wrap(label, characters - 6) for label in labels]
-    columns = max(1, min(len(labels), characters // (max(map(len, labels)) + 6)))
+    fits = sum(map(len, labels)) + 6 * len(labels) <= characters
+    columns = len(labels) if fits else max(1, characters // (max(map(len, labels)) + 6))
     lines = math.ceil(sum(len(label.splitlines()) for label in labels) / columns)
     figure.set_figheight(figure.get_figheight() + 0.16 * lines)
     figure.legend(
