@@ -10,7 +10,7 @@ rule describe:
     input:
         job=DESCRIBE.file,
         data=DESCRIBE.made_by("preprocess", "embed"),
-        software=software(),
+        software=DESCRIBE.software(),
     output:
         DESCRIBE.output,
     log:
@@ -37,7 +37,7 @@ rule aggregate:
         records=TABLE.made_by("train"),
         attackers=TABLE.made_by("attack"),
         tables=TABLE.made_by("aggregate"),
-        software=software(),
+        software=TABLE.software(),
     output:
         TABLE.output,
     log:
@@ -60,7 +60,7 @@ rule derive:
         job=TABLE.file,
         study=TABLE.made_by("describe"),
         tables=TABLE.made_by("aggregate"),
-        software=software(),
+        software=TABLE.software(),
     output:
         TABLE.output,
     log:
@@ -86,7 +86,7 @@ rule provenance:
         study=PROVENANCE.made_by("describe"),
         runs="results/{study}/runs.csv",
         weights=WEIGHTS.output,
-        software=software(),
+        software=PROVENANCE.software(),
     output:
         PROVENANCE.output,
     log:
@@ -108,7 +108,7 @@ rule weights:
         job=WEIGHTS.file,
         data=WEIGHTS.made_by("preprocess", "embed"),
         records=WEIGHTS.made_by("train"),
-        software=software(),
+        software=WEIGHTS.software(),
     output:
         WEIGHTS.output,
     log:
@@ -128,7 +128,7 @@ rule export:
     input:
         job=EXPORT.file,
         tables=EXPORT.made_by("aggregate"),
-        software=software(),
+        software=EXPORT.software(),
     output:
         EXPORT.output,
     log:

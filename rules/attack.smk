@@ -7,7 +7,7 @@ rule attack:
         job=ATTACK.file,
         data=ATTACK.made_by("preprocess", "embed"),
         shadows=ATTACK.made_by("train"),
-        software=software(),
+        software=ATTACK.software(),
     output:
         ATTACK.output,
     log:

@@ -68,11 +68,6 @@ def command(arguments=""):
     return f"{script} {arguments} < /dev/null 2>&1 | tee {{log:q}}"
 
 
-def software(owner="_stages"):
-    """What a job waits for if it runs in a container."""
-    return ancient(str(WORK / "software" / owner)) if SOFTWARE.method == "apptainer" else []
-
-
 class Jobs:
     """The planned jobs of one rule, by their output.
 
@@ -94,15 +89,22 @@ class Jobs:
 
     def made_by(self, *stages):
         """The outputs of these stages that a job reads."""
-        # Where the key is in the name, no input's time matters.
-        is_settled = self.output.startswith(str(WORK)) and not SESSION.config.fresh
 
         def inputs(wildcards):
             _, needs = SESSION.job_of(self.output.format(**wildcards))
-            paths = [path for stage in stages for path in needs.get(stage, [])]
-            return ancient(paths) if is_settled else paths
+            return [path for stage in stages for path in needs.get(stage, [])]
 
         return inputs
+
+    def software(self, owner="_stages"):
+        """What a job waits for if it runs in a container."""
+
+        def marker(wildcards):
+            path = str(WORK / "software" / owner.format(**wildcards))
+            # Snakemake overlooks a job that is due, if a job that it needs is due and is ancient.
+            return path if SESSION.is_due(self.output.format(**wildcards)) else ancient(path)
+
+        return marker if SOFTWARE.method == "apptainer" else []
 
 
 def everything(wildcards):

@@ -9,7 +9,7 @@ rule plot:
         job=PLOT.file,
         study=PLOT.made_by("describe"),
         tables=PLOT.made_by("aggregate"),
-        software=software(),
+        software=PLOT.software(),
     output:
         PLOT.output,
         report(
@@ -41,7 +41,7 @@ rule report:
         study="results/{study}/study.json",
         tables=REPORT.made_by("aggregate"),
         figures=REPORT.made_by("plot"),
-        software=software(),
+        software=REPORT.software(),
     output:
         REPORT.output,
     log:
@@ -63,7 +63,7 @@ rule index:
     input:
         job=INDEX.file,
         reports=INDEX.made_by("report"),
-        software=software(),
+        software=INDEX.software(),
     output:
         INDEX.output,
         "figures/scorecard.csv",

@@ -7,7 +7,7 @@ rule preprocess:
     input:
         job=PREPROCESS.file,
         files=PREPROCESS.made_by("download"),
-        software=software(),
+        software=PREPROCESS.software(),
     output:
         directory(PREPROCESS.output),
     log:
@@ -28,7 +28,7 @@ rule embed:
         job=EMBED.file,
         images=EMBED.made_by("preprocess"),
         backbone=EMBED.made_by("download"),
-        software=software(),
+        software=EMBED.software(),
     output:
         directory(EMBED.output),
     log:

@@ -6,7 +6,7 @@ rule shard:
     input:
         job=SHARD.file,
         data=SHARD.made_by("preprocess", "embed"),
-        software=software(),
+        software=SHARD.software(),
     output:
         directory(SHARD.output),
     log:

@@ -8,7 +8,7 @@ rule train:
         data=TRAIN.made_by("preprocess", "embed"),
         shards=TRAIN.made_by("shard"),
         weights=TRAIN.made_by("download"),
-        software=software("{study}"),
+        software=TRAIN.software("{study}"),
     output:
         directory(TRAIN.output),
     log:

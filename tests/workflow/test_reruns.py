@@ -91,3 +91,12 @@ def test_a_failed_study_withholds_no_other_from_the_scorecard(checkout):
     assert scorecard.loc["good", "claim"] == "It learns"
     assert scorecard.loc["bad", "verdict"] == "unfinished"
     assert "Unfinished:</b> bad." in (checkout / "figures/index.html").read_text()
+
+
+def test_a_changed_rule_fetches_nothing_again_and_hides_no_work(checkout):
+    snakemake(checkout, TABLE)
+    common = checkout / "rules/common.smk"
+    common.write_text(common.read_text().replace("< /dev/null", "0< /dev/null"))
+    write_study(checkout, STUDY | {"seeds": [1]})
+    assert {"train", "aggregate", "plot"} <= (rules := pending(checkout))
+    assert "download" not in rules

@@ -4,6 +4,7 @@ A ledger beside the results lists the tables, figures and runs that fedassay has
 what the study uses of the store. No other file is ever replaced or deleted.
 """
 
+import base64
 import fcntl
 from pathlib import Path
 from typing import IO
@@ -12,7 +13,7 @@ from fedassay.errors import FedassayError, listed
 from fedassay.files import RECEIPTS, made_by, read_json, receipt, write_json
 from fedassay.imports import save_scans
 from fedassay.stages.workspace import EXPORTS, FIGURE_FILES, Workspace
-from fedassay.workflow.jobs import in_order
+from fedassay.workflow.jobs import Job, in_order
 from fedassay.workflow.plan import Plan
 
 LEDGER = f"{RECEIPTS}/ledger.json"
@@ -66,6 +67,14 @@ def sweep(plan: Plan) -> None:
         file.unlink(missing_ok=True)
         receipt(file).unlink(missing_ok=True)
     write_json(plan.results / LEDGER, planned)
+
+
+def drop_metadata(workspace: Workspace, job: Job) -> None:
+    """Delete Snakemake's notes on how it made a job's files, so that it takes them as they are."""
+    for output in (job.output, *job.beside):
+        note = base64.urlsafe_b64encode(bytes(output.relative_to(workspace.root))).decode()
+        for kind in ("metadata", "incomplete") if len(note) < 255 else ():
+            (workspace.root / ".snakemake" / kind / note).unlink(missing_ok=True)
 
 
 def was_pinned(plan: Plan) -> bool:

@@ -185,10 +185,13 @@ class Plan:
         """Every distinct training, by key."""
         cells, seeds = self.study.cells_by_fold, self.study.seeds
         phases = [p for seed in seeds for c in cells for p in run_phases(c.settings, seed).values()]
-        phases += [
-            p for cell in cells if cell.settings.inference for p in shadow_phases(cell.settings)
-        ]
+        phases += [phase for shadows in self.shadows for phase in shadows]
         return {phase.key: phase for phase in phases}
+
+    @cached_property
+    def shadows(self) -> list[list[Phase]]:
+        """Those of each arm's inference attacker, if it has one."""
+        return [shadow_phases(c.settings) if c.settings.inference else [] for c in self.study.cells]
 
     @cached_property
     def trainings(self) -> dict[str, Training]:
@@ -313,9 +316,9 @@ class Plan:
     def _record(self, phase: Phase) -> Path:
         return self.training_jobs[phase.key].output / f"{phase.key}.npz"
 
-    def _attack(self, settings: Settings) -> Job:
+    def _attack(self, settings: Settings, shadows: list[Phase]) -> Job:
         assert settings.inference
-        shadows, dataset = shadow_phases(settings), self.dataset(settings)
+        dataset = self.dataset(settings)
         method, records = settings.inference.method, [(self._record(p), p.seed) for p in shadows]
         return Job(
             "attack",
@@ -354,7 +357,10 @@ class Plan:
         arms, upstream = self._trained_arms
         if needs == "records":
             return arms, upstream
-        fits = [self._attack(arm.settings) if arm.settings.inference else None for arm in arms]
+        fits = [
+            self._attack(arm.settings, shadows) if arm.settings.inference else None
+            for arm, shadows in zip(arms, self.shadows, strict=True)
+        ]
         pairs = zip(arms, fits, strict=True)
         attacked = [replace(arm, attacker=fit.output if fit else None) for arm, fit in pairs]
         return attacked, [*upstream, *filter(None, fits)]

@@ -131,6 +131,9 @@ class Session:
             text = job.text()
             if not file.exists() or file.read_text(encoding="utf-8") != text:
                 write_quickly(file, text)
+            if job.stage == "download" and not job.is_due():
+                # Otherwise any change to the rule would delete gigabytes, and fetch them again.
+                folders.drop_metadata(HERE, job)
             self._written[str(job.output)] = file, job.needed
 
     def _study(self, name: str) -> Study:

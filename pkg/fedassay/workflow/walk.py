@@ -1,6 +1,5 @@
 """Performing a study's jobs one after another in this process, without Snakemake."""
 
-import base64
 from collections.abc import Iterable
 
 from fedassay.data.dataset import INPUTS
@@ -79,13 +78,10 @@ def _train(plan: Plan, job: Job, fresh: bool, device: str | None) -> None:
 
 
 def _disown(plan: Plan, jobs: list[Job]) -> None:
-    """Drop Snakemake's notes on how it made these, from which it would conclude to do so again.
-    It also takes an old benchmark file for an old output."""
-    root, logs, name = plan.workspace.root, plan.workspace.logs, plan.study.name
-    for output in (file for job in jobs for file in (job.output, *job.beside)):
-        note = base64.urlsafe_b64encode(bytes(output.relative_to(root))).decode()
-        for kind in ("metadata", "incomplete") if len(note) < 255 else ():
-            (root / ".snakemake" / kind / note).unlink(missing_ok=True)
+    """Keep Snakemake from making these again. It takes an old benchmark file for an old output."""
+    logs, name = plan.workspace.logs, plan.study.name
+    for job in jobs:
+        folders.drop_metadata(plan.workspace, job)
     for pattern in (f"*/{name}.tsv", f"*/{name}/*.tsv", "index.tsv"):
         for benchmark in logs.glob(pattern):
             benchmark.unlink()
