@@ -119,6 +119,12 @@ def test_rewording_redraws_nothing():
     assert outputs == {"verdicts.csv", "study.json", "runs.parquet", "report.html"}
 
 
+def test_each_fold_has_an_attacker_of_its_own():
+    folded = planned(STUDY | {"data": STUDY["data"] | {"folds": 3}, "inference": {"name": "tadi"}})
+    assert len(folded.tables["guesses"].needed["attack"]) == 3
+    assert status_text(folded).endswith("3 waiting")
+
+
 def test_two_folders_keep_their_own_helpers():
     write(
         {"a/d.py": RULE, "a/settings.py": "STEP = 1", "b/d.py": RULE, "b/settings.py": "STEP = 0"}

@@ -191,7 +191,8 @@ class Plan:
     @cached_property
     def shadows(self) -> list[list[Phase]]:
         """Those of each arm's inference attacker, if it has one."""
-        return [shadow_phases(c.settings) if c.settings.inference else [] for c in self.study.cells]
+        settings = (cell.settings for cell in self.study.cells_by_fold)
+        return [shadow_phases(one) if one.inference else [] for one in settings]
 
     @cached_property
     def trainings(self) -> dict[str, Training]:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from fedassay.runs.store import Entry
-from fedassay.study.phases import run_phases, shadow_phases
+from fedassay.study.phases import run_phases
 from fedassay.workflow.folders import was_pinned
 from fedassay.workflow.plan import Plan
 from fedassay.workflow.software import pinned_versions
@@ -18,8 +18,7 @@ def status_text(plan: Plan) -> str:
     study, lines, counts = plan.study, [], Counter[str]()
     is_done = not any(table.is_due() for table in plan.tables.values())
     found = {key: _state(plan, key, is_done) for key in plan.phases}
-    for cell in study.cells_by_fold:
-        shadows = shadow_phases(cell.settings) if cell.settings.inference else []
+    for cell, shadows in zip(study.cells_by_fold, plan.shadows, strict=True):
         swept = [f"{key} = {value}" for key, value in cell.swept.items()]
         for seed in study.seeds:
             phases = [*run_phases(cell.settings, seed).values(), *shadows]
