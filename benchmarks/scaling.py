@@ -1,8 +1,9 @@
-"""Time and peak memory of a whole `fedassay run`, as clients and rounds grow.
+"""Time and peak memory of a whole `fedassay run` in one process, as clients and rounds grow.
 
 python scaling.py OUTPUT.csv
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,20 +24,22 @@ def measure(clients, rounds, folder):
     replace(WORKLOADS["mlp"], records=128 * clients).write_records(folder / "records.npz")
     settings = study(clients, MLP, rounds=rounds, batch_size=32) | {"figures": ["accuracy"]}
     write_json(folder / "study.yaml", settings)
-    seconds = []
+    seconds, kilobytes = [], []
     for _ in range(2):
         started = time.perf_counter()
-        command = [Path(sys.executable).with_name("fedassay"), "run", "--cores", "1"]
-        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        command = [Path(sys.executable).with_name("fedassay"), "run", "--debug"]
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        kilobytes.append(usage.ru_maxrss)
         seconds.append(time.perf_counter() - started)
-    jobs = pd.concat(pd.read_csv(path, sep="\t") for path in folder.glob("results/_logs/**/*.tsv"))
     return {
         "clients": clients,
         "rounds": rounds,
         "training_seconds": pd.read_csv(folder / "results/study/hardware.csv")["seconds"].sum(),
         "command_seconds": seconds[0],
         "idle_command_seconds": seconds[1],
-        "largest_job_mb": jobs["max_rss"].max(),
+        "peak_mb": kilobytes[0] / 1000,
     }
 
 

@@ -30,13 +30,20 @@ _scans: dict[str, tuple[str, list[tuple[int, str]]]] = {}
 @cache
 def library_digest(modules: tuple[str, ...]) -> str:
     """Digest of these modules of fedassay, as they were when this process started."""
-    return sources_digest(gather(_AS_STARTED.get, _files_of(modules), "fedassay"))
+    return sources_digest(_as_started(modules))
 
 
 def is_library_edited(modules: tuple[str, ...]) -> bool:
     """Whether these modules now differ from those that this process started with."""
-    now = gather(reader(LIBRARY_ROOT), _files_of(modules), "fedassay")
-    return sources_digest(now) != library_digest(modules)
+    for name, text in _as_started(modules).items():
+        now = (LIBRARY_ROOT / name).read_bytes()
+        if now != text and _scan(name, now)[0] != _scan(name, text)[0]:
+            return True
+    return False
+
+
+def _as_started(modules: tuple[str, ...]) -> Sources:
+    return gather(_AS_STARTED.get, _files_of(modules), "fedassay")
 
 
 def reader(root: Path) -> Read:

@@ -44,6 +44,7 @@ class Intervals:
     metric: Metric
     channel: str | None = None
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """What has been read so far. The intervals of one `results` may share it."""
 
     def of(self, own: Side, rival: Side | None = None, confidence: float = CONFIDENCE) -> Interval:
         sides = [own, rival] if rival else [own]
@@ -142,7 +143,7 @@ class Intervals:
     def _grid(self, column: str, source: str | None = None) -> pd.DataFrame:
         """A column's values, by run or group of patients, and by cell."""
         source = source or (self._scores if self.metric.table == "runs" else self.metric.table)
-        if (key := f"{source}.{column}") not in self._tables:
+        if (key := f"{source}.{column}.{self._scores}.{self.channel}") not in self._tables:
             table = self.table(source)
             table = table[table["channel"] == self.channel] if "channel" in table else table
             table = table.assign(found=table.get(column, np.nan)).astype({"found": float})

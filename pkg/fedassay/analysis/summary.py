@@ -15,7 +15,8 @@ ENDS = ["value", "low", "high"]
 
 def summary_table(results: Results) -> pd.DataFrame:
     metrics = [m for m in results.declared(Metric).values() if m.summarised and not m.worst]
-    tables = [Intervals(results, m).by_cell().assign(metric=m.name) for m in metrics]
+    read: dict[str, pd.DataFrame] = {}
+    tables = [Intervals(results, m, None, read).by_cell().assign(metric=m.name) for m in metrics]
     table = pd.concat(t for t in tables if len(t)).sort_values("cell", kind="stable")
     return table[[*results.varied, "metric", *ENDS, "seeds", "failed", "covers"]]
 
