@@ -52,7 +52,7 @@ def rows_of(folder, name, data):
 
 def test_every_example_study_is_valid():
     studies = [load_study(path) for path in sorted(EXAMPLES.glob("*/*.yaml"))]
-    assert [s.name for s in studies] == ["heart-fedavg", "heart-pooled", "own-code", "own-table"]
+    assert {"heart-fedavg", "heart-pooled", "own-code", "own-table"} < {s.name for s in studies}
 
 
 def test_the_heart_model_is_logistic_regression():

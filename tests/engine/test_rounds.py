@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 from building import federation
 from fedassay.attacks.updates import sign_flip
-from fedassay.engine.aggregate import Average, Mixing
+from fedassay.engine.aggregate import Average, Mixing, median_buffers
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.hooks import Attack, Decision, Forgery, weighted_mean
 from fedassay.engine.optimiser import Optimiser
@@ -114,6 +114,24 @@ def test_buffers_stay_out_of_updates_and_an_excluded_clients_out_of_the_model():
     both = federation(batch_normed, sizes=(20, 30), defence=first_only)
     alone = federation(batch_normed, sizes=(20,), records=both.records)
     assert_close(both.run().buffers, alone.run().buffers)
+
+
+def test_a_defended_server_takes_the_median_of_its_accepted_clients_buffers():
+    sent = {"mean": torch.tensor([[1.0], [2.0], [1e9], [-1e9], [7.0]]), "count": torch.arange(5)}
+    kept = median_buffers(sent, np.array([0, 0, 0, 0, 1]), np.array([1, 1, 1, 0, 1], bool))
+    assert kept["mean"][[0, 1, 2, 4], 0].tolist() == [2, 2, 2, 7]
+    assert kept["count"][[0, 1, 2, 4]].tolist() == [1, 1, 1, 4]
+
+
+def test_one_attacker_cannot_pass_a_robust_rule_through_its_running_statistics():
+    loud = Attack(relabel=lambda y, classes, _: (y + 1) % classes, stamp=lambda x: 1000 * x)
+    run = federation(
+        batch_normed,
+        sizes=(20,) * 5,
+        defence=lambda updates, _: Decision(updates.median(0).values),
+        behaviours=[Behaviour("attack", loud, [0])],
+    )
+    assert run.run().buffers["1.running_var"].max() < 10
 
 
 @pytest.mark.parametrize("level", ["record", "silo"])

@@ -16,6 +16,8 @@ from fedassay.cli import main
 from fedassay.data.dataset import open_dataset
 from fedassay.errors import FedassayError
 from fedassay.files import digest, file_digest, visible_files
+from fedassay.privacy.secret import key_file
+from fedassay.release.ledger import Entry
 from fedassay.release.predict import predict
 from fedassay.release.write import release
 from privacy.own_data import cohort_of, study_of, visits
@@ -242,3 +244,108 @@ def test_a_rare_outcomes_risk_is_calibrated_by_default(tmp_path):
         risks.append(predict(Path(run), Path("all.csv"))["yes"].mean())
     rate = (table["died"] == "yes").mean()
     assert risks[0] == pytest.approx(rate, abs=0.015) and risks[1] < rate - 0.02
+
+
+def test_weights_of_another_training_are_not_released(tmp_path):
+    results, runs = trained(tmp_path, visits(200), privacy=None)
+    weights = results.folder / "weights" / f"{runs['run'][0]}.safetensors"
+    noiseless = weights.read_bytes()
+    results, runs = trained(tmp_path, visits(200))
+    weights.unlink()
+    weights.write_bytes(noiseless)
+    with pytest.raises(FedassayError, match="is not of the run"):
+        release(results, runs["run"][0], Path("out"))
+
+
+FEATURES = """
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.waves, self.last = torch.randn(shape[0], 8) + {shift}, nn.Linear(8, classes)
+
+    def forward(self, x):
+        return self.last((x @ self.waves).sin())
+"""
+
+
+def test_what_a_model_drew_outside_its_weights_is_drawn_again(tmp_path):
+    Path("net.py").write_text(FEATURES.format(shift=0))
+    table = with_split(visits(200))
+    results, runs = trained(tmp_path, table, model={"name": "net.py:Net"}, seeds=[5])
+    release(results, runs["run"][0], Path("out"))
+    table[::4].to_csv("new.csv", index=False)
+    found = predict(Path("out"), Path("new.csv"))
+    assert log_loss(found, table["died"][::4]) == pytest.approx(runs["loss"][0], rel=1e-4)
+    Path("out/code/net.py").write_text(FEATURES.format(shift=1))
+    with pytest.raises(FedassayError, match="does not give the outputs"):
+        predict(Path("out"), Path("new.csv"))
+
+
+def test_a_users_model_never_meets_the_same_noise_twice(tmp_path):
+    Path("net.py").write_text(FEATURES.format(shift=0))
+    weights = []
+    for number in range(2):
+        results, runs = trained(tmp_path, visits(200), model={"name": "net.py:Net"})
+        said = release(results, runs["run"][0], Path(f"out{number}"))
+        weights.append(Path(f"out{number}/model.safetensors").read_bytes())
+        shutil.rmtree(results.folder.parent)
+    assert weights[0] != weights[1] and said.count("2 models")
+
+
+def test_releases_are_matched_under_other_roles_and_counted_under_another_key(tmp_path):
+    table = visits(300)
+    results, runs = trained(tmp_path, table)
+    release(results, runs["run"][0], Path("first"))
+    Path("other").mkdir()
+    results, runs = trained(tmp_path / "other", table.sort_values("age"), {"ignore": ["sex"]})
+    assert "2 models" in release(results, runs["run"][0], Path("second"))
+    key_file().unlink()
+    results, runs = trained(tmp_path, table, seeds=[1])
+    said = " ".join(release(results, runs["run"][0], Path("third")).split())
+    assert "So may 2 that were made under an earlier key" in said
+
+
+def test_a_rows_removal_replaces_its_patient():
+    client = {"multiplier": 2.0, "steps": 1, "rate": 1.0, "delta": 1e-5}
+    row, patient = (Entry("", "", [], unit, [client]) for unit in ("row", "patient"))
+    assert [entry.sites(True)[0][1].sensitivity for entry in (row, patient)] == [1, 2]
+    assert patient.sites(False)[0][1].sensitivity == 1
+
+
+def test_predict_warns_of_strange_cells_and_keeps_rows_in_line(tmp_path, caplog):
+    results, runs = trained(tmp_path, visits(200), {"columns": {"sex": ["f", "m"]}})
+    release(results, runs["run"][0], Path("out"))
+    Path("new.csv").write_text("age,sex,lactate\n5000,female,2\n60,F,2\n")
+    assert len(predict(Path("out"), Path("new.csv"))) == 2
+    assert caplog.text.count("in 1 of 2 rows") == 2 and "'lactate'" not in caplog.text
+    Path("new.csv").write_text("age,sex,lactate\n60,f,2\n,,\n70,m,2\n")
+    with pytest.raises(FedassayError, match="row 3: is empty"):
+        predict(Path("out"), Path("new.csv"))
+
+
+TOKENS = """
+from torch import nn
+
+def build(shape, classes):
+    return nn.Sequential(nn.Embedding(9, 4), nn.Flatten(), nn.Linear(4 * shape[0], classes))
+"""
+
+
+@pytest.mark.parametrize("privacy", [None, {"epsilon": 50}])
+def test_tokens_reach_a_model_that_takes_them_as_integers(privacy, tmp_path):
+    Path("net.py").write_text(TOKENS)
+    tokens = np.random.default_rng(0).integers(9, size=(700, 3)).astype(np.int32)
+    labels = tokens[:, 0] % 2
+    arrays = {"train_features": tokens[100:], "train_labels": labels[100:]}
+    arrays |= {"test_features": tokens[:100], "test_labels": labels[:100]}
+    sections = {"model": {"name": "net.py:build"}, "clients": {"count": 2}, "privacy": privacy}
+    training = {"rounds": 15, "lr": 0.5}
+    results, runs = trained(tmp_path, arrays, training=training, **sections)
+    release(results, runs["run"][0], Path("out"), unprotected=not privacy)
+    np.savez("new.npz", features=tokens[:100])
+    found = predict(Path("out"), Path("new.npz"))
+    assert log_loss(found, labels[:100]) == pytest.approx(runs["loss"][0], rel=1e-3)
+    assert runs["accuracy"][0] > 0.9

@@ -22,7 +22,7 @@ _DATE_OR_TIME = (
 )
 _IDENTIFIER = r"(?:.*[^a-z])?(?:id|index|row|no|nr|number|mrn)\.?|(?:patient|record|case)(?:id)?|#"
 _SURE_IDENTIFIER = (
-    r"(?:.*[^a-z])?(?:id|mrn)|#|unnamed: [0-9]+|(?:patient|record|case|row)(?:id)?"
+    r"(?:.*[^a-z])?(?:id|mrn)|#|unnamed: [0-9]+|rownames|obs|(?:patient|record|case|row)(?:id)?"
     r"|(?:(?:patient|record|case|row|serial)[ _.-]?)?(?:index|no|nr|number)\.?"
 )
 _PATIENT = r"(?:patient|subject|participant|person)[ _.-]?(?:id|no|nr|number|code)?\.?|mrn"
@@ -159,7 +159,7 @@ class Column:
     @cached_property
     def is_identifier(self) -> bool:
         """A row number or a code for each row, from which a model could only learn the order."""
-        if self._is_declared or len(self.texts) < len(self.codes):
+        if self.is_declared or len(self.texts) < len(self.codes):
             return False
         if re.fullmatch(_IDENTIFIER, fold(self.header)):
             # A body mass index may differ in every row too.
@@ -167,15 +167,20 @@ class Column:
             return not (self.readings.is_number & ~np.any(whole, axis=0)).any()
         if not self.readings.is_number.any():
             return not self.look_like_quantities.any()
-        return bool((np.diff(self.readings.values["."]) == 1).all())
+        return self.counts_rows
+
+    @property
+    def counts_rows(self) -> bool:
+        steps = np.diff(self.readings.values["."][self.codes])
+        return bool((steps == 1).all())
 
     @property
     def is_headed_as_identifier(self) -> bool:
         """Under privacy the header alone decides, since one row could tip `is_identifier`."""
-        return not self._is_declared and bool(re.fullmatch(_SURE_IDENTIFIER, fold(self.header)))
+        return not self.is_declared and bool(re.fullmatch(_SURE_IDENTIFIER, fold(self.header)))
 
     @property
-    def _is_declared(self) -> bool:
+    def is_declared(self) -> bool:
         return self.is_declared_categorical or self.data.range_of(self.header) is not None
 
     @property

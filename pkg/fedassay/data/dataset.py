@@ -36,6 +36,9 @@ class Info:
     target: dict[str, Any] | None = None
     """A regression's label: its `column`, and the `mean` and `std` that scale it. They follow from
     its declared range, if it has one, as it must under privacy."""
+    stated_sizes: dict[str, float] = field(default_factory=dict)
+    stated_total: float = 0
+    """Under privacy: the public number of training units, by site and in all."""
     names_patients: bool = False
     independent: bool = False
     """The study's `data.independent`: private runs may train on these records."""
@@ -62,7 +65,8 @@ class Dataset:
     info: Info
     digest: str
     values: np.ndarray | None = None
-    """`[columns, records]`, from which `info.private_features` are computed."""
+    """`[columns, records]`, from which `info.private_features` are computed. Arrays of integers
+    always keep theirs, for a model that takes them as they are."""
     targets: np.ndarray | None = None
     """A regression's labels. `labels` are then all 0."""
 

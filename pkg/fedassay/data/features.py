@@ -83,7 +83,7 @@ def _categorical(column: Column, train: np.ndarray) -> list[Feature]:
         raise FedassayError(
             f"{column.sheet.path}: column '{column.header}' has {len(levels):,} categories, and "
             f"the limit is {MAX_CATEGORIES}. If it names patients or sites, set data.patient "
-            "or data.site; otherwise list it under data.ignore."
+            "or data.site; otherwise list it under data.ignore, or its levels in data.columns."
         )
     missing = _missing(column) | ({} if DASH in levels else {"or": DASH})
     return [_level(column, level) if level else missing for level in levels] if levels[1:] else []

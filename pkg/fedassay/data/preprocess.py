@@ -12,6 +12,7 @@ from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
 from fedassay.data.download import verify
 from fedassay.data.encoding import channel_scaling, ranged, standardised
 from fedassay.data.identity import first_in_line, is_at_home, mixed, of_names
+from fedassay.data.public_facts import refuse_lone_class, stated_sizes
 from fedassay.data.raw import Raw, Request, require_images
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
 from fedassay.data.splits import SERVER, TEST, TRAIN, UNUSED, VALIDATION, strata, stratified_choice
@@ -71,7 +72,11 @@ def _origins(request: Request, raw: Raw) -> list[str]:
     if raw.units is None:
         return []
     paths = [path for role, path in request.files.items() if role != "server"]
-    marks = [str(path.resolve()) for path in paths] + [file_digest(p) for p in paths if p.is_file()]
+    marks = (
+        raw.info.origins
+        + [str(path.resolve()) for path in paths]
+        + [file_digest(p) for p in paths if p.is_file()]
+    )
     labels = of_names(raw.info.class_names)[raw.labels[: len(raw.units)]]
     digests = [digest(mark) for mark in (*marks, int(mixed(raw.units, labels).sum()))]
     return list(map(keyed, digests)) if raw.info.independent else digests
@@ -93,6 +98,9 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
         raw.info.target = ranged(name, *bounds) if bounds else standardised(name, trained)
     if data.merge_classes:
         _merge_classes(raw, data.merge_classes)
+    if data.independent:
+        refuse_lone_class(raw)
+        raw.info.stated_sizes, raw.info.stated_total = stated_sizes(raw, data)
     rows = _sample(raw, data)
     if data.independent and raw.info.names_patients and raw.sites is not None:
         _note_visitors(raw, rows[raw.split[rows] == TRAIN])
@@ -165,6 +173,7 @@ def _merge_classes(raw: Raw, merged: dict[str, list[str]]) -> None:
     if left := [name for name, target in zip(names, new, strict=True) if target < 0]:
         raise FedassayError(f"data.merge_classes: leaves out {listed(left)}. Place every class.")
     raw.labels, raw.info.class_names = new[raw.labels], list(merged)
+    raw.are_classes_declared = True
     raw.info.description += f", classes merged into {listed(merged)}"
 
 

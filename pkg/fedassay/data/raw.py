@@ -47,6 +47,8 @@ class Raw:
     """`[columns, records]`, for a private run to encode."""
     targets: np.ndarray | None = None
     """A regression's labels."""
+    is_split_given: bool = False
+    are_classes_declared: bool = False
 
 
 def encode_array(

@@ -37,6 +37,11 @@ class Sheet:
     delimiter: str | None = None
     """None where the format has typed numbers."""
 
+    @property
+    def empty_rows(self) -> list[int]:
+        """The first that was dropped from above the last record, if any was."""
+        return self.cells.attrs["empty_rows"]
+
     def header(self, name: str, key: str) -> str:
         """The header of the column that the study's `key` calls `name`."""
         for header in self.cells.columns:
@@ -284,4 +289,5 @@ def _tidy(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(kept)
     if table.empty:
         raise FedassayError(f"{path} has no rows under its header. Add the records.")
+    table.attrs["empty_rows"] = cells.index[is_blank & (cells.index < table.index[-1])][:1].tolist()
     return table

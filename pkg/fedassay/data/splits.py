@@ -56,6 +56,12 @@ def split_records(
         split = np.where(places("split", everyone) < data.test_fraction, TEST, TRAIN)
     else:
         split = np.where(_held_out(data, labels, sites, patients), TEST, TRAIN)
+    validating = () if units is None else np.unique(units[split == VALIDATION])
+    if data.validation_fraction and data.independent and len(validating) == 1:
+        raise FedassayError(
+            "data.split: only one patient or row validates, and without it others would be drawn "
+            "to. Mark more as validation, or none."
+        )
     if data.validation_fraction and not (split == VALIDATION).any():
         among, is_drawn = everyone if data.folds else split == TRAIN, True
         chosen = places("validation", among) < data.validation_fraction

@@ -118,6 +118,17 @@ def _rows(buffer: Tensor) -> Tensor:
     return buffer[..., None].flatten(1).double()
 
 
+def median_buffers(buffers: Tensors, homes: np.ndarray, accepted: np.ndarray) -> Tensors:
+    """Each client's buffers, replaced by the median of its server's accepted clients'. A defence
+    sees only updates, and one client could set a mean of running statistics to anything."""
+    medians = {name: values.clone() for name, values in buffers.items()}
+    for home in np.unique(homes[accepted]):
+        rows = torch.from_numpy((homes == home) & accepted)
+        for values in medians.values():
+            values[rows] = values[rows].sort(0).values[(int(rows.sum()) - 1) // 2]
+    return medians
+
+
 def defend(
     state: State,
     updates: Tensor,

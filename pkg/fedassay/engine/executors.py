@@ -48,8 +48,7 @@ def _network(model: nn.Module, records: Records, level: str | None) -> Network:
     # Made up, so that no record has a say in the path.
     with seeded(0), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        values = torch.rand(2, 3, *shape)
-        inputs = (values if records.blank.is_floating_point() else values.round()).to(records.blank)
+        inputs = records.made_up(6).unflatten(0, (2, 3))
         try:
             for network in _candidates(flat, inputs[0, :1], level == "record"):
                 if _agrees(network, flat, inputs, is_alone=level == "record"):

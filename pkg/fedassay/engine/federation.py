@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedassay.engine.aggregate import Average, Mixing, defend, finite_rows
+from fedassay.engine.aggregate import Average, Mixing, defend, finite_rows, median_buffers
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.evaluate import Evaluator
 from fedassay.engine.executors import choose_executor
@@ -73,7 +73,7 @@ class Federation:
 
     def __post_init__(self) -> None:
         if self.noise:
-            refuse_own_state(self.model, self.records.blank)
+            refuse_own_state(self.model, self.records.made_up(2, CPU))
         rounds = range(self.rounds + 1) if self.evaluated is None else self.evaluated
         self._evaluations = {round: place for place, round in enumerate(rounds)}
 
@@ -234,6 +234,7 @@ class Federation:
             state.set_hook(name, observe(updates, replace(context, state=state.of_hook(name))))
         if self.defence:
             sizes = sizes * defend(state, updates, context, self.defence, homes, moves)
+            buffers = median_buffers(buffers, homes, sizes > 0)
         average = Average(state, np.bincount(homes, sizes.astype(float), self.mixing.models))
         average.moves = moves
         average.add(None if self.defence else updates, buffers, sizes, homes)

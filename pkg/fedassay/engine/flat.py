@@ -35,7 +35,7 @@ def attributes(module: nn.Module) -> list[tuple[str, int, int]]:
     return [
         (name, id(value), len(value) if isinstance(value, list | dict | set) else 0)
         for layer in module.modules()
-        for name, value in vars(layer).items()
+        for name, value in (vars(layer) | layer._buffers).items()
     ]
 
 

@@ -28,7 +28,7 @@ class PerRecord:
     """How `module`, or any copy of it, can be run."""
 
     def __init__(self, module: nn.Module, records: Records) -> None:
-        self.task, inputs = records.task, torch.cat([records.blank] * 2)
+        self.task, inputs = records.task, records.made_up(2)
         labels = inputs.new_zeros(2, dtype=records.labels.dtype)
         draws = UnitDraws(Streams(0), 0, 0, 0, np.arange(2))
         training, testing = copy.deepcopy(module), copy.deepcopy(module).eval()

@@ -45,6 +45,14 @@ class Records:
     def device(self) -> torch.device:
         return self.inputs.device
 
+    def made_up(self, count: int, device: torch.device | None = None) -> Tensor:
+        """Seeded records that are nobody's: numbers in [0, 1), or the integers 0 and 1."""
+        blank, generator = self.blank, torch.Generator().manual_seed(0)
+        values = torch.rand(count, *blank.shape[1:], generator=generator)
+        return (values if blank.is_floating_point() else values.round()).to(
+            device or self.device, blank.dtype
+        )
+
     def to(self, device: torch.device) -> "Records":
         """Labels stay on the host, where attackers change them and metrics are computed."""
         names = ("inputs", "mean", "std")

@@ -20,9 +20,9 @@ CLIP = 1e-3
 TOLERANCE = 1.01
 
 
-def refuse_own_state(model: nn.Module, blank: Tensor) -> None:
+def refuse_own_state(model: nn.Module, made_up: Tensor) -> None:
     """Training changes a private model through noisy gradients alone, so a layer that changes
-    itself could not train as it was written. `blank` is one record of zeros."""
+    itself could not train as it was written. No real record has a say in this."""
     for name, layer in model.named_modules():
         is_batch_norm = isinstance(layer, nn.modules.batchnorm._BatchNorm)
         has_statistics = getattr(layer, "track_running_stats", False)
@@ -36,8 +36,9 @@ def refuse_own_state(model: nn.Module, blank: Tensor) -> None:
             )
     trial = copy.deepcopy(model)
     with seeded(0), torch.no_grad():
-        trial(torch.zeros(2, *blank.shape[1:], dtype=blank.dtype))
-    if changed := changed_tensor(model, trial):
+        trial(made_up)
+    bounded = (f"{n}.weight" for n, m in model.named_modules() if getattr(m, "max_norm", None))
+    if changed := changed_tensor(model, trial) or next(bounded, None):
         raise FedassayError(
             f"model: '{changed}' changes whenever the model runs, and no noise covers that, so it "
             "cannot train with privacy. Remove what writes to it, such as an embedding's "
@@ -82,7 +83,12 @@ def measure_sensitivity(local: LocalTraining, model: FlatModel) -> float:
 
 
 def check_sensitivity(local: LocalTraining, model: FlatModel) -> None:
-    if not (moved := measure_sensitivity(local, model)) <= TOLERANCE:
+    if not (moved := measure_sensitivity(local, model)):
+        raise FedassayError(
+            "model: gives no finite gradient for a record that is alone, as each is under privacy. "
+            "Remove what it computes across a batch, such as x.std(0)."
+        )
+    if not moved <= TOLERANCE:
         raise FedassayError(
             f"model: removing one record moves a step by {moved:.3g} times privacy.clip, and the "
             "noise covers only 1. The model keeps or draws something outside itself, such as a "

@@ -5,10 +5,14 @@ embeddings are never formed, and every other parameter gets a view of its own fo
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import torch
-from torch import Tensor, vmap
+from torch import Tensor
+from torch._C._functorch import _add_batch_dim, _remove_batch_dim
+from torch._functorch.vmap import lazy_load_decompositions, vmap_increment_nesting
 
 from fedassay.engine import per_sample
 from fedassay.engine.noise import Noise
@@ -37,11 +41,10 @@ class TracedNetwork:
         self.floats_per_record += self.formed_floats if is_clipped else 0
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        def outputs(record: Tensor, parameters: list[Tensor]) -> Tensor:
-            return self.testing.run(record, parameters, {}, {})[0]
-
-        each = vmap(vmap(outputs, (0, None)), (None, 0))
-        return each(inputs, self._split(weights)).mT
+        with _mapped(len(weights), len(inputs)) as each:
+            parameters = [each.client(p) for p in self._split(weights)]
+            outputs, _ = self.testing.run(each.record(inputs), parameters, {}, {})
+            return each.gathered(outputs).mT
 
     def gradient_sum(
         self,
@@ -65,24 +68,24 @@ class TracedNetwork:
             for numbers in probed.values()
             for n in numbers
         }
-        axes = [0 if clip_as and n not in probed else None for n in range(len(parameters))]
-        parameters = [
-            (p if axis is None else p[:, None].expand(*leading, *p.shape[1:])).requires_grad_(
-                n not in probed
-            )
-            for n, (p, axis) in enumerate(zip(parameters, axes, strict=True))
-        ]
-        leaves = [p for p in parameters if p.requires_grad] + list(probes.values())
-        with torch.enable_grad():
-            outputs, seen = vmap(vmap(self.training.run, (0, axes, 0, 0)))(
-                inputs, parameters, masks, probes
-            )
+        trained = {n: p for n, p in enumerate(parameters) if n not in probed}
+        if clip_as:
+            trained = {n: p[:, None].expand(*leading, *p.shape[1:]) for n, p in trained.items()}
+        leaves = [*(p.requires_grad_() for p in trained.values()), *probes.values()]
+        with torch.enable_grad(), _mapped(*leading) as each:
+            used = [
+                each.both(trained[n]) if clip_as and n in trained else each.client(p)
+                for n, p in enumerate(parameters)
+            ]
+            extras = ({n: each.both(v) for n, v in group.items()} for group in (masks, probes))
+            outputs, seen = self.training.run(each.both(inputs), used, *extras)
+            outputs, seen = each.gathered(outputs), {n: each.gathered(x) for n, x in seen.items()}
         logits = outputs.detach().mT
         delta = task.gradient(logits, labels).mul_(scale[:, None]).mT
         gradients = iter(torch.autograd.grad(outputs, leaves, delta, materialize_grads=True))
         if not clip_as:
             return [g.reshape(len(g), -1) for g in gradients], logits
-        parts = {n: per_sample.formed(next(gradients)) for n, axis in enumerate(axes) if axis == 0}
+        parts = {n: per_sample.formed(next(gradients)) for n in trained}
         for n, numbers in probed.items():
             rows, *columns = self.shapes[n]
             is_linear = calls[numbers[0]].name == "linear"
@@ -102,6 +105,38 @@ class TracedNetwork:
     def _split(self, weights: Tensor) -> list[Tensor]:
         pieces = zip(weights.detach().split(self.sizes, 1), self.shapes, strict=True)
         return [piece.view(-1, *shape).detach() for piece, shape in pieces]
+
+
+@dataclass(frozen=True)
+class _Each:
+    """Makes a tensor's leading axes those that are mapped over, and back."""
+
+    levels: tuple[int, int]
+    sizes: tuple[int, int]
+
+    def client(self, values: Tensor) -> Tensor:
+        return _add_batch_dim(values, 0, self.levels[0])
+
+    def record(self, values: Tensor) -> Tensor:
+        return _add_batch_dim(values, 0, self.levels[1])
+
+    def both(self, values: Tensor) -> Tensor:
+        return self.record(self.client(values))
+
+    def gathered(self, values: Tensor) -> Tensor:
+        by_record = _remove_batch_dim(values, self.levels[1], self.sizes[1], 0)
+        return _remove_batch_dim(by_record, self.levels[0], self.sizes[0], 0)
+
+
+@contextmanager
+def _mapped(clients: int, records: int) -> Iterator[_Each]:
+    """`torch.vmap` twice, less its walks over the arguments, which outlast a small model."""
+    lazy_load_decompositions()
+    with (
+        vmap_increment_nesting(clients, "error") as outer,
+        vmap_increment_nesting(records, "error") as inner,
+    ):
+        yield _Each((outer, inner), (clients, records))
 
 
 def _probed_weights(trace: Trace, count: int) -> dict[int, list[int]]:

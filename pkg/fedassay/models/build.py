@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from fedassay.engine.flat import seeded
+from fedassay.engine.flat import CPU, outputs_of, seeded
+from fedassay.engine.records import Records
 from fedassay.errors import FedassayError, listed
 from fedassay.models import networks
 from fedassay.models.pretrained import load_pretrained
@@ -18,7 +19,7 @@ from fedassay.study.sections.model import Model
 def build_model(
     model: Model, sample: Tensor, classes: int, seed: int, folder: Path, weights: Path | None = None
 ) -> nn.Module:
-    """`sample` is two records, from which a layer may set itself up: under privacy, blanks."""
+    """`sample` is two records, from which a layer may set itself up: under privacy, made up."""
     shape = tuple(sample.shape[1:])
     with seeded(seed):
         module = _construct(model, shape, classes, folder, weights)
@@ -37,6 +38,25 @@ def build_model(
             layer.training = False
         _check_outputs(model.name, copy.deepcopy(module), sample, classes)
     return module
+
+
+def witness(module: nn.Module, records: Records) -> list[float]:
+    """The first few outputs of a copy, on a CPU, for made-up records."""
+    with seeded(0), torch.no_grad():
+        outputs = outputs_of(copy.deepcopy(module).eval(), records.made_up(2, CPU))
+    return outputs.flatten()[:16].nan_to_num().tolist()
+
+
+def runs_on_integers(model: Model, features: int, classes: int, folder: Path) -> bool:
+    with seeded(0), torch.no_grad():
+        module = _construct(model, (features,), classes, folder, None)
+        try:
+            return (
+                isinstance(module, nn.Module)
+                and module.eval()(torch.ones(2, features, dtype=torch.int64)) is not None
+            )
+        except RuntimeError:
+            return False
 
 
 def _refuse_unsupported(name: str, module: nn.Module) -> None:

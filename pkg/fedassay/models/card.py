@@ -13,6 +13,7 @@ from safetensors import safe_open
 from fedassay.files import check_format
 
 CARD_FORMAT = 1
+_NOT_INPUTS = ("model", "code", "origins", "identity", "seed", "witness")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class Card:
     """The text of each of the user's files that build the model."""
     origins: list[str]
     """Digests by which releases from the same records are recognised. They are never released."""
+    identity: str
+    """The training's. It is never released."""
+    seed: int
+    """Under which the model was built, and drew whatever its weights' file does not hold."""
+    witness: list[float]
+    """Its outputs on made-up records, by which a rebuilt model is known to be the same."""
     target: dict[str, Any] | None = None
     """A regression predicts its output times this `std`, plus this `mean`."""
 
@@ -57,4 +64,4 @@ class Card:
     @property
     def inputs(self) -> dict[str, Any]:
         """How records are prepared for the model, and how its logits are read."""
-        return {k: v for k, v in asdict(self).items() if k not in ("model", "code", "origins")}
+        return {k: v for k, v in asdict(self).items() if k not in _NOT_INPUTS}

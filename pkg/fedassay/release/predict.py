@@ -1,6 +1,7 @@
 """`fedassay predict`: a released model's probabilities for new records."""
 
 import csv
+import logging
 import re
 import tempfile
 from pathlib import Path
@@ -14,7 +15,7 @@ from safetensors.torch import load_file
 from scipy.special import softmax
 
 from fedassay.data.download import download_weights
-from fedassay.data.encoding import encode
+from fedassay.data.encoding import encode, strangers
 from fedassay.data.images import ImageFiles
 from fedassay.data.sheets import read_sheet
 from fedassay.data.sources.arrays import as_inputs, load_npz
@@ -25,7 +26,7 @@ from fedassay.engine.flat import FlatModel
 from fedassay.engine.records import Records
 from fedassay.errors import FedassayError, listed
 from fedassay.files import check_format, read_json, visible_files
-from fedassay.models.build import build_model
+from fedassay.models.build import build_model, witness
 from fedassay.models.embed import backbone_features
 from fedassay.privacy.calibration import Calibration
 from fedassay.release.write import CODE, DESCRIPTION, RELEASE_FORMAT, WEIGHTS
@@ -34,6 +35,8 @@ from fedassay.study.sections.model import Model
 
 BATCH = 256
 Description = dict[str, Any]
+
+log = logging.getLogger(__name__)
 
 
 def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) -> pd.DataFrame:
@@ -65,6 +68,8 @@ def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) 
 
 def refuse_to_replace(path: Path, table: pd.DataFrame) -> None:
     """Earlier predictions of the same classes may be replaced, and nothing else."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise FedassayError(f"{path}: predictions are written as CSV. Name a .csv file.")
     if path.exists() and (
         not path.is_file()
         or next(csv.reader(path.read_text(errors="replace").splitlines()[:1]), [])
@@ -100,6 +105,16 @@ def _table(path: Path, described: Description, reading: dict[str, str]) -> np.nd
         # The remedies are a study's keys, and here there is no study.
         message = re.sub(r", list it under data\.missing.*", " or leave it empty.", str(error))
         raise FedassayError(re.sub(r"data\.(decimal|encoding|sheet):?", r"--\1", message)) from None
+    if sheet.empty_rows:
+        raise FedassayError(
+            f"{path}, row {sheet.empty_rows[0]}: is empty, so the predictions might not line up "
+            "with the records. Remove it, or write NA in its cells."
+        )
+    for column, count in strangers(values, described["features"]).items():
+        log.warning(
+            "warning: column '%s' leaves the model's levels or range in %d of %d rows.",
+            *(column, count, len(values[column])),
+        )
     return encode(values, described["features"])
 
 
@@ -120,6 +135,10 @@ def _arrays(path: Path, files: list[Path], described: Description) -> np.ndarray
         raise FedassayError(
             f"{path} gives {inputs.dtype} of shape {inputs.shape[1:]}, and the model was "
             f"trained on {dtype} of shape {tuple(shape)}. Store them so, in an npz file."
+        )
+    if dtype == "int64" and inputs.dtype != dtype:
+        raise FedassayError(
+            f"{path} gives {inputs.dtype}, and the model takes integers. Store them so."
         )
     if backbone:
         inputs = _embedded(inputs, Model(**described["model"]))
@@ -157,8 +176,8 @@ def _logits(
             f"{folder} has no code for its model, which was given from Python. Save the function "
             "in a file, and name it with --model file.py:function."
         )
-    blanks = torch.cat([records.blank] * 2)
-    module = build_model(section, blanks, classes, 0, Path() if build else folder / CODE)
+    sample, seed = records.made_up(2), described["seed"]
+    module = build_model(section, sample, classes, seed, Path() if build else folder / CODE)
     try:
         module.load_state_dict(load_file(folder / WEIGHTS))
     except (RuntimeError, OSError, SafetensorError) as error:
@@ -167,6 +186,11 @@ def _logits(
             f"({listed(str(error).splitlines(), 2)}). Copy the folder again, or name the right "
             "function with --model."
         ) from None
+    if not np.allclose(witness(module, records), described["witness"], 1e-3, 1e-3):
+        raise FedassayError(
+            f"{section.name} does not give the outputs that it gave when it was trained. It holds "
+            "something that its weights do not. Make that a buffer, and train it again."
+        )
     # As in training: a private model meets each record alone.
     executor = choose_executor(
         module, records, level=None if described["privacy"]["epsilon"] is None else "record"

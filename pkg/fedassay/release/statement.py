@@ -7,7 +7,7 @@ from typing import Any
 PROTECTED = {
     "patient": "any one patient, with all of their rows",
     "row": "any one row. A person with several rows is protected less",
-    "silo": "all the records of any one site. A person who is at several sites is protected less",
+    "silo": "all the records of any one client. A person who is at several is protected less",
 }
 
 
@@ -24,7 +24,7 @@ def statement(guarantee: dict[str, Any]) -> str:
 
 def _protected(guarantee: dict[str, Any]) -> list[str]:
     epsilon, delta, unit = (guarantee[key] for key in ("epsilon", "delta", "unit"))
-    change = "replaced by any others" if unit == "silo" else "left out"
+    change = "replaced by any others" if guarantee["is_replaced"] else "left out"
     odds = f"{math.exp(epsilon):,.1f}" if epsilon < 20 else f"e^{epsilon:g}"
     return [
         f"This folder is differentially private at ε = {epsilon:g} per {unit}, with δ = {delta:g}.",
@@ -32,9 +32,9 @@ def _protected(guarantee: dict[str, Any]) -> list[str]:
         f"draws from this folder would become more than {odds} times as likely or as unlikely, but "
         "for a probability of δ. That covers the weights, the scaling and the calibration.",
         _together(guarantee),
-        "Taken to be public, and so not protected: the names and types of the columns, the "
-        "classes, the sites and their sizes, the model's code, the server's records, and all "
-        "that the study declares.",
+        "This takes as known, and does not hide: the names, types and number formats of the "
+        "columns, the classes, the sites that took part and their sizes, the model's code, the "
+        "server's records, and all that the study declares.",
         "Not covered: the study's tables, figures and report, and any choice of this run or its "
         "settings that was made by looking at them.",
     ]
@@ -43,8 +43,10 @@ def _protected(guarantee: dict[str, Any]) -> list[str]:
 def _together(guarantee: dict[str, Any]) -> str:
     count, epsilon = guarantee["releases"], guarantee["composed_epsilon"]
     scope = "Releases from another account or computer, or from other files of these people, add."
+    if unmatched := guarantee["unmatched_releases"]:
+        scope += f" So may {unmatched} that were made under an earlier key, and cannot be matched."
     if count == 1:
-        return f"It is the first model released from these data. {scope}"
+        return f"It is the first model that is on record as released from these data. {scope}"
     if epsilon is None:
         return (
             f"{count} models have been released from these data. Together they have NO guarantee."

@@ -1,6 +1,7 @@
 """`fedassay release`: one run's model, written to a folder of its own."""
 
 import math
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from fedassay.analysis.results import Results
 from fedassay.errors import FedassayError, listed, suggest
-from fedassay.files import atomic, write_json, write_text
+from fedassay.files import atomic, file_digest, write_json, write_text
 from fedassay.models.card import Card
 from fedassay.privacy.accounting import statistics_multiplier
 from fedassay.privacy.composition import composed_epsilon
@@ -35,6 +36,10 @@ def release(results: Results, run: str, destination: Path, unprotected: bool = F
             "were prepared, and which kept no encoding. Run the study again."
         )
     row = results.table("runs").set_index("run").loc[run]
+    if card.identity != row["identity"]:
+        raise FedassayError(
+            f"{weights} is not of the run that runs.csv describes. Run the study again."
+        )
     reason = _lack_of_guarantee(settings, row)
     if reason and not (unprotected or settings.data.is_public):
         private = [r["run"] for r in results.study["runs"] if "privacy" in _settings(results, r)]
@@ -47,13 +52,20 @@ def release(results: Results, run: str, destination: Path, unprotected: bool = F
     guarantee: dict[str, Any] = {"epsilon": None, "reason": reason}
     with atomic(destination.absolute()) as scratch:
         scratch.mkdir()
+        _write_model(scratch, weights, card)
+        whose = file_digest(scratch / WEIGHTS), keyed("ledger")[:16], origins
         if reason and not settings.data.is_public:
-            record(Entry(row["identity"], origins, None, []))
-        elif not reason:
+            record(Entry(*whose, None, []))
+        elif not reason and settings.privacy:
             clients = results.table("clients").query("run == @run")
-            entry = Entry(row["identity"], origins, row["privacy_unit"], _mechanisms(clients))
-            guarantee = _guarantee(row, record(entry))
-        _write(scratch, weights, card, guarantee)
+            is_replaced = settings.privacy.level == "silo" and settings.privacy.observer != "model"
+            entry = Entry(*whose, row["privacy_unit"], _mechanisms(clients), is_replaced)
+            guarantee = _guarantee(row, *record(entry)) | {"is_replaced": is_replaced}
+        described = {"format": RELEASE_FORMAT, "privacy": guarantee, "model": card.model}
+        described |= {"seed": card.seed, "witness": card.witness}
+        write_json(scratch / DESCRIPTION, described | card.inputs)
+        write_text(scratch / STATEMENT, statement(guarantee))
+        shutil.copymode(scratch / STATEMENT, scratch / WEIGHTS)
     return statement(guarantee)
 
 
@@ -101,7 +113,7 @@ def _mechanisms(clients: pd.DataFrame) -> list[dict[str, Any]]:
     return [{key: value for key, value in row.items() if pd.notna(value)} for row in rows]
 
 
-def _guarantee(row: pd.Series, entries: list[Entry]) -> dict[str, Any]:
+def _guarantee(row: pd.Series, entries: list[Entry], unmatched: int) -> dict[str, Any]:
     own = (
         row[["epsilon_region", "epsilon"]].dropna().iloc[0]
         if "epsilon_region" in row
@@ -111,14 +123,15 @@ def _guarantee(row: pd.Series, entries: list[Entry]) -> dict[str, Any]:
     if None in units:
         composed = math.inf
     elif entries[1:]:
-        composed = composed_epsilon([entry.sites for entry in entries], row["delta"])
+        is_mixed = len({(entry.unit, entry.is_replaced) for entry in entries}) > 1
+        composed = composed_epsilon([entry.sites(is_mixed) for entry in entries], row["delta"])
     return {
         "epsilon": _rounded_up(own),
         "delta": float(row["delta"]),
         "unit": row["privacy_unit"],
         "releases": len(entries),
+        "unmatched_releases": unmatched,
         "composed_epsilon": _rounded_up(composed) if math.isfinite(composed) else None,
-        # Each of the three units holds a row.
         "composed_unit": row["privacy_unit"] if len(units) == 1 else "row",
     }
 
@@ -127,10 +140,7 @@ def _rounded_up(epsilon: float) -> float:
     return math.ceil(epsilon * 100) / 100
 
 
-def _write(folder: Path, weights: Path, card: Card, guarantee: dict[str, Any]) -> None:
+def _write_model(folder: Path, weights: Path, card: Card) -> None:
     save_file(load_file(weights), folder / WEIGHTS)
-    described = {"format": RELEASE_FORMAT, "privacy": guarantee, "model": card.model, **card.inputs}
-    write_json(folder / DESCRIPTION, described)
-    write_text(folder / STATEMENT, statement(guarantee))
     for name, text in card.code.items():
         write_text(folder / CODE / name, text)

@@ -36,7 +36,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
     training, streams, schedule = settings.training, Streams(phase.seed), cohort.schedule
     records = as_records(cohort.dataset, settings.data.augment)
     seed = streams.integer("model")
-    sample = torch.cat([records.blank] * 2) if noise else records.fetch(torch.arange(2))
+    sample = records.made_up(2) if noise else records.fetch(torch.arange(2))
     model = build_model(
         settings.model, sample, records.classes, seed, cohort.folder, cohort.pretrained
     )

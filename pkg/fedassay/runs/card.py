@@ -3,9 +3,14 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from torch import nn
+
 from fedassay.data.dataset import Dataset
+from fedassay.engine.records import Records
+from fedassay.models.build import witness
 from fedassay.models.card import Card
 from fedassay.plugins import Plugin, is_plugin
+from fedassay.randomness import Streams
 from fedassay.runs.cohort import Cohort
 
 if TYPE_CHECKING:
@@ -14,7 +19,14 @@ if TYPE_CHECKING:
 READING_KEYS = ("source", "missing", "decimal", "encoding")
 
 
-def model_card(cohort: Cohort, encoded: Dataset, calibration: "Calibration | None") -> Card:
+def model_card(
+    cohort: Cohort,
+    encoded: Dataset,
+    calibration: "Calibration | None",
+    identity: str,
+    module: nn.Module,
+    records: Records,
+) -> Card:
     """`encoded` is the data set as the run trained on it."""
     info, model = encoded.info, cohort.settings.model.resolved()
     code: dict[str, str] = {}
@@ -38,5 +50,8 @@ def model_card(cohort: Cohort, encoded: Dataset, calibration: "Calibration | Non
         model=model,
         code=code,
         origins=info.origins,
+        identity=identity,
+        seed=Streams(cohort.phase.seed).integer("model"),
+        witness=witness(module, records),
         target=info.target,
     )

@@ -1,6 +1,6 @@
 """The clients of one phase: their shards, roles and places in the graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,9 +10,10 @@ import numpy as np
 from fedassay.data.dataset import Dataset
 from fedassay.data.shards import Shards
 from fedassay.engine.sampling import Sampling
+from fedassay.plugins import is_plugin
 from fedassay.runs.independent_shards import rows_per_unit
 from fedassay.runs.schedule import Schedule
-from fedassay.runs.sharding import attackers, free_riders, privacy_unit
+from fedassay.runs.sharding import attackers, free_riders, privacy_unit, used_sizes
 from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
 from fedassay.topology.graphs import build_graph, degrees
@@ -66,6 +67,31 @@ class Cohort:
         return privacy_unit(self.settings, self.dataset)
 
     @cached_property
+    def stated_sizes(self) -> np.ndarray:
+        """What sets a private run's steps on the user's own data, in place of the true sizes."""
+        return used_sizes(self.settings, self.shards.declared)
+
+    @cached_property
+    def takes_integers(self) -> bool:
+        """Whether the records are integers, such as tokens, that the user's model runs on. For a
+        model that cannot, they are standardised like any numbers."""
+        values, model = self.dataset.values, self.settings.model
+        if values is None or values.dtype != np.int64 or not is_plugin(model.name):
+            return False
+        from fedassay.models.build import runs_on_integers
+
+        return runs_on_integers(model, len(values), self.dataset.classes, self.folder)
+
+    def with_integers(self) -> "Cohort":
+        """With the records as they were given, if the model takes them so."""
+        if not self.takes_integers:
+            return self
+        assert self.dataset.values is not None
+        info = replace(self.dataset.info, features=[], private_features=[])
+        inputs = self.dataset.values.T.copy()
+        return replace(self, dataset=replace(self.dataset, inputs=inputs, info=info, values=None))
+
+    @cached_property
     def sampled_sizes(self) -> np.ndarray:
         """What each client's batches are drawn from: its records, or under privacy its patients."""
         units = self._rows_per_unit
@@ -82,7 +108,8 @@ class Cohort:
     @cached_property
     def schedule(self) -> Schedule:
         training = self.settings.training
-        return Schedule.of(training, -(-int(self.sampled_sizes.max()) // training.batch_size))
+        sizes = self.stated_sizes if self.settings.is_secret else self.shards.sizes
+        return Schedule.of(training, -(-int(sizes.max()) // training.batch_size))
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -94,5 +121,6 @@ class Cohort:
             training.local_steps,
             poisson=privacy is not None and privacy.level == "record",
             ends=self.schedule.ends,
+            stated=self.stated_sizes if self._rows_per_unit else None,
             rows=np.concatenate(self._rows_per_unit) if self._rows_per_unit else None,
         )

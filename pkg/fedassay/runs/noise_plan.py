@@ -136,7 +136,10 @@ class NoisePlan:
         settings, dataset = self.cohort.settings, self.cohort.dataset
         is_open_range = dataset.inputs.ndim == 4 and dataset.inputs.dtype != np.uint8
         scales = settings.is_secret and (
-            any(map(is_unscaled, dataset.info.private_features))
+            (
+                any(map(is_unscaled, dataset.info.private_features))
+                and not self.cohort.takes_integers
+            )
             or (is_open_range and not settings.data.range_of("images"))
         )
         calibrates = self.privacy.calibrate

@@ -158,9 +158,13 @@ def _answers(
     return answers
 
 
-def save_weights(federation: Federation, state: State, card: Card, path: Path) -> None:
+def final_model(federation: Federation, state: State) -> torch.nn.Module:
     federation.flat.load(*state.mean_model(), 0)
-    tensors = federation.flat.module.state_dict()
+    return federation.flat.module
+
+
+def save_weights(module: torch.nn.Module, card: Card, path: Path) -> None:
+    tensors = module.state_dict()
     with atomic(path) as scratch:
         tensors = {name: tensor.clone().contiguous() for name, tensor in tensors.items()}
         save_file(tensors, scratch, card.as_metadata())

@@ -41,13 +41,15 @@ def shard(phase: Phase, dataset: Dataset) -> Shards:
         else:
             train, test = _by_partition(phase, dataset, pool, count, rng)
         declared = np.array([len(rows) for rows in train])
-        train = [rows[:size] for rows, size in zip(train, _used(settings, declared), strict=True)]
+        train = [
+            rows[:size] for rows, size in zip(train, used_sizes(settings, declared), strict=True)
+        ]
         shards = Shards(names, train, test, declared, clean)
     return _shadow(shards, phase, dataset, by_site) if phase.kind == "shadow" else shards
 
 
-def _used(settings: Settings, declared: np.ndarray) -> np.ndarray:
-    """How much each client really trains on."""
+def used_sizes(settings: Settings, declared: np.ndarray) -> np.ndarray:
+    """How much of what it declares each client trains on."""
     used, riders = declared.copy(), settings.free_riders
     if riders and riders.name == "less_data":
         riding = free_riders(settings, len(used))
@@ -158,13 +160,21 @@ def _independent(
     rng: np.random.Generator,
 ) -> Shards:
     settings, count, wanted = phase.settings, len(names), _wanted(phase, names, rng)
+    info = dataset.info
     if is_by_site(settings, dataset):
         has_homes = privacy_unit(settings, dataset) == "patient"
         train, test = _of_sites(dataset, independent.at_home(dataset, pool) if has_homes else pool)
+        expected = np.array([info.stated_sizes[name] for name in names])
+    elif info.site_names and privacy_unit(settings, dataset) == "silo":
+        raise FedassayError(
+            "clients.partition: deals each site's records to all clients, so a client's ε would "
+            "not protect a site. Remove it, or use privacy.level: record."
+        )
     else:
         shares = independent.class_shares(phase, wanted, count, dataset.classes, rng)
         owners = independent.drawn_owners(dataset, shares, phase.seed)
         train, test = (_grouped(rows, owners, count) for rows in (pool, dataset.test_rows))
+        expected = info.stated_total * shares.mean(1)
     held = np.array([len(independent.rows_per_unit(dataset, rows)) for rows in train])
     if held.min() < (least := settings.clients.resolved().get("min_size", 1)):
         raise FedassayError(
@@ -172,10 +182,12 @@ def _independent(
             f"{phase.seed} that leaves one with {held.min()}, where {least} is the least. Use "
             "fewer clients, or a more even partition."
         )
-    declared = held if wanted is None else np.minimum(held, wanted)
-    sizes = zip(train, _used(settings, declared), strict=True)
-    train = [independent.in_line(dataset, rows, size, phase.seed) for rows, size in sizes]
-    return Shards(names, train, test, declared, clean)
+    caps = np.full(count, np.iinfo(np.int64).max) if wanted is None else wanted
+    stated = np.minimum(np.maximum(1, expected.round().astype(np.int64)), caps)
+    used = used_sizes(settings, stated)
+    limits = zip(train, np.where(used < stated, used, caps), strict=True)
+    train = [independent.in_line(dataset, rows, most, phase.seed) for rows, most in limits]
+    return Shards(names, train, test, stated if settings.privacy else np.minimum(held, caps), clean)
 
 
 def privacy_unit(settings: Settings, dataset: Dataset) -> str | None:

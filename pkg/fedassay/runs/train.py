@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from fedassay.engine.federation import Federation
 from fedassay.engine.sensitivity import check_sensitivity
 from fedassay.engine.state import State, load_checkpoint, save_checkpoint
 from fedassay.engine.together import join, split
+from fedassay.files import write_text
 from fedassay.privacy.secret import run_secret
 from fedassay.progress import Progress
 from fedassay.randomness import Streams
@@ -23,7 +25,7 @@ from fedassay.runs.assemble import assemble
 from fedassay.runs.card import model_card
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
-from fedassay.runs.outcome import Columns, record_of, save_weights
+from fedassay.runs.outcome import Columns, final_model, record_of, save_weights
 from fedassay.runs.personal import personalise
 from fedassay.runs.store import Entry
 
@@ -44,7 +46,8 @@ def train(
     """Train these phases together, and fill their entries. Every rank calls; rank 0 writes."""
     if members[0][0].phase.classifier:
         return _fit(*members[0], machine)
-    runs, privates = zip(*(prepare(c, e.identity, machine) for c, e in members), strict=True)
+    salt = machine.world.agree(_salt(members[0][0], checkpoint) if machine.world.rank == 0 else "")
+    runs, privates = zip(*(prepare(c, e.identity + salt, machine) for c, e in members), strict=True)
     started = time.monotonic()
     state = run_with_checkpoints(join(runs) if runs[1:] else runs[0], checkpoint, name)
     hardware = machine.describe((time.monotonic() - started) / len(runs))
@@ -57,11 +60,23 @@ def train(
         calibration = private.calibrate(run, own) if is_calibrated else None
         if machine.world.rank == 0:
             if cohort.phase.kind == "federated":
-                card = model_card(
-                    cohort, private.dataset if private else cohort.dataset, calibration
-                )
-                save_weights(run, own, card, entry.weights)
+                encoded = private.dataset if private else cohort.with_integers().dataset
+                module = final_model(run, own)
+                card = model_card(cohort, encoded, calibration, entry.identity, module, run.records)
+                save_weights(module, card, entry.weights)
             _finish(cohort, entry, run, own, private and private.plan, hardware)
+
+
+def _salt(cohort: Cohort, checkpoint: Path) -> str:
+    """A user's code can read what no digest sees, and the same noise on two different computations
+    can be subtracted. So its noise is new whenever it trains from round 0."""
+    if not (cohort.settings.is_secret and cohort.settings.plugins().keys() - {"data.source"}):
+        return ""
+    file = checkpoint.with_name("salt")
+    if not (checkpoint.exists() and file.exists()):
+        checkpoint.unlink(missing_ok=True)
+        write_text(file, secrets.token_hex())
+    return file.read_text()
 
 
 def _fit(cohort: Cohort, entry: Entry, machine: Machine) -> None:
@@ -76,7 +91,7 @@ def _fit(cohort: Cohort, entry: Entry, machine: Machine) -> None:
 def prepare(
     cohort: Cohort, identity: str, machine: Machine
 ) -> tuple[Federation, "PrivateRun | None"]:
-    privacy = cohort.settings.privacy
+    privacy, cohort = cohort.settings.privacy, cohort.with_integers()
     if not privacy:
         return assemble(cohort, None, machine), None
     # The accountants take over a second to import.

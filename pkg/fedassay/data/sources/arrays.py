@@ -110,10 +110,23 @@ def from_arrays(
             more_labels = np.zeros(len(more), np.int64)
         inputs, labels = np.concatenate([inputs, more]), np.append(labels, more_labels)
         split = np.pad(split, (0, len(more)), constant_values=SERVER)
-    values = inputs.T if inputs.ndim == 2 and data.independent else None
+    is_kept = data.independent or inputs.dtype == np.int64
+    values = inputs.T if inputs.ndim == 2 and is_kept else None
     if inputs.ndim == 2:
         inputs = encode_array(inputs, split == TRAIN, info, data)
-    return Raw(inputs, labels, split, info, sites, patients, units, values, targets)
+    return Raw(
+        inputs,
+        labels,
+        split,
+        info,
+        sites,
+        patients,
+        units,
+        values,
+        targets,
+        bool(parts),
+        "class_names" in arrays,
+    )
 
 
 def _server_records(
@@ -216,6 +229,9 @@ def as_inputs(inputs: np.ndarray, title: str) -> np.ndarray:
             "handles missing values."
         )
     if inputs.ndim == 2:
-        return inputs.astype(np.result_type(inputs, np.float32), copy=False)
+        is_whole = inputs.dtype.kind in "iu"
+        return inputs.astype(
+            np.int64 if is_whole else np.result_type(inputs, np.float32), copy=False
+        )
     already_first = inputs.ndim == 4 and inputs.shape[3] > max(inputs.shape[1], 3)
     return inputs if already_first else channels_first(inputs)

@@ -49,7 +49,15 @@ def read_folder(request: Request) -> Raw:
         codes, names = encode_names(names[-1] for names, _ in places)
         labels = np.append(labels, class_codes(names, class_names, public)[codes])
         paths, parts = paths + more, np.pad(parts, (0, len(more)), constant_values=SERVER)
-    return Raw(ImageFiles(paths, size), labels, parts, info, sites, units=units)
+    return Raw(
+        ImageFiles(paths, size),
+        labels,
+        parts,
+        info,
+        sites,
+        units=units,
+        is_split_given=len(given) > 0,
+    )
 
 
 def is_note(path: Path) -> bool:

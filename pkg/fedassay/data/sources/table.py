@@ -3,17 +3,19 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from fedassay.data import identity
-from fedassay.data.columns import Column
+from fedassay.data.columns import DASH, Column, as_levels
 from fedassay.data.dataset import Info
 from fedassay.data.encoding import CATEGORY, NUMBER, check_size, encode
 from fedassay.data.features import MAX_CATEGORIES, departures, fitted_features, private_features
+from fedassay.data.public_facts import rests_on_one_unit
 from fedassay.data.raw import Raw, Request, class_codes
 from fedassay.data.sheets import Sheet, read_sheet
 from fedassay.data.splits import SERVER, SPLIT_NAMES, TRAIN, split_records
 from fedassay.errors import FedassayError, listed
-from fedassay.names import fold, natural_order
+from fedassay.names import encode_names, fold, natural_order
 from fedassay.study.sections.data import Data
 
 ROLES = ("label", "site", "patient", "split")
@@ -57,7 +59,10 @@ def read_table(request: Request) -> Raw:
     split = split_records(data, labels, split, sites, units=units)
     if not (split == TRAIN).any():
         raise FedassayError(f"{path} has no training rows. Check the split, or data.test_fraction.")
+    for column in used if data.independent else ():
+        _refuse_what_one_unit_decides(column, units)
     values = _describe(used, split == TRAIN, marks, info)
+    info.origins = [str(_cells_digest(roles["label"].sheet))]
     if public := request.files.get("server"):
         more, more_labels = _server_rows(public, info, data)
         if targets is not None:
@@ -69,7 +74,8 @@ def read_table(request: Request) -> Raw:
         )
     stacked = np.stack(list(values.values())) if data.independent else None
     inputs = encode(values, info.features)
-    return Raw(inputs, labels, split, info, sites, patients, units, stacked, targets)
+    given = "split" in roles, bool(data.levels_of(roles["label"].header))
+    return Raw(inputs, labels, split, info, sites, patients, units, stacked, targets, *given)
 
 
 def read_values(sheet: Sheet, types: dict[str, str], data: Data, key: str) -> Values:
@@ -96,6 +102,25 @@ def _columns(path: Path, data: Data) -> tuple[dict[str, Column], list[Column]]:
     others = sorted(set(sheet.cells) - set(headers.values()), key=lambda h: natural_order(fold(h)))
     roles = {role: Column(sheet, header, data) for role, header in headers.items()}
     return roles, [Column(sheet, header, data) for header in others]
+
+
+def _cells_digest(sheet: Sheet) -> int:
+    """The same for the same rows in any order, whatever a study makes of them."""
+    return int(pd.util.hash_pandas_object(sheet.cells[sorted(sheet.cells)], index=False).sum())
+
+
+def _refuse_what_one_unit_decides(column: Column, units: np.ndarray) -> None:
+    if column.is_declared or column.is_headed_as_identifier:
+        return
+    remedy = "List it under data.ignore, or declare it in data.columns."
+    has_word = (column.levels.notna() & (column.levels != DASH)).to_numpy()
+    if not column.is_numeric and rests_on_one_unit(units, has_word[column.codes]):
+        raise column.error(has_word, f"is one unit's alone, and would shape the model. {remedy}")
+    if column.is_numeric and column.counts_rows:
+        raise FedassayError(
+            f"{column.sheet.path}: column '{column.header}' counts the rows, so without any one "
+            f"of them it would differ in many, which no ε covers. {remedy}"
+        )
 
 
 def _marks(columns: list[Column]) -> set[str]:
@@ -130,6 +155,12 @@ def _server_rows(path: Path, info: Info, data: Data) -> tuple[Values, np.ndarray
 
 
 def _classes(column: Column) -> tuple[np.ndarray, list[str]]:
+    if declared := column.data.levels_of(column.header):
+        names = encode_names(declared)[1]
+        known = {level: n for n, level in enumerate(as_levels(pd.Series(names)))}
+        if (unknown := ~column.levels.isin(known).to_numpy()).any():
+            raise column.error(unknown, "is not among the classes in data.columns. Correct either.")
+        return column.levels.map(known).to_numpy(np.int64)[column.codes], names
     if not column.is_numeric:
         return column.names()
     values, codes = np.unique(column.numbers(set()), return_inverse=True)

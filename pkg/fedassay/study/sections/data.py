@@ -58,7 +58,7 @@ class Data(Section):
     """Columns to read as categories, though they hold numbers."""
     columns: Annotated[dict[Text, list[float | bool | str]], When("source", *OWN)] = {}
     """Public ranges and levels, which cost no privacy: `{age: [0, 110], sex: [f, m]}`. For arrays,
-    name `features`, a feature's number, or `images`."""
+    name `features`, a feature's number, or `images`. The label's levels are the classes."""
     identifying: Annotated[list[Text], _TABLE] = []
     """Ignored columns that still count in a row's identity, and so in the split. A sweep over
     `ignore` fills it in, so that all arms share their split."""
@@ -134,7 +134,9 @@ class Data(Section):
         return self
 
     def range_of(self, column: str) -> tuple[float, float] | None:
-        """Two declared numbers are a range, unless the column is among `categories`."""
+        """Two declared numbers are a range, unless the column holds categories or classes."""
+        if fold(column) == fold(self.label or "") and not self.is_regression:
+            return None
         match self._declared(column):
             case [float(low), float(high)] if fold(column) not in map(fold, self.categories):
                 return low, high
