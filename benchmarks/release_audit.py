@@ -144,7 +144,7 @@ def audit(case, trials, folder):
 
 
 if __name__ == "__main__":
-    logging.disable(logging.INFO)
+    logging.disable(logging.WARNING)
     for case in (*UNITS, *FAULTS):
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["XDG_CONFIG_HOME"] = scratch

@@ -10,4 +10,4 @@ arms:
   FedAdam: {training.lr: 0.01, server: {optimizer: adam, lr: 0.01, beta2: 0.999, tau: 1e-8}}
   FedYogi: {training.lr: 0.003162, server: {optimizer: yogi, lr: 0.01, beta2: 0.999, tau: 1e-8}}
   FedAdagrad: {training.lr: 0.003162, server: {optimizer: adagrad, lr: 0.316228, tau: 1e-8}}
-seeds: [0, 1, 2, 3, 4]
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14]

@@ -38,7 +38,7 @@ def init(arguments: argparse.Namespace) -> None:
 
 
 def check(arguments: argparse.Namespace) -> None:
-    """Check a study, its data and its model, and print its runs and rough cost. Trains nothing."""
+    """Check a study and its data, try your code for one step, and print the runs and rough cost."""
     plan = _plan(arguments)
     study = plan.study
     from fedassay.workflow.forecast import Forecast
@@ -59,6 +59,8 @@ def check(arguments: argparse.Namespace) -> None:
         print(f"Data: {info.description}. {answers}.", *info.notes)
         if info.site_names:
             print(f"Sites: {listed(info.site_names, 20)}.")
+    for path in forecast.paths:
+        print(f"Model: {path}.")
     for warning in forecast.warnings:
         print(f"Warning: {warning}")
     trainings = f"{len(plan.phases):,} trainings"
@@ -69,6 +71,7 @@ def check(arguments: argparse.Namespace) -> None:
         minutes = forecast.seconds / 60
         time = f"{max(1, round(minutes))} min" if minutes < 120 else f"{minutes / 60:,.0f} hours"
         print(f"Cost: {trainings}; {forecast.steps:,} local steps; roughly {time} on one core.")
+        print(f"Memory: about {forecast.peak_bytes / 1e9:.1f} GB for the largest training.")
 
 
 def plan(arguments: argparse.Namespace) -> None:

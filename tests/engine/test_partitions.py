@@ -50,7 +50,7 @@ def test_dirichlet_shares_have_the_variance_of_their_distribution():
     ("clients", "key"),
     [
         ({"count": 1001}, "clients.count"),
-        ({"count": 90, "partition": "dirichlet", "alpha": 0.001, "min_size": 10}, "clients.alpha"),
+        ({"count": 90, "partition": "dirichlet", "alpha": 0.001, "min_size": 12}, "clients.count"),
         ({"count": 10, "partition": "iid", "size": 101}, "clients.size"),
     ],
 )
@@ -87,3 +87,13 @@ def test_more_attackers_add_to_the_same_ones():
         attackers(Settings(data={"source": "digits"}, attack={"clients": n}), 10, 3) for n in (2, 5)
     )
     assert set(few) < set(many)
+
+
+@pytest.mark.parametrize(("alpha", "least"), [(0.001, 1), (0.005, 2), (0.5, 7)])
+def test_any_alpha_gives_every_client_its_least(alpha, least):
+    totals = np.full(10, 140)
+    counts = partition.dirichlet(totals, 200, alpha, least, np.random.default_rng(0))
+    assert counts.min() >= 0 and counts.sum(1).min() == least
+    assert counts.sum(0).tolist() == totals.tolist()
+    if alpha < 0.01:
+        assert (counts.max(1) / counts.sum(1)).mean() > 0.9

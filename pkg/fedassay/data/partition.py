@@ -20,17 +20,26 @@ def iid(
 def dirichlet(
     totals: np.ndarray, clients: int, alpha: float, min_size: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Divide each class by its own Dirichlet(α) draw, and redraw while a client is too small."""
+    """Divide each class by its own Dirichlet(α) draw, and redraw while a client is too small.
+    Where no draw serves, the last one's largest clients give the small ones what they lack."""
+    if totals.sum() < clients * min_size:
+        raise FedassayError(
+            f"clients.count: {totals.sum():,} records cannot give each of {clients:,} clients "
+            f"{min_size} or more. Lower clients.count or clients.min_size."
+        )
     attempts = min(ATTEMPTS, 1 + MOST_DRAWS // (clients * len(totals)))
     for _ in range(attempts):
         counts = apportion(totals, rng.dirichlet(np.full(clients, alpha), len(totals)).T, rng)
         if counts.sum(1).min() >= min_size:
             return counts
-    raise FedassayError(
-        f"clients.alpha: in {attempts:,} draws at alpha {alpha:g}, none gave each of {clients:,} "
-        f"clients {min_size} or more of the {totals.sum():,} records. Raise alpha, or lower "
-        "clients.count or clients.min_size."
-    )
+    spare = counts.sum(1) - min_size
+    for client in np.flatnonzero(spare < 0):
+        while spare[client] < 0:
+            label = counts[giver := spare.argmax()].argmax()
+            moved = min(-spare[client], spare[giver], counts[giver, label])
+            counts[[client, giver], label] += [moved, -moved]
+            spare[[client, giver]] += [moved, -moved]
+    return counts
 
 
 def coupled_shares(

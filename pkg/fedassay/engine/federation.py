@@ -158,7 +158,7 @@ class Federation:
         round = state.round + 1
         present = self._participants(round)
         own = present[self.owners[present] == self.world.rank]
-        gather = self._with_hooks if self._has_hooks else self._without_hooks
+        gather = self._with_hooks if self.has_hooks else self._without_hooks
         started, trained = time.perf_counter(), self._training_seconds(state)
         average, failed = gather(state, present, own, round)
         state.decisions["present"].numpy()[round - 1, present] = True
@@ -252,7 +252,7 @@ class Federation:
         }
 
     @property
-    def _has_hooks(self) -> bool:
+    def has_hooks(self) -> bool:
         return bool(self.defence or self.observers or any(b.attack.forge for b in self.behaviours))
 
     @property

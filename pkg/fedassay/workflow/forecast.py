@@ -1,5 +1,6 @@
 """What a study will cost. Finding out reads its data and builds its models, which checks both."""
 
+import copy
 import tempfile
 import warnings
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ from fedassay.study.classes import class_index, numbered_keywords
 from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
 from fedassay.workflow.plan import Plan
+from fedassay.workflow.rehearsal import made_up_inputs, peak_bytes, rehearse
 
 # One core of a recent server, to within a factor of about three.
 FLOPS_PER_SECOND = 2e10
@@ -40,6 +42,9 @@ class Forecast:
     plan: Plan
     steps: int = 0
     seconds: float = 0.0
+    peak_bytes: float = 0.0
+    paths: dict[str, None] = field(default_factory=dict)
+    """Each model's name, and how it trains."""
     datasets: dict[str, Dataset | None] = field(default_factory=dict)
     """None for one that is not fetched yet, and so is not counted."""
     warnings: dict[str, None] = field(default_factory=dict)
@@ -78,17 +83,25 @@ class Forecast:
         self.seconds += overhead + passes * flops / FLOPS_PER_SECOND
 
     def _rehearse(self, cohort: Cohort) -> tuple[int, bool]:
-        """Set up a training, for the errors that it would meet. Gives its operations for a record,
-        and whether its clients train stacked. Of seeds, only a random graph's can matter."""
+        """Set up a training and try the user's code in it, for the errors that it would meet. Gives
+        its operations for a record, and whether its clients train stacked. Of seeds, only a random
+        graph's can matter."""
         phase = cohort.phase
         seed = phase.seed if cohort.settings.topology.mixing == "gossip" else 0
         if (key := replace(phase, seed=seed).key) not in self._rehearsed:
-            # The zeros that stand for the records take no memory, and cannot be written.
+            inputs = made_up_inputs(cohort.dataset.inputs.shape)
+            cohort = replace(cohort, dataset=replace(cohort.dataset, inputs=inputs))
+            # What stands for the records takes no memory, and cannot be written.
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The given NumPy array is not writable")
                 run, _ = prepare(replace(cohort, phase=_quick(phase)), "rehearsal", Machine())
+            if phase.settings.plugins().keys() - {"data.source"}:
+                rehearse(run)
+            if phase.kind == "federated":
+                self.paths[f"{phase.settings.model.name} trains {run.local.executor.path}"] = None
+            self.peak_bytes = max(self.peak_bytes, peak_bytes(run))
             with torch.no_grad(), FlopCounterMode(display=False) as counter:
-                run.model.eval()(run.records.fetch(torch.arange(2)))
+                copy.deepcopy(run.model).eval()(run.records.fetch(torch.arange(2)))
             is_stacked = isinstance(run.local.executor, StackedExecutor)
             self._rehearsed[key] = counter.get_total_flops() // 2, is_stacked
         return self._rehearsed[key]

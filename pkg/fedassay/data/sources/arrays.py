@@ -19,6 +19,7 @@ from fedassay.plugins import Plugin
 from fedassay.study.sections.data import Data
 
 MAX_NPZ_BYTES = 8 * 10**9
+SAMPLED = 200
 MAX_CLASSES = 1000
 PREFIXES = {"train_": TRAIN, "val_": VALIDATION, "test_": TEST}
 
@@ -95,6 +96,12 @@ def from_arrays(
     )
     if not (split == TRAIN).any():
         raise FedassayError(f"{title} has no training records. Add train_{kind} and train_labels.")
+    untrained = np.setdiff1d(labels[split == TEST], labels[split != TEST])
+    if parts and len(untrained) and not (data.is_public or "class_names" in arrays):
+        raise FedassayError(
+            f"{title}: the class {listed([class_names[n] for n in untrained])} is in test_labels "
+            "alone. Label all parts alike; or if that is meant, list the classes in class_names."
+        )
     if patients is not None and np.isin(patients[split == TEST], patients[split == TRAIN]).any():
         raise FedassayError(
             f"{title}: a patient is in both train_patients and test_patients. Remove one."
@@ -160,8 +167,28 @@ def _join(
                 f"{title}: {prefix}{name} is {part.shape} and {prefix}labels {labels.shape}. "
                 "Give each record one row in both, with the same shape in every part."
             )
+        if fault := parts and _disagreement(name, first, part):
+            raise FedassayError(
+                f"{title}: {prefixes[0]}{name} and {prefix}{name} {fault}. Store all parts alike."
+            )
         parts.append(part)
     return np.concatenate(parts)
+
+
+def _disagreement(name: str, first: np.ndarray, other: np.ndarray) -> str | None:
+    types = f"{first.dtype} and {other.dtype}"
+    is_text = [part.dtype.kind in "USO" for part in (first, other)]
+    if is_text[0] != is_text[1]:
+        return f"are {types}, so one is text and the other numbers"
+    if name not in ("images", "features") or any(is_text):
+        return None
+    samples = (part[:: len(part) // SAMPLED + 1].astype(float) for part in (first, other))
+    sizes = [np.quantile(np.abs(sample), 0.99) for sample in samples]
+    # A table's large values can differ much by chance.
+    factor = 100 if first.ndim == 2 and first.dtype == other.dtype else 10
+    if max(sizes) > factor * min(sizes) > 0:
+        return f"have other scales: they are {types}, and reach {sizes[0]:.3g} and {sizes[1]:.3g}"
+    return None
 
 
 def _names(values: np.ndarray, name: str, title: str) -> tuple[np.ndarray, list[str]]:

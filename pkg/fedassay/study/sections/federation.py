@@ -33,7 +33,7 @@ class Clients(Section):
     permute_classes: Annotated[bool, When("partition", "coupled")] = False
     """Tie clients to other classes in each run."""
     min_size: Annotated[Count, When("partition", "dirichlet")] = 1
-    """The fewest records that a client may have."""
+    """The fewest records that a client may have. If no draw has them, large clients give some."""
     size: Annotated[Count | None, When("partition", "iid", "dirichlet", "regional")] = None
     """Give each client exactly this many records."""
     size_spread: Annotated[float, Field(ge=0, le=3), When("partition", "regional")] = 0.0
