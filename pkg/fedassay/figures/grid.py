@@ -126,9 +126,11 @@ def legend_of(figure: Figure, labels: Labels, key: str, look: dict[Any, tuple[An
         Line2D([], [], color=colour, linestyle="", markersize=5, marker=marker)
         for colour, marker in look.values()
     ]
-    is_swept = bool(labels.order(key)) and key not in ("arm", "trained")
+    speaks = key in ("arm", "trained") or (
+        not labels.order(key) and isinstance(next(iter(look)), str)
+    )
     words = [labels.value(key, value) for value in look]
-    add_legend(figure, handles, words, labels.key(key) if is_swept else None)
+    add_legend(figure, handles, words, None if speaks else labels.key(key))
 
 
 def add_legend(
