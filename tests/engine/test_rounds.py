@@ -202,3 +202,15 @@ def test_an_attack_that_ruins_the_model_is_a_result():
     state = federation(behaviours=[attack], rounds=5).run()
     assert state.decisions["nonfinite"][-1].all()
     assert state.history["loss"][-1] == np.inf
+
+
+def test_a_clean_label_attack_stamps_its_members_records_of_the_target_class():
+    def poisoned(target):
+        attack = Attack(stamp=torch.ones_like, target=target)
+        run = federation(sizes=(20, 30), behaviours=[Behaviour("attack", attack, [1])])
+        return run.local.poisoned(np.arange(2), 1)
+
+    held = poisoned(2)
+    assert held.is_stamped.tolist() == [False] * 20 + (held.labels[20:] == 2).tolist()
+    with pytest.raises(FedassayError, match="poisons nothing"):
+        poisoned(None)

@@ -151,7 +151,7 @@ DECLARES = (
         needs="allocated noise",
         in_points=True,
     ),
-    Flag("diverged", "", "In some runs the attack ruined the model, so that no update was finite."),
+    Flag("diverged", "", "In some runs the model was ruined, so that no update was finite."),
     Flag(
         "audit_exceeds_claim",
         label="The audit found more leakage than ε allows. Do not rely on these runs.",

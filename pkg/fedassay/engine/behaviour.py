@@ -38,7 +38,8 @@ class Behaviour:
     ) -> Drawn:
         """`held` with this round's labels. Client i's shard is from `bounds[i]` to the next."""
         if not self.attack.relabel:
-            return held
+            is_clean_label = self.attack.stamp and not self.attack.forge
+            return self._clean_label(held, bounds, round) if is_clean_label else held
         labels = held.labels.clone()
         for client in clients[self.acting(clients, round)].tolist():
             own = labels[bounds[client] : bounds[client + 1]]
@@ -55,6 +56,18 @@ class Behaviour:
         if self.attack.stamp:
             return Drawn(held.rows, labels, labels != held.labels, self.attack.stamp)
         return replace(held, labels=labels)
+
+    def _clean_label(self, held: Drawn, bounds: np.ndarray, round: int) -> Drawn:
+        """The trigger goes on the members' records of the target class (Turner et al., 2019)."""
+        is_member = np.repeat(np.isin(range(len(bounds) - 1), self.members), np.diff(bounds))
+        is_target = torch.from_numpy(is_member & (held.labels.numpy() == self.attack.target))
+        if not is_target.any():
+            raise FedassayError(
+                f"{self.name}: poisons nothing. Without relabel, the stamp goes on the attackers' "
+                "records of the target class. Give it a target that they hold, or a relabel."
+            )
+        is_stamped = is_target & self.is_active(round)
+        return Drawn(held.rows, held.labels, is_stamped, self.attack.stamp)
 
     def forge(self, state: State, updates: Tensor, context: Context) -> None:
         """Replace the members' rows of `updates`."""

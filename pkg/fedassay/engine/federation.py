@@ -66,6 +66,8 @@ class Federation:
     """The rounds after which the models are tested; by default all, from 0."""
     test_folds: np.ndarray | None = None
     logs_steps: bool = False
+    may_diverge: bool = False
+    """For `tune`'s candidates: a ruined model is a result, as it always is under attack."""
     allow_stacked: bool = True
     initial_weights: Tensor | None = None
     """`[models, parameters]`, where they are not those of `model`."""
@@ -168,8 +170,8 @@ class Federation:
         if not is_ruined or self._noises_updates:
             # No noise covers a buffer, so under privacy none leaves its client.
             average.apply(state, self.mixing, self.server, with_buffers=not self.noise)
-        # Under attack, a ruined model is the result.
-        if is_ruined and not any(behaviour.name == "attack" for behaviour in self.behaviours):
+        is_attacked = any(behaviour.name == "attack" for behaviour in self.behaviours)
+        if is_ruined and not (self.may_diverge or is_attacked):
             refuse_divergence(round)
         if self.logs_steps:
             waited = time.perf_counter() - started - (self._training_seconds(state) - trained)

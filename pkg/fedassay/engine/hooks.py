@@ -87,7 +87,8 @@ class Attack:
     forge: Callable[[Tensor, Tensor, Context], Forgery] | None = None
     """(everyone's updates, which rows are attackers', context) → what the attackers send."""
     stamp: Callable[[Tensor], Tensor] | None = None
-    """A batch of inputs → the same with a trigger. It marks the records that `relabel` changed."""
+    """A batch of inputs → the same with a trigger. It marks the records that `relabel` changed,
+    or with neither that nor `forge`, those of the `target` class."""
     target: int | None = None
     """The class that the attackers want predicted. `attack_success` is the share of other
     classes' test records, stamped if there is a trigger, that receive it."""

@@ -71,6 +71,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         streams=streams,
         mixing=_mixing(cohort),
         evaluated=[] if phase.kind == "shadow" else schedule.evaluated,
+        may_diverge=bool(len(cohort.dataset.validation_rows)),
         allow_stacked=training.executor == "auto",
         world=machine.world,
     )
