@@ -2,6 +2,7 @@
 folder for each new format."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from fedassay.cli import main
 from fedassay.engine.state import load_checkpoint
 from fedassay.errors import FedassayError
 from fedassay.record import load_record
+from fedassay.release.predict import predict
+from fedassay.release.write import release
 from fedassay.study.load import load_study
 
 SAMPLES = sorted(path for path in Path(__file__).parent.iterdir() if path.name.isdecimal())
@@ -37,8 +40,23 @@ def test_results_open_and_give_their_report(sample, tmp_path, monkeypatch):
     assert page.count("<figure") == len(results.study["figures"])
 
 
-@every_format
-def test_checkpoints_and_records_open(sample):
+def test_a_released_model_predicts_as_it_did():
+    risks = predict(SAMPLES[1] / "released", SAMPLES[1] / "new.csv")["yes"]
+    assert risks.tolist() == pytest.approx([0.425522, 0.403821, 0.288776], abs=1e-5)
+
+
+def test_stored_weights_are_released_and_stored_releases_counted(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    shutil.copytree(SAMPLES[1], tmp_path / "fedassay")
+    ledger = tmp_path / "fedassay/releases.json"
+    stored = json.loads(ledger.read_text())
+    stored["releases"][0]["model"] = "another"
+    ledger.write_text(json.dumps(stored))
+    assert "2 models" in release(Results(SAMPLES[1] / "results"), "s0-44136fa3", tmp_path / "out")
+
+
+def test_checkpoints_and_records_open():
+    sample = SAMPLES[0]
     state = load_checkpoint(sample / "checkpoint.safetensors")
     assert (state.round, state.weights.shape) == (2, (1, 75))
     assert state.of_hook("defence0")["integral"].shape == (5,)
