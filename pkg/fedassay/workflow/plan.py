@@ -30,7 +30,7 @@ from fedassay.workflow.paths import HERE, PACKAGE
 
 SMALL_RUNS_PER_JOB = 128
 """Importing torch takes seconds, and a small model trains in less."""
-TRAINING_PACKAGES = ("torch", "numpy", "opacus", "dp-accounting")
+TRAINING_PACKAGES = ("torch", "numpy", "scipy", "networkx", "timm", "opacus", "dp-accounting")
 TABLE_PACKAGES = ("numpy", "pandas", "scipy", "scikit-learn")
 RECORDED_PACKAGES = ("fedassay", *TRAINING_PACKAGES, "scikit-learn", "lightgbm")
 WORDING = ("title", "claims", "figures")
