@@ -139,7 +139,8 @@ class Plan:
     @cached_property
     def export(self) -> Job:
         arguments = {"results": self.results, "tables": list(self.tables)}
-        output, *beside = (self.results / "export" / f"{name}.parquet" for name in self.tables)
+        names = dict.fromkeys(["runs", *self.tables])
+        output, *beside = (self.results / "export" / f"{name}.parquet" for name in names)
         return Job("export", arguments, output, upstream=[*self.tables.values()], beside=beside)
 
     @cached_property
