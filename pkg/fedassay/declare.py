@@ -149,10 +149,17 @@ class Mechanism(Method):
 
 @dataclass(frozen=True)
 class Inference(Method):
-    """An inference attack. `code(updates, context, classes)` observes each round."""
+    """An inference attack. `code(target, **options)` gives an `engine.hooks.Watch` for one
+    training, a `runs.target.Target`. An attacker that learns from trainings of its own also has
+    `shadows` and `fit`."""
 
-    observed: str = ""
-    """(cohort, model, the observer's last state) → the columns that the run's record keeps."""
+    sees_updates: bool = True
+    """Whether it cannot do without single updates, which `privacy.observer` may hide."""
+    afterwards: Collection[str] = ()
+    """The options that `code` does not receive, and whose change therefore retrains nothing."""
+    joins: bool = False
+    """Whether one run's observer can watch several runs that train as one federation: it must
+    treat each update apart, and keep a row for each client."""
     shadows: str = ""
     """(settings) → the attacker's own trainings."""
     check: str = ""
@@ -161,6 +168,11 @@ class Inference(Method):
     """(settings, dataset, each shadow's record and seed, destination) stores the attacker."""
     packages: tuple[str, ...] = ()
     """The libraries whose versions can change the fitted attacker."""
+
+    USERS_KEYS = Method.USERS_KEYS | {
+        "needs": tuple[Literal["classes", "clean_set"], ...],
+        "sees_updates": bool,
+    }
 
 
 @dataclass(frozen=True)
@@ -273,7 +285,9 @@ class Flag(Declaration):
     """A column of `runs`. If it is true in any run, the report warns with the `label`."""
 
 
-USERS_KINDS = {kind.__name__: kind for kind in (Defence, Attack, Algorithm, Metric, Table, Figure)}
+USERS_KINDS = {
+    kind.__name__: kind for kind in (Defence, Attack, Algorithm, Inference, Metric, Table, Figure)
+}
 
 
 def load(

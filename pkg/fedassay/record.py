@@ -9,10 +9,12 @@ import numpy as np
 from fedassay.files import atomic, check_format
 
 RECORD_FORMAT = 1
+OBSERVED = "observed."
+"""With an inference attack's key, the name of its group."""
 
 Record = dict[str, dict[str, np.ndarray]]
 """`run` holds scalars; `rounds` and `clients` a value for each; `decisions` is `[rounds, clients]`;
-`predictions` has a row for each test record; `observed` and `activity` are there when asked for."""
+`predictions` has a row for each test record; `activity` and attacks' groups come when asked for."""
 
 
 def save_record(record: Record, path: Path) -> None:

@@ -77,7 +77,7 @@ def test_threats_never_change_the_shards_and_shadows_use_other_records():
     threats = {"inference": {}, "attack": {"clients": 2}, "privacy": {"epsilon": 1}}
     assert shards(clients=clients, **threats).digest() == shards(clients=clients).digest()
     study = Settings(data={"source": "digits"}, clients=clients, **threats)
-    for phase in shadow_phases(study):
+    for phase in shadow_phases(study)["tadi"]:
         assert DATA.is_test[np.concatenate(shard(phase, DATA).train)].all()
         assert phase.settings.privacy == study.privacy
 

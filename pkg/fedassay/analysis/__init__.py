@@ -19,6 +19,10 @@ def _of_classes(name: str, label: str, better: str = "higher", **rest: Any) -> M
     return Metric(name, f".metrics:{name}", label, better, task="classification", **rest)
 
 
+def has_users_attack(settings: Any) -> bool:
+    return any(attack.is_users for attack in settings.inferences.values())
+
+
 _CLASSICAL = "fedassay.models.classical"
 
 DECLARES = (
@@ -40,6 +44,7 @@ DECLARES = (
     _of_runs("decisions", ".tables:decision_rows", lambda study: study.has(_DEFENDED["applies"])),
     _of_runs("sites", ".sites:sites", lambda study: study.uses("compares_sites")),
     _of_runs("allocation", ".allocation:allocation_rows", lambda s: s.uses("privacy"), "data"),
+    _of_runs("findings", ".findings:findings", lambda study: study.has(has_users_attack)),
     Table("summary", ".summary:summary_table"),
     Table("comparison", ".comparisons:comparison", applies=lambda study: study.varied),
     Table("severity", ".summary:severity_table", applies=lambda s: s.uses("attack") and s.varied),

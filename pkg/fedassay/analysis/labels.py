@@ -159,5 +159,7 @@ class Labels:
         if section not in KINDS or section not in cell["settings"]:
             return None
         kind, keys = KINDS[section], cell["settings"][section]
+        if isinstance(keys, list):
+            return None
         name = keys["name"]
         return declared(kind).get(name) or kind.of_user(name, name, keys.get("declares", {}))

@@ -6,7 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fedassay.record import StoredRecord, load_record
+import numpy as np
+
+from fedassay.record import OBSERVED, StoredRecord, load_record
 from fedassay.study.settings import Settings
 
 
@@ -19,8 +21,8 @@ class Run:
     dataset: Path
     records: dict[str, Path]
     """By kind of phase."""
-    attacker: Path | None
-    """The fitted inference attacker."""
+    attackers: dict[str, Path]
+    """The fitted inference attackers, by key."""
     folder: Path
     """Where the study's relative paths start."""
 
@@ -31,6 +33,10 @@ class Run:
     @property
     def federated(self) -> StoredRecord:
         return self.phases["federated"]
+
+    def observed(self, key: str) -> dict[str, np.ndarray]:
+        """What this inference attack left in the record."""
+        return self.federated[OBSERVED + key]
 
 
 @dataclass(frozen=True)
@@ -43,10 +49,10 @@ class Arm:
     seeds: dict[str, int]
     """By the name of the run, as are the records."""
     records: dict[str, dict[str, Path]] = field(default_factory=dict)
-    attacker: Path | None = None
+    attackers: dict[str, Path] = field(default_factory=dict)
 
     def runs(self, folder: Path) -> Iterator[Run]:
         """One at a time, so that only one run's records are in memory."""
         for name, seed in self.seeds.items():
-            files = self.dataset, self.records.get(name, {}), self.attacker, folder
+            files = self.dataset, self.records.get(name, {}), self.attackers, folder
             yield Run(name, seed, self.swept, self.settings, *files)

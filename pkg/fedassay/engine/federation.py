@@ -323,6 +323,7 @@ class Federation:
             model=self.flat,
             streams=self.streams,
             clean=self._clean_set(state, round),
+            buffers={name: b[self.mixing.home[clients]] for name, b in state.buffers.items()},
         )
 
     def _clean_set(self, state: State, round: int) -> CleanSet | None:

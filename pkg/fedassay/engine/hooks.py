@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from fedassay.engine.flat import FlatModel, Tensors
+from fedassay.engine.state import State
 from fedassay.randomness import Streams
 
 
@@ -48,12 +49,15 @@ class Context:
     streams: Streams
     clean: CleanSet | None = None
     state: Tensors = field(default_factory=dict)
+    buffers: Tensors = field(default_factory=dict)
+    """`[rows, ...]`: those that go with `weights`, such as batch-norm statistics."""
 
     def select(self, rows: Tensor) -> "Context":
         shared = self.weights.stride(0) == 0
         weights = self.weights[: int(rows.sum())] if shared else self.weights[rows]
         by_row = {n: getattr(self, n)[rows] for n in ("clients", "sizes", "steps", "noise")}
-        return replace(self, weights=weights, **by_row)
+        buffers = {name: values[rows] for name, values in self.buffers.items()}
+        return replace(self, weights=weights, buffers=buffers, **by_row)
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,16 @@ class ClientRule:
 
 Defence = Callable[[Tensor, Context], Decision]
 Observer = Callable[[Tensor, Context], Tensors]
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What an inference attack does with one training."""
+
+    finish: Callable[[Tensors, State], dict[str, np.ndarray]]
+    """(the last state of `observe`, the federation's final state) → what the run's record keeps."""
+    observe: Observer | None = None
+    """(a round's updates as the server receives them, context) → its next state."""
 
 
 def weighted_mean(updates: Tensor, sizes: Tensor, accepted: Tensor | None = None) -> Tensor:

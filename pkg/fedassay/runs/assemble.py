@@ -15,7 +15,7 @@ from fedassay.declare import load
 from fedassay.defences.evidence import watch
 from fedassay.engine.aggregate import Mixing
 from fedassay.engine.federation import Federation
-from fedassay.engine.hooks import ClientRule, Observer
+from fedassay.engine.hooks import ClientRule
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.records import Records
@@ -28,6 +28,7 @@ from fedassay.randomness import Streams
 from fedassay.runs import threats
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
+from fedassay.runs.target import Target, observers
 from fedassay.topology.graphs import metropolis_weights
 
 
@@ -82,12 +83,11 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         steps = training.local_steps and training.local_steps * cohort.count
         return _central(plain, np.concatenate(shards.train), plain.sampling.local_epochs, steps)
     is_settled = bool(settings.incentives) and phase.kind != "shadow"
-    return replace(
+    federation = replace(
         plain,
         sampling=cohort.sampling,
         noise=noise,
         behaviours=threats.behaviours(cohort),
-        observers=_observers(cohort),
         defence=threats.defence(cohort),
         rule=_client_rule(cohort),
         server=ServerOptimiser(**step) if (step := settings.server.step) else None,
@@ -96,6 +96,9 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         test_folds=_test_folds(cohort) if is_settled else None,
         logs_steps=is_settled,
     )
+    for_riders = {"work": watch} if settings.watches_riders else {}
+    federation.observers = observers(Target(cohort, federation)) | for_riders
+    return federation
 
 
 def _client_rule(cohort: Cohort) -> ClientRule | None:
@@ -111,15 +114,6 @@ def _client_rule(cohort: Cohort) -> ClientRule | None:
     for conflict in cohort.settings.sent_state_conflicts() if rule.sends else ():
         raise FedassayError(f"{conflict.key}: {conflict}")
     return rule
-
-
-def _observers(cohort: Cohort) -> dict[str, Observer]:
-    observers: dict[str, Observer] = {}
-    if observer := cohort.phase.observer:
-        observers[observer.name] = partial(load(observer.code), classes=cohort.dataset.classes)
-    if cohort.settings.watches_riders:
-        observers["work"] = watch
-    return observers
 
 
 def _test_folds(cohort: Cohort) -> np.ndarray:

@@ -42,6 +42,7 @@ def _can_join(cohort: Cohort) -> bool:
         cohort.phase.kind in ("federated", "shadow", "alone")
         and cohort.phase.resolved.keys() <= PLAIN_SECTIONS
         and settings.model.name in ("linear", "mlp")
+        and all(attack.method.joins for attack in cohort.phase.attacks)
         and training.executor == "auto"
         and settings.topology.mixing == "server"
         and settings.defence.is_fedavg
@@ -57,7 +58,7 @@ def _shared(cohort: Cohort) -> str:
     phase, privacy = cohort.phase, cohort.settings.privacy
     sections = [phase.resolved[name] for name in ("data", "model", "training")]
     mechanism = privacy and (privacy.level, privacy.clip)
-    return digest([phase.kind, phase.observed, cohort.dataset.digest, sections, mechanism])
+    return digest([phase.kind, phase.watched_by, cohort.dataset.digest, sections, mechanism])
 
 
 def _floats(cohort: Cohort) -> int:

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
-from fedassay.declare import load
 from fedassay.defences.evidence import KINDS, work_evidence
 from fedassay.engine.federation import Federation
 from fedassay.engine.state import State
@@ -18,6 +17,7 @@ from fedassay.randomness import Streams
 from fedassay.record import Record
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.sharding import is_by_site
+from fedassay.runs.target import Target, findings
 
 Columns = dict[str, np.ndarray]
 Answers = Callable[[np.ndarray, np.ndarray], Columns]
@@ -44,9 +44,7 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
         },
     }
     record["clients"] |= _other_sizes(cohort)
-    if observer := cohort.phase.observer:
-        seen = state.of_hook(observer.name)
-        record["observed"] = load(observer.observed)(cohort, federation.flat, seen)
+    record |= findings(Target(cohort, federation), state)
     if "work" in federation.observers:
         evidence = zip(KINDS, work_evidence(state.of_hook("work")).T.numpy(), strict=True)
         record["clients"] |= {f"evidence_against_{kind}": values for kind, values in evidence}

@@ -70,7 +70,7 @@ def train(
 def _salt(cohort: Cohort, checkpoint: Path) -> str:
     """A user's code can read what no digest sees, and the same noise on two different computations
     can be subtracted. So its noise is new whenever it trains from round 0."""
-    if not (cohort.settings.is_secret and cohort.settings.plugins().keys() - {"data.source"}):
+    if not (cohort.settings.is_secret and cohort.phase.plugins):
         return ""
     file = checkpoint.with_name("salt")
     if not (checkpoint.exists() and file.exists()):

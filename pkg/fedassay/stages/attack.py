@@ -7,8 +7,7 @@ from fedassay.study.settings import Settings
 
 
 def attack(
-    settings: Settings, dataset: Path, shadows: list[tuple[Path, int]], output: Path
+    name: str, settings: Settings, dataset: Path, shadows: list[tuple[Path, int]], output: Path
 ) -> None:
-    """Fit an arm's inference attacker on its shadow runs, each given as its record and seed."""
-    assert settings.inference
-    load(settings.inference.method.fit)(settings, dataset, shadows, output)
+    """Fit one of an arm's inference attackers on its shadow runs, each a record and a seed."""
+    load(settings.inferences[name].method.fit)(settings, dataset, shadows, output)

@@ -26,7 +26,7 @@ class Claim(Section):
     metric: Text | None = None
     """One of the [metrics](#metrics), or your own. By default the study's."""
     channel: Text | None = None
-    """Which of an inference attack's channels or controls. By default the first, TADI's `A1`."""
+    """Which of an inference attack's channels or controls. By default the first: for TADI, `A1`."""
     where: Choice = {}
     """Swept keys, or `arm`, and their values. The claim is judged at each value of the others; for
     a limit on ε, the worst counts."""
@@ -88,7 +88,7 @@ class Claim(Section):
         self._check_keys(cells)
         rivals = [settings[place] for place in chosen(cells, self.rival or self.where)]
         tested = [settings[place] for place in chosen(cells, self.where)] + rivals
-        name = self._metric_name(tested, headline)
+        name = self._metric_name(tested, metrics, headline)
         if name and name not in metrics:
             raise Conflict("claims.metric", f"'{name}' is not known. {suggest(name, metrics)}")
         metric = metrics[
@@ -115,10 +115,14 @@ class Claim(Section):
         channel = self.channel or next(iter(metric.channels), None)
         return self.model_copy(update={"metric": name, "channel": channel})
 
-    def _metric_name(self, tested: Sequence[Settings], headline: str | None) -> str | None:
-        """Where every run is attacked, a bare `auroc` is the attacker's."""
-        if self.metric == "auroc" and any(settings.inference for settings in tested):
-            if headline == "auroc" or not all(settings.inference for settings in tested):
+    def _metric_name(
+        self, tested: Sequence[Settings], metrics: Mapping[str, Metric], headline: str | None
+    ) -> str | None:
+        """Where every run has an `attacker_auroc`, a bare `auroc` is that."""
+        attackers = metrics.get("attacker_auroc")
+        has_one = [bool(attackers and attackers.suits(settings)) for settings in tested]
+        if self.metric == "auroc" and any(has_one):
+            if headline == "auroc" or not all(has_one):
                 self._refuse("could mean either AUROC. Write model_auroc or attacker_auroc.")
             return "attacker_auroc"
         return "auroc" if self.metric == "model_auroc" else self.metric

@@ -10,7 +10,9 @@ from fedassay.errors import FedassayError
 from fedassay.plugins import Plugin, is_plugin
 from fedassay.registry import declared
 from fedassay.study.keys import Conflict
+from fedassay.study.sections.inference import as_list
 
+METHODS = ("attack", "defence", "algorithm")
 INCLUDED = ("Metric", "Table", "Figure")
 Decorator = tuple[str, dict[str, Any]]
 """A kind, which is empty for an undeclared function, and its keywords."""
@@ -23,15 +25,18 @@ class Decorators:
 
     def added_to(self, document: dict[str, Any]) -> dict[str, Any]:
         """One cell's settings, with `declares` filled in for a user's methods."""
-        for key in ("attack", "defence", "algorithm"):
-            section = document.get(key)
-            if isinstance(section, dict) and is_plugin(str(name := section.get("name"))):
-                kind, keywords = self._decorator(f"{key}.name", str(name))
-                if kind not in ("", key.capitalize()):
-                    raise Conflict(f"{key}.name", f"{name} is declared as {kind}. Name another.")
-                if keywords:
-                    document = document | {key: {"declares": keywords} | section}
-        return document
+        filled = {key: self._filled(key, document[key]) for key in METHODS if key in document}
+        if (attacks := document.get("inference")) is not None:
+            filled["inference"] = [self._filled("inference", own) for own in as_list(attacks)]
+        return document | filled
+
+    def _filled(self, key: str, section: Any) -> Any:
+        if not (isinstance(section, dict) and is_plugin(str(name := section.get("name")))):
+            return section
+        kind, keywords = self._decorator(f"{key}.name", str(name))
+        if kind not in ("", key.capitalize()):
+            raise Conflict(f"{key}.name", f"{name} is declared as {kind}. Name another.")
+        return {"declares": keywords} | section if keywords else section
 
     def declaration(self, code: str) -> Declaration:
         """Of one entry of `include`. It has its function's name."""

@@ -244,9 +244,7 @@ def _check_metric(
 
 def _check_inference(cells: list[Cell], seeds: list[int]) -> None:
     for method in declared(declare.Inference).values():
-        own = [
-            c for c in cells if c.settings.inference and c.settings.inference.name == method.name
-        ]
+        own = [cell for cell in cells if method.name in cell.settings.inferences]
         if own and method.check:
             declare.load(method.check)(own, seeds)
 
@@ -255,14 +253,13 @@ def _check_idle_keys(cells: list[Cell]) -> None:
     """A key that matters in some cells may idle in others. One that never matters is a mistake."""
     idle, used = {}, set()
     for cell in cells:
-        for name, section in cell.settings:
-            if isinstance(section, Section):
-                conditions = section.idle_keys()
-                for key in section.model_fields_set:
-                    if key in conditions:
-                        idle[f"{name}.{key}"] = f"{name}.{conditions[key]}"
-                    else:
-                        used.add(f"{name}.{key}")
+        for name, section in cell.settings.sections:
+            conditions = section.idle_keys()
+            for key in section.model_fields_set:
+                if key in conditions:
+                    idle[f"{name}.{key}"] = f"{name}.{conditions[key]}"
+                else:
+                    used.add(f"{name}.{key}")
     for key in sorted(idle.keys() - used):
         raise Conflict(key, f"has an effect only when {idle[key]}. Set that, or remove this key.")
 

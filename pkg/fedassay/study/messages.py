@@ -21,8 +21,10 @@ _WANTED = {
 
 
 def section_type(model: type[BaseModel], key: str) -> type[BaseModel] | None:
-    annotation = model.model_fields[key].annotation
-    options = [annotation, *get_args(annotation)]
+    options = [model.model_fields[key].annotation]
+    # A section may be optional, and one of a list.
+    for option in options:
+        options += get_args(option)
     return next((t for t in options if isinstance(t, type) and issubclass(t, BaseModel)), None)
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fedassay.declare import Baseline, Inference, load
+from fedassay.declare import Baseline, load
 from fedassay.files import digest
 from fedassay.registry import declared
 from fedassay.study.sections.federation import OPTIMISER_KEYS
 from fedassay.study.sections.incentives import IDLE_RIDER
+from fedassay.study.sections.inference import Inference
 from fedassay.study.sections.poisoning import AFTER_STEPS
 from fedassay.study.sections.training import Training
 from fedassay.study.settings import Settings
@@ -25,16 +26,27 @@ class Phase:
     """`federated`, `shadow`, or a baseline's name."""
     resolved: dict[str, Any]
     seed: int
-    observed: str | None = None
-    """The inference attack that watches it."""
+    watched_by: tuple[dict[str, Any], ...] = ()
+    """The inference attacks that watch it, each as its section's `watching`."""
 
     @cached_property
     def settings(self) -> Settings:
         return Settings.model_validate(self.resolved)
 
+    @cached_property
+    def attacks(self) -> list[Inference]:
+        return [Inference.model_validate(section) for section in self.watched_by]
+
     @property
-    def observer(self) -> Inference | None:
-        return declared(Inference)[self.observed] if self.observed else None
+    def plugins(self) -> list[tuple[str, dict[str, Any]]]:
+        """The user's functions that run in it, each with its options."""
+        named = self.settings.plugins()
+        found = [
+            (name, self.resolved[key.partition(".")[0]].get("options", {}))
+            for key, name in named.items()
+            if key != "data.source"
+        ]
+        return found + [(own.name, own.keywords) for own in self.attacks if own.is_users]
 
     @property
     def classifier(self) -> str:
@@ -52,8 +64,8 @@ class Phase:
 
 def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     resolved = trained(settings.resolved())
-    observed = settings.inference.name if settings.inference else None
-    phases = {"federated": Phase("federated", resolved, seed, observed)}
+    watched_by = tuple(attack.watching for _, attack in sorted(settings.inferences.items()))
+    phases = {"federated": Phase("federated", resolved, seed, watched_by)}
     # Baselines never leave their owner, so they train on clean labels and without noise.
     own = {key: resolved[key] for key in (*_SHARDS, "model") if key in resolved}
     own["server"] = {k: v for k, v in own["server"].items() if k not in OPTIMISER_KEYS}
@@ -92,10 +104,13 @@ def _unbroken(training: Training) -> dict[str, Any]:
     return {key: value for key, value in resolved.items() if key not in dropped}
 
 
-def shadow_phases(settings: Settings) -> list[Phase]:
-    """The inference attacker's own trainings."""
-    assert settings.inference
-    return load(settings.inference.method.shadows)(settings)
+def shadow_phases(settings: Settings) -> dict[str, list[Phase]]:
+    """The own trainings of each inference attacker that is fitted on some."""
+    return {
+        key: load(attack.method.shadows)(settings)
+        for key, attack in settings.inferences.items()
+        if attack.method.shadows
+    }
 
 
 def trained(resolved: dict[str, Any]) -> dict[str, Any]:
@@ -108,7 +123,7 @@ def trained(resolved: dict[str, Any]) -> dict[str, Any]:
 
 def training_code(phase: Phase) -> tuple[str, ...]:
     """The code of the methods that a training loads by name."""
-    settings, observer = phase.settings, phase.observer
+    settings = phase.settings
     riders, defence = settings.free_riders, settings.defence
     sections = (
         settings.attack,
@@ -119,6 +134,6 @@ def training_code(phase: Phase) -> tuple[str, ...]:
     code = [section.method.code for section in sections if section and section.method.code]
     code += [AFTER_STEPS] if defence.steps else []
     code += [IDLE_RIDER] if riders and riders.are_idle else []
-    code += [observer.code, observer.observed] if observer else []
+    code += [attack.method.code for attack in phase.attacks]
     code += [phase.classifier] if phase.classifier else []
     return tuple(code)

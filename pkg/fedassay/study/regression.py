@@ -1,6 +1,7 @@
 """What a regression cannot be combined with."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from fedassay.study.keys import Conflict
@@ -17,14 +18,15 @@ def conflicts(settings: Any) -> Iterator[Conflict]:
         "privacy.calibrate": privacy and privacy.calibrate,
         "privacy.audit": privacy and privacy.audit,
     }
-    for key, section in settings.methods.items():
-        need_classes[f"{key}.name"] = section.method.classes or "classes" in section.method.needs
-    for key in (key for key in need_classes if need_classes[key]):
-        section, _, name = key.partition(".")
+    refused = [(key, attrgetter(key)(settings)) for key in need_classes if need_classes[key]]
+    refused += [
+        (f"{key}.name", section.name)
+        for key, section in settings.methods
+        if section.method.classes or "classes" in section.method.needs
+    ]
+    for key, value in refused:
         yield Conflict(
-            key,
-            f"{getattr(getattr(settings, section), name)} needs classes, and a regression has "
-            "none. Remove it, or choose another.",
+            key, f"{value} needs classes, and a regression has none. Remove it, or choose another."
         )
     if privacy and not data.range_of(data.target_name):
         yield Conflict(

@@ -16,7 +16,7 @@ from fedassay.study.sections.algorithm import AlgorithmSection
 from fedassay.study.sections.data import WITHOUT_SITES, Data
 from fedassay.study.sections.federation import NEEDS_PUBLIC_RECORDS, Clients, Server, Topology
 from fedassay.study.sections.incentives import FreeRiders, Incentives
-from fedassay.study.sections.inference import Inference
+from fedassay.study.sections.inference import Inference, Inferences
 from fedassay.study.sections.model import BATCH_NORM_MODELS, Model
 from fedassay.study.sections.poisoning import AttackSection, DefenceSection
 from fedassay.study.sections.privacy import Privacy
@@ -38,7 +38,7 @@ class Settings(Section):
     free_riders: FreeRiders | None = None
     defence: DefenceSection = DefenceSection()
     incentives: Incentives | None = None
-    inference: Inference | None = None
+    inference: Inferences | None = None
     baselines: list[Annotated[str, one_of(*declared(Baseline))]] = []
     """Also train each site `alone`, or on the `pooled` rows; let each train the final model
     further, as `personalised`; or fit scikit-learn's `logistic`
@@ -113,9 +113,32 @@ class Settings(Section):
         return bool(riders and riders.are_idle and has_server)
 
     @property
-    def methods(self) -> dict[str, MethodSection]:
-        """The sections in use that choose a method, by key."""
-        return {key: section for key, section in self if isinstance(section, MethodSection)}
+    def inferences(self) -> dict[str, Inference]:
+        """The inference attacks, by key."""
+        return {attack.key: attack for attack in self.inference or ()}
+
+    @property
+    def hides_updates(self) -> bool:
+        """Whether nobody who is not trusted sees a single client's update."""
+        return bool(self.privacy and self.privacy.observer != "client")
+
+    @property
+    def sections(self) -> list[tuple[str, Section]]:
+        """Those in use, each with its key."""
+        single = [(key, section) for key, section in self if isinstance(section, Section)]
+        return [*single, *(("inference", attack) for attack in self.inference or ())]
+
+    @property
+    def methods(self) -> list[tuple[str, MethodSection]]:
+        """The sections that choose a method."""
+        return [(key, own) for key, own in self.sections if isinstance(own, MethodSection)]
+
+    def resolved(self) -> dict[str, Any]:
+        """One inference attack stands alone, and several in a list."""
+        resolved = super().resolved()
+        if attacks := [attack.resolved() for attack in resolved.pop("inference", ())]:
+            resolved["inference"] = attacks if attacks[1:] else attacks[0]
+        return resolved
 
     @property
     def _listed_clients(self) -> Collection[Any]:
@@ -175,7 +198,7 @@ class Settings(Section):
         yield from self._own_data_conflicts()
         if not self.data.resolved().get("split"):
             yield from self.server_conflicts(bool(self.server.path))
-        for section in self.methods.values():
+        for _, section in self.methods:
             yield from section.method.conflicts(self, None)
 
     def server_conflicts(self, has_public_records: bool) -> Iterator[Conflict]:
@@ -183,8 +206,9 @@ class Settings(Section):
         if has_public_records:
             return
         users: dict[str, object] = {
-            f"{key}.name": "clean_set" in section.method.needs and section.name
-            for key, section in self.methods.items()
+            f"{key}.name": section.name
+            for key, section in self.methods
+            if "clean_set" in section.method.needs
         }
         users["server.pretrain_epochs"] = self.server.pretrain_epochs and "pretraining"
         if self.is_secret:
@@ -242,7 +266,7 @@ class Settings(Section):
             not in ("server", "" if is_central else "regions"),
             "training.clients_per_round": self.training.clients_per_round and not is_central,
             "free_riders": self.free_riders and self.free_riders.clients,
-            "inference": self.inference,
+            "inference": any(attack.method.sees_updates for attack in self.inference or ()),
             "attack": self.attack and self.attack.method.forges,
         }
         whose = "the server's" if is_central else "a region's"
@@ -330,5 +354,5 @@ class Settings(Section):
                 f"among {present} clients a round, {self.defence.name} is not defined for "
                 f"{self.tolerated} attackers. Set it to {max(0, most)} or fewer.",
             )
-        for section in self.methods.values():
+        for _, section in self.methods:
             yield from section.method.conflicts(self, count)

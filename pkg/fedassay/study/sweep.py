@@ -8,6 +8,7 @@ from typing import Any
 from fedassay.files import digest
 from fedassay.study.keys import Conflict
 from fedassay.study.messages import unknown_key
+from fedassay.study.sections.inference import as_list
 
 MAX_RUNS = 10_000
 MOST_LISTED = 8
@@ -43,7 +44,8 @@ def expand(
     base: dict[str, Any], sweep: dict[str, list[Any]], arms: dict[str, dict[str, Any]] | None = None
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each cell's labels and settings. A swept section replaces the study's own, swept keys then
-    go into it, and a section swept to null stays off. An arm's keys work likewise."""
+    go into it, and a section swept to null stays off. An arm's keys work likewise. A key of
+    `inference` goes into each of the attacks, and idles in those that lack it."""
     for (arm, own), *values in itertools.product((arms or {"": {}}).items(), *sweep.values()):
         swept = dict(zip(sweep, values, strict=True))
         chosen = own | swept
@@ -53,6 +55,11 @@ def expand(
             section, _, name = key.partition(".")
             if name and isinstance(document.setdefault(section, {}), dict):
                 document[section] = document[section] | {name: value}
+            elif name and section == "inference" and document[section] is not None:
+                document[section] = [
+                    own | {name: value} if isinstance(own, dict) else own
+                    for own in as_list(document[section])
+                ]
         labels = {key: label(value) for key, value in swept.items()}
         yield ({"arm": arm} if arms else {}) | labels, document
 

@@ -57,8 +57,9 @@ class Forecast:
             self.warnings |= dict.fromkeys(broken_assumptions(cell.settings, len(names)))
             if dataset and (named := cell.settings.data.positive) is not None:
                 class_index("data.positive", named, dataset.info.class_names)
-            if dataset and cell.settings.inference:
-                numbered_keywords("inference", cell.settings.inference, dataset.info.class_names)
+            for attack in cell.settings.inferences.values():
+                if dataset:
+                    numbered_keywords("inference", attack, dataset.info.class_names)
         for phase in self.plan.phases.values():
             if dataset := self._dataset(phase.settings):
                 cohort = Cohort(phase, dataset, shard(phase, dataset), self.plan.study.folder)
@@ -95,7 +96,7 @@ class Forecast:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The given NumPy array is not writable")
                 run, _ = prepare(replace(cohort, phase=_quick(phase)), "rehearsal", Machine())
-            if phase.settings.plugins().keys() - {"data.source"}:
+            if phase.plugins:
                 rehearse(run)
             if phase.kind == "federated":
                 self.paths[f"{phase.settings.model.name} trains {run.local.executor.path}"] = None

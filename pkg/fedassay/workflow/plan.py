@@ -186,14 +186,13 @@ class Plan:
         """Every distinct training, by key."""
         cells, seeds = self.study.cells_by_fold, self.study.seeds
         phases = [p for seed in seeds for c in cells for p in run_phases(c.settings, seed).values()]
-        phases += [phase for shadows in self.shadows for phase in shadows]
+        phases += [phase for arm in self.shadows for own in arm.values() for phase in own]
         return {phase.key: phase for phase in phases}
 
     @cached_property
-    def shadows(self) -> list[list[Phase]]:
-        """Those of each arm's inference attacker, if it has one."""
-        settings = (cell.settings for cell in self.study.cells_by_fold)
-        return [shadow_phases(one) if one.inference else [] for one in settings]
+    def shadows(self) -> list[dict[str, list[Phase]]]:
+        """Those of each arm's inference attackers."""
+        return [shadow_phases(cell.settings) for cell in self.study.cells_by_fold]
 
     @cached_property
     def trainings(self) -> dict[str, Training]:
@@ -267,17 +266,14 @@ class Plan:
 
     def _training(self, phase: Phase) -> Training:
         settings = phase.settings
-        plugins = {k: name for k, name in settings.plugins().items() if k != "data.source"}
         files = self._edges(settings)
-        for key, name in plugins.items():
-            files += option_files(
-                name, phase.resolved[key.partition(".")[0]].get("options", {}), self.folder
-            )
+        for name, options in phase.plugins:
+            files += option_files(name, options, self.folder)
         weights = None
         if settings.model.pretrained:
             weights, fetched = self._pretrained(settings.model.pretrained)
             files += [] if fetched else [weights]
-        reads = self._reads(plugins.values(), files, settings.data.independent)
+        reads = self._reads([name for name, _ in phase.plugins], files, settings.data.independent)
         stages = "fedassay.stages.shard", "fedassay.stages.train"
         code = library_digest((*stages, *_modules(training_code(phase))))
         packages = [*TRAINING_PACKAGES, *(["scikit-learn"] if phase.classifier else [])]
@@ -318,13 +314,12 @@ class Plan:
     def _record(self, phase: Phase) -> Path:
         return self.training_jobs[phase.key].output / f"{phase.key}.npz"
 
-    def _attack(self, settings: Settings, shadows: list[Phase]) -> Job:
-        assert settings.inference
-        dataset = self.dataset(settings)
-        method, records = settings.inference.method, [(self._record(p), p.seed) for p in shadows]
+    def _attack(self, settings: Settings, name: str, shadows: list[Phase]) -> Job:
+        dataset, method = self.dataset(settings), settings.inferences[name].method
+        records = [(self._record(phase), phase.seed) for phase in shadows]
         return Job(
             "attack",
-            {"settings": settings, "dataset": dataset.output, "shadows": records},
+            {"name": name, "settings": settings, "dataset": dataset.output, "shadows": records},
             self.workspace.work / "attack",
             self.study.name,
             upstream=[dataset, *(self.training_jobs[phase.key] for phase in shadows)],
@@ -359,13 +354,12 @@ class Plan:
         arms, upstream = self._trained_arms
         if needs == "records":
             return arms, upstream
-        fits = [
-            self._attack(arm.settings, shadows) if arm.settings.inference else None
-            for arm, shadows in zip(arms, self.shadows, strict=True)
-        ]
-        pairs = zip(arms, fits, strict=True)
-        attacked = [replace(arm, attacker=fit.output if fit else None) for arm, fit in pairs]
-        return attacked, [*upstream, *filter(None, fits)]
+        attacked, fitted = [], []
+        for arm, shadows in zip(arms, self.shadows, strict=True):
+            fits = {name: self._attack(arm.settings, name, own) for name, own in shadows.items()}
+            attacked.append(replace(arm, attackers={n: job.output for n, job in fits.items()}))
+            fitted += fits.values()
+        return attacked, [*upstream, *fitted]
 
     @cached_property
     def _arms(self) -> tuple[list[Arm], list[Job]]:

@@ -1,6 +1,7 @@
 """The state of each run of a study, in words."""
 
 from collections import Counter
+from itertools import chain
 
 from fedassay.runs.store import Entry
 from fedassay.study.phases import run_phases
@@ -21,7 +22,7 @@ def status_text(plan: Plan) -> str:
     for cell, shadows in zip(study.cells_by_fold, plan.shadows, strict=True):
         swept = [f"{key} = {value}" for key, value in cell.swept.items()]
         for seed in study.seeds:
-            phases = [*run_phases(cell.settings, seed).values(), *shadows]
+            phases = [*run_phases(cell.settings, seed).values(), *chain(*shadows.values())]
             marks = [found[phase.key].partition(": ") for phase in phases]
             state, _, cause = min(marks, key=lambda mark: STATES.index(mark[0]))
             counts[state] += 1

@@ -25,7 +25,7 @@ def is_small(plan: Plan) -> bool:
     """Whether one process does this study sooner than Snakemake would. If that turns on the size
     of its data, they are preprocessed here."""
     settings = [phase.settings for phase in plan.phases.values()]
-    is_simple = all(map(_is_narrow, settings)) and not plan.study.uses("inference")
+    is_simple = all(map(_is_narrow, settings)) and not any(plan.shadows)
     if not is_simple or sum(s.training.length for s in settings) > MOST_ROUNDS:
         return False
     walk(plan, [plan.dataset(s) for s in settings])

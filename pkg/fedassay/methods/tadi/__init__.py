@@ -7,7 +7,7 @@ from fedassay.methods.tadi.options import CHANNELS, CONTROLS, TadiOptions, confl
 
 
 def is_used(settings: Any) -> bool:
-    return bool(settings.inference) and settings.inference.name == "tadi"
+    return "tadi" in settings.inferences
 
 
 def _in_study(study: Any) -> bool:
@@ -20,18 +20,21 @@ def _over_a_range(study: Any) -> bool:
 
 def _metric(name: str, label: str, **rest: Any) -> Metric:
     found: Any = {"table": "inference", "channels": CHANNELS + CONTROLS, "leak": True}
-    return Metric(name, "", label, "lower", applies=is_used, needs="inference", **found, **rest)
+    return Metric(
+        name, "", label, "lower", applies=is_used, needs="inference: tadi", **found, **rest
+    )
 
 
 DECLARES = (
     Inference(
         "tadi",
-        ".observer:observe",
+        ".observer:watch",
         "TADI",
         TadiOptions,
         classes=("sensitive_class",),
         conflicts=conflicts,
-        observed=".observer:observed",
+        afterwards=tuple(TadiOptions.model_fields),
+        joins=True,
         shadows=".shadows:shadows",
         check=".shadows:check",
         fit=".attack:fit_attacker",

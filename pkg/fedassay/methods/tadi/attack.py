@@ -18,7 +18,7 @@ from fedassay.files import atomic
 from fedassay.methods.tadi import is_used
 from fedassay.methods.tadi.features import Observations
 from fedassay.methods.tadi.regressors import Attacker, fit
-from fedassay.record import load_record
+from fedassay.record import OBSERVED, load_record
 from fedassay.study.classes import numbered_keywords
 from fedassay.study.settings import Settings
 
@@ -27,31 +27,30 @@ Records = Sequence[tuple[Path, int]]
 
 
 def fit_attacker(settings: Settings, dataset: Path, shadows: Records, destination: Path) -> None:
-    assert settings.inference
-    attacker = fit(_observations(settings, dataset, shadows), settings.inference.own)
+    attacker = fit(_observations(settings, dataset, shadows), settings.inferences["tadi"].own)
     with atomic(destination) as scratch:
         scratch.write_bytes(pickle.dumps(attacker))
 
 
 @for_each_run(is_used)
 def guesses(run: Run) -> pd.DataFrame:
-    assert run.settings.inference and run.attacker
     target = _observations(run.settings, run.dataset, [(run.records["federated"], run.seed)])
     known = {"client": run.federated["clients"]["client"], "share": target.share}
-    protocol = run.settings.inference.own.protocol
+    protocol = run.settings.inferences["tadi"].own.protocol
     return pd.concat(
         pd.DataFrame({"channel": channel, **known, "guess": guess, "protocol": protocol})
-        for channel, guess in _attacker(run.attacker).predict(target).items()
+        for channel, guess in _attacker(run.attackers["tadi"]).predict(target).items()
     )
 
 
 def _observations(settings: Settings, dataset: Path, runs: Records) -> Observations:
-    section, class_names = settings.inference, open_dataset(dataset).info.class_names
-    assert section
+    section, class_names = settings.inferences["tadi"], open_dataset(dataset).info.class_names
     sensitive = numbered_keywords("inference", section, class_names)["sensitive_class"]
     return Observations.join(
         [
-            Observations.of_run(load_record(path)["observed"], sensitive, section.own, number, seed)
+            Observations.of_run(
+                load_record(path)[OBSERVED + "tadi"], sensitive, section.own, number, seed
+            )
             for number, (path, seed) in enumerate(runs)
         ]
     )

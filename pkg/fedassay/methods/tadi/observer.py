@@ -1,15 +1,26 @@
 """What TADI's passive observer keeps of each client's models: running sums, never the models."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
 from fedassay.engine.flat import FlatModel, Tensors
-from fedassay.engine.hooks import Context
+from fedassay.engine.hooks import Context, Watch
 from fedassay.runs.cohort import Cohort
+from fedassay.runs.target import Target
 
 SUMMARIES = ("mean", "std", "last", "slope")
+
+
+def watch(target: Target) -> Watch:
+    cohort, model = target.cohort, target.federation.flat
+    return Watch(
+        lambda state, _: observed(cohort, model, state),
+        partial(observe, classes=cohort.dataset.classes),
+    )
 
 
 def observe(updates: Tensor, context: Context, classes: int) -> Tensors:

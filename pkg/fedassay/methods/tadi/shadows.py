@@ -11,13 +11,13 @@ from fedassay.study.sweep import MAX_RUNS, check_sweep
 
 def shadows(settings: Settings) -> list[Phase]:
     """Matched ones have negative seeds, so never a target's."""
-    assert settings.inference
-    like, tadi = trained(settings.resolved()), settings.inference.own
+    like, section = trained(settings.resolved()), settings.inferences["tadi"]
+    tadi, watched_by = section.own, (section.watching,)
     if tadi.protocol == "matched":
-        return [Phase("shadow", like, -1 - n, "tadi") for n in range(tadi.shadow_runs)]
+        return [Phase("shadow", like, -1 - n, watched_by) for n in range(tadi.shadow_runs)]
     # As published, shadows are ordinary runs on the targets' own records.
     return [
-        Phase("federated", trained(cell.settings.resolved()), seed, "tadi")
+        Phase("federated", trained(cell.settings.resolved()), seed, watched_by)
         for cell in cells_of(like, tadi.shadow_sweep)
         for seed in tadi.shadow_seeds
     ]
@@ -26,8 +26,7 @@ def shadows(settings: Settings) -> list[Phase]:
 def check(cells: list[Cell], seeds: list[int]) -> None:
     matched = 0
     for cell in cells:
-        assert cell.settings.inference
-        inference = cell.settings.inference.own
+        inference = cell.settings.inferences["tadi"].own
         if inference.protocol == "matched":
             matched += inference.shadow_runs
         else:
