@@ -1,7 +1,5 @@
 """Scaling and calibration inside the budget, and its accounts."""
 
-import math
-
 import dp_accounting as dp
 import numpy as np
 import pytest
@@ -9,7 +7,7 @@ from scipy.special import expit, softmax
 
 from fedassay.privacy.accounting import Mechanism, epsilon
 from fedassay.privacy.calibration import Calibration, calibrate
-from fedassay.privacy.composition import composed_epsilon
+from fedassay.privacy.composition import composed_losses
 from fedassay.privacy.scaling import noisy_moments
 from fedassay.privacy.statistics import Statistics
 from fedassay.randomness import Streams
@@ -141,6 +139,10 @@ def test_a_swap_between_two_sites_is_within_the_doubled_sensitivity():
         assert by_dp_accounting((*first, []), (*second, [])) < max(doubled)
 
 
+def composed_epsilon(runs, delta):
+    return composed_losses(runs).get_epsilon_for_delta(delta)
+
+
 @pytest.mark.parametrize("count", [2, 5])
 def test_composed_epsilon_agrees_with_dp_accounting(count):
     site = 2.0, Mechanism(0.05, 600, 1e-5, 1.0, 3.0)
@@ -154,4 +156,4 @@ def test_a_unit_may_be_at_the_weakest_site_of_each_run():
     assert composed_epsilon([[weak, strong], [strong, weak]], 1e-5) == pytest.approx(
         expected, rel=0.002
     )
-    assert composed_epsilon([[weak], [(0.01, weak[1])]], 1e-5) == math.inf
+    assert composed_losses([[weak], [(0.01, weak[1])]]) is None

@@ -10,8 +10,10 @@ _HEADINGS = {
     "noise_multiplier": "noise σ",
     "steps": "steps",
     "epsilon": "ε",
+    "found": "finds at most",
     "epsilon_rdp": "ε (RDP)",
     "epsilon_region": "ε, regional sums",
+    "found_region": "finds there",
 }
 
 
@@ -20,22 +22,34 @@ def short(value: float) -> str:
 
 
 def noise_text(results: Results, cell: int) -> str:
+    # The accountants take over a second to import.
+    from fedassay.privacy.tradeoff import in_plain_words, most_found, percent_up
+
     table = results.table("allocation")
     rows = table[(table["seed"] == results.study["seeds"][0]) & (table["cell"] == cell)]
     rows = rows[rows["run"] == rows["run"].iloc[0]].dropna(axis="columns", how="all")
+    found = most_found(rows)
+    rows["found"] = found.map(percent_up)
+    if "epsilon_region" in rows:
+        rows["found_region"] = most_found(rows, of_model=True).map(percent_up)
+    is_trusted = results.study["cells"][cell]["settings"]["privacy"]["observer"] == "model"
+    seen = "the models, and not against the server" if is_trusted else "a site's own updates"
     shown = rows[[column for column in _HEADINGS if column in rows]].rename(columns=_HEADINGS)
     run = rows.iloc[0]
     lines = [
         shown.to_string(index=False, float_format=short),
         f"ε is per {run['privacy_unit']}, and holds at δ = {rows['delta'].max():g} against an "
-        "observer of a site's own updates.",
+        f"observer of {seen}.",
     ]
+    if found.notna().any():
+        words = in_plain_words(found.max(), run["privacy_unit"])
+        lines.append(f"At the least private site, {words}.")
     if "statistics_multiplier" in rows:
         lines.append("ε includes the noisy scaling and calibration.")
     if run["privacy_unit"] != "silo" and "sensitivity" in rows and rows["sensitivity"].max() > 1:
         lines.append("A cap on sizes lets one unit displace another, so the noise is doubled.")
     if "epsilon_region" in rows:
-        lines.append("The last column holds only if the regions aggregate securely.")
+        lines.append("The last two columns hold only if the regions aggregate securely.")
     if "k_star" in rows:
         lines.append(
             f"K* is {run['k_star']:.3f}, and {run['k_uniform']:.3f} under uniform noise. It is a "

@@ -40,26 +40,28 @@ class Mechanism:
     def statistics_mu(self) -> float:
         return self.sensitivity / self.statistics
 
+    @property
+    def is_gaussian(self) -> bool:
+        return self.steps == 0 or self.rate == 1
+
+    def mu(self, multiplier: float) -> float:
+        """Of the releases that are not subsampled, which together are μ-GDP."""
+        steps = self.steps if self.rate == 1 else 0
+        return math.hypot(math.sqrt(steps) / (multiplier / self.sensitivity), self.statistics_mu)
+
 
 @cache
 def epsilon(multiplier: float, mechanism: Mechanism) -> float:
     """A tight upper bound: exact without subsampling, else from the privacy loss distribution."""
-    sigma, steps = multiplier / mechanism.sensitivity, mechanism.steps
-    if steps == 0 or mechanism.rate == 1:
-        mu = math.hypot(math.sqrt(steps) / sigma, mechanism.statistics_mu)
+    if mechanism.is_gaussian:
+        mu = mechanism.mu(multiplier)
         return (
             float(gaussian_mechanism.get_epsilon_gaussian(1 / mu, mechanism.delta)) if mu else 0.0
         )
-    # Every grid gives an upper bound. It is scaled to the answer, which is known only roughly at
-    # first, so that tiny noise costs no more time or memory than ordinary noise.
-    finest = min((1 / sigma**2 + 20 / sigma) / MOST_GRID_POINTS, COARSEST_GRID)
-    bound, estimate, spacing = math.inf, _rough_epsilon(sigma, mechanism), math.inf
+    estimate = _rough_epsilon(multiplier / mechanism.sensitivity, mechanism)
+    bound = spacing = math.inf
     while True:
-        wanted = estimate / math.sqrt(steps) / GRID_POINTS_PER_SHARE
-        wanted = min(max(wanted, finest), COARSEST_GRID)
-        if mechanism.statistics_mu:
-            # So that the statistics' losses are computed once for all sites.
-            wanted = 2 ** (math.floor(2 * math.log2(wanted)) / 2)
+        wanted = grid_spacing(multiplier, mechanism, estimate)
         if wanted > spacing / 2:
             return bound if math.isfinite(bound) else epsilon_rdp(multiplier, mechanism)
         spacing = wanted
@@ -67,10 +69,21 @@ def epsilon(multiplier: float, mechanism: Mechanism) -> float:
         bound = estimate = min(bound, found)
 
 
+def grid_spacing(multiplier: float, mechanism: Mechanism, estimate: float) -> float:
+    """Every grid gives an upper bound. It is scaled to an estimate of ε, so that tiny noise costs
+    no more time or memory than ordinary noise."""
+    sigma = multiplier / mechanism.sensitivity
+    finest = (1 / sigma**2 + 20 / sigma) / MOST_GRID_POINTS
+    wanted = estimate / math.sqrt(mechanism.steps) / GRID_POINTS_PER_SHARE
+    wanted = min(max(wanted, finest), COARSEST_GRID)
+    # So that the statistics' losses are computed once for all sites.
+    return 2 ** (math.floor(2 * math.log2(wanted)) / 2) if mechanism.statistics_mu else wanted
+
+
 def privacy_losses(multiplier: float, mechanism: Mechanism, spacing: float) -> Losses:
     """The distribution of the privacy loss over all of a mechanism's releases, rounded up."""
     sigma, steps = multiplier / mechanism.sensitivity, mechanism.steps
-    mu = math.hypot(math.sqrt(steps) / sigma if mechanism.rate == 1 else 0, mechanism.statistics_mu)
+    mu = mechanism.mu(multiplier)
     losses = _gaussian_losses(mu, spacing)
     if steps and mechanism.rate < 1:
         step = privacy_loss_distribution.from_gaussian_mechanism(

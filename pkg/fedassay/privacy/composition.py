@@ -16,15 +16,15 @@ LARGEST_EPSILON = 100.0
 """Past this, nothing is promised: e^ε exceeds any odds that matter, and soon what a float holds."""
 
 
-def composed_epsilon(runs: Sequence[Sites], delta: float) -> float:
+def composed_losses(runs: Sequence[Sites]) -> Losses | None:
     """A unit may be at another client in each run. So each run counts with the upper envelope of
     its clients' curves δ(ε), which is the curve of a pair that dominates them all (Zhu, Dong and
-    Wang, 2022), and these are composed."""
+    Wang, 2022), and these are composed. None where nothing is promised."""
     worst = [max(epsilon(*site) for site in sites) for sites in runs]
     if max(worst) > LARGEST_EPSILON:
-        return math.inf
+        return None
     spacing = max(*worst, 0.01) / 10_000
-    return epsilon_of(reduce(Losses.compose, (_envelope(sites, spacing) for sites in runs)), delta)
+    return reduce(Losses.compose, (_envelope(sites, spacing) for sites in runs))
 
 
 def _envelope(sites: Sites, spacing: float) -> Losses:

@@ -4,6 +4,8 @@ import math
 import textwrap
 from typing import Any
 
+from fedassay.privacy.tradeoff import in_plain_words
+
 PROTECTED = {
     "patient": "any one patient, with all of their rows",
     "row": "any one row. A person with several rows is protected less",
@@ -31,6 +33,9 @@ def _protected(guarantee: dict[str, Any]) -> list[str]:
         f"It protects {PROTECTED[unit]}. Had those data been {change}, no conclusion that anyone "
         f"draws from this folder would become more than {odds} times as likely or as unlikely, but "
         "for a probability of δ. That covers the weights, the scaling and the calibration.",
+        f"Someone may use it to guess whether a {unit} was in the training data. Whatever else "
+        f"they know, {in_plain_words(guarantee['bound_tpr_at_1pct'], unit)}, at any site. "
+        f"Outsiders are {unit}s of the same kind that were not in the data.",
         _together(guarantee),
         "This takes as known, and does not hide: the names, types and number formats of the "
         "columns, the classes, the sites that took part and their sizes, the model's code, the "
@@ -51,7 +56,8 @@ def _together(guarantee: dict[str, Any]) -> str:
         return (
             f"{count} models have been released from these data. Together they have NO guarantee."
         )
+    unit, found = guarantee["composed_unit"], guarantee["composed_bound_tpr_at_1pct"]
     return (
-        f"{count} models have been released from these data. Together they have "
-        f"ε = {epsilon:g} per {guarantee['composed_unit']}, at the same δ. {scope}"
+        f"{count} models have been released from these data. Together they have ε = {epsilon:g} "
+        f"per {unit}, at the same δ: {in_plain_words(found, unit)}. {scope}"
     )

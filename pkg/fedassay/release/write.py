@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from fedassay.analysis.results import Results
 from fedassay.errors import FedassayError, listed, suggest
 from fedassay.files import atomic, file_digest, write_json, write_text
 from fedassay.models.card import Card
-from fedassay.privacy.accounting import statistics_multiplier
-from fedassay.privacy.composition import composed_epsilon
+from fedassay.privacy.accounting import epsilon_of
+from fedassay.privacy.composition import composed_losses
 from fedassay.privacy.secret import keyed
+from fedassay.privacy.tradeoff import ACCUSED, TradeOff, most_found, stored_mechanism
 from fedassay.release.ledger import Entry, record
 from fedassay.release.statement import statement
 from fedassay.study.settings import Settings
@@ -60,7 +62,7 @@ def release(results: Results, run: str, destination: Path, unprotected: bool = F
             clients = results.table("clients").query("run == @run")
             is_replaced = settings.privacy.level == "silo" and settings.privacy.observer != "model"
             entry = Entry(*whose, row["privacy_unit"], _mechanisms(clients), is_replaced)
-            guarantee = _guarantee(row, *record(entry)) | {"is_replaced": is_replaced}
+            guarantee = _guarantee(row, clients, *record(entry)) | {"is_replaced": is_replaced}
         described = {"format": RELEASE_FORMAT, "privacy": guarantee, "model": card.model}
         described |= {"seed": card.seed, "witness": card.witness}
         write_json(scratch / DESCRIPTION, described | card.inputs)
@@ -98,46 +100,39 @@ def _lack_of_guarantee(settings: Settings, row: pd.Series) -> str | None:
 
 
 def _mechanisms(clients: pd.DataFrame) -> list[dict[str, Any]]:
-    delta = float(clients["delta"].iloc[0])
-    if clients.get("epsilon_region", pd.Series()).notna().any():
-        # The model is made from regional sums, which amount to one Gaussian release.
-        multiplier = statistics_multiplier(float(clients["epsilon_region"].max()), delta, 1)
-        return [{"multiplier": multiplier, "rate": 1, "steps": 1, "delta": delta}]
-    names = {
-        "noise_multiplier": "multiplier",
-        "sample_rate": "rate",
-        "statistics_multiplier": "statistics",
-    }
-    table = clients[[*names, "steps", "delta", "sensitivity"]].rename(columns=names)
-    rows = table.astype({"steps": int}).drop_duplicates().to_dict("records")
-    return [{key: value for key, value in row.items() if pd.notna(value)} for row in rows]
+    sites = (stored_mechanism(row, of_model=True) for row in clients.to_dict("records"))
+    return [
+        {"multiplier": multiplier} | {k: v for k, v in asdict(mechanism).items() if v < math.inf}
+        for multiplier, mechanism in dict.fromkeys(filter(None, sites))
+    ]
 
 
-def _guarantee(row: pd.Series, entries: list[Entry], unmatched: int) -> dict[str, Any]:
-    own = (
-        row[["epsilon_region", "epsilon"]].dropna().iloc[0]
-        if "epsilon_region" in row
-        else row["epsilon"]
-    )
-    units, composed = {entry.unit for entry in entries}, own
-    if None in units:
-        composed = math.inf
-    elif entries[1:]:
+def _guarantee(
+    row: pd.Series, clients: pd.DataFrame, entries: list[Entry], unmatched: int
+) -> dict[str, Any]:
+    own = row.filter(["epsilon_region", "epsilon"]).dropna().iloc[0]
+    found = most_found(clients, of_model=True).max()
+    units, composed, composed_found = {entry.unit for entry in entries}, own, found
+    if entries[1:]:
         is_mixed = len({(entry.unit, entry.is_replaced) for entry in entries}) > 1
-        composed = composed_epsilon([entry.sites(is_mixed) for entry in entries], row["delta"])
+        losses = None if None in units else composed_losses([e.sites(is_mixed) for e in entries])
+        composed = epsilon_of(losses, row["delta"]) if losses else math.inf
+        composed_found = float(TradeOff.of_losses(losses).tpr(ACCUSED)) if losses else 1.0
     return {
         "epsilon": _rounded_up(own),
         "delta": float(row["delta"]),
         "unit": row["privacy_unit"],
+        "bound_tpr_at_1pct": _rounded_up(found, 3),
         "releases": len(entries),
         "unmatched_releases": unmatched,
         "composed_epsilon": _rounded_up(composed) if math.isfinite(composed) else None,
         "composed_unit": row["privacy_unit"] if len(units) == 1 else "row",
+        "composed_bound_tpr_at_1pct": _rounded_up(composed_found, 3),
     }
 
 
-def _rounded_up(epsilon: float) -> float:
-    return math.ceil(epsilon * 100) / 100
+def _rounded_up(value: float, digits: int = 2) -> float:
+    return math.ceil(value * 10**digits) / 10**digits
 
 
 def _write_model(folder: Path, weights: Path, card: Card) -> None:

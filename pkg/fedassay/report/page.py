@@ -16,6 +16,7 @@ from fedassay.analysis.sentences import amount, constant_name, heading, plus_min
 from fedassay.analysis.sites import site_summary
 from fedassay.declare import Columns, Figure, Metric
 from fedassay.figures import NOTHING
+from fedassay.report import allowed
 from fedassay.report.answer import findings, setting_of, warnings
 from fedassay.report.html import verdicts, write_page
 
@@ -46,6 +47,7 @@ def write_report(results: Results, path: Path) -> None:
             (setting_of(results, n), rows.drop(columns="cell").dropna(axis="columns", how="all"))
             for n, rows in sites.head(MOST_SITE_ROWS).groupby("cell")
         ],
+        allowed=allowed.words(results),
         are_sites_cut=len(sites) > MOST_SITE_ROWS,
         settings=[(setting_of(results, n), _as_yaml(c["settings"])) for n, c in cells.items()],
         hardware=hardware.agg(trainings="count", seconds="sum").reset_index(),
@@ -107,6 +109,7 @@ def _sites(results: Results) -> pd.DataFrame:
     clients, keys, metric = results.table("clients"), ["cell", "client"], results.headline
     clients["excluded"] = 100 * clients["excluded_rounds"] / clients["present_rounds"]
     clients[clients.filter(["accuracy", "majority_accuracy"]).columns] *= 100
+    clients = allowed.with_found(clients)
     wanted = {
         "Records": ("train_size", "mean"),
         "Runs as attacker": ("attacker", "sum"),
@@ -114,6 +117,7 @@ def _sites(results: Results) -> pd.DataFrame:
         "Accuracy on own records (%)": ("accuracy", "mean"),
         "Commonest class alone (%)": ("majority_accuracy", "mean"),
         f"Worst ε{results.labels.per_unit}": ("epsilon", "max"),
+        allowed.HEADING: ("found", allowed.worst),
         "Rounds excluded (%)": ("excluded", "mean"),
     }
     for columns in results.declared(Columns).values():

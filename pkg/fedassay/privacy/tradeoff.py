@@ -1,0 +1,119 @@
+"""What a mechanism allows an attacker who tests whether one unit was in the data.
+
+The trade-off curve bounds the test's true-positive rate (TPR) at each false-positive rate (FPR),
+whatever the attacker knows. It comes from the mechanism's whole curve δ(ε), and so is far tighter
+than what one pair (ε, δ) implies.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from fedassay.privacy import accounting
+from fedassay.privacy.accounting import Losses, Mechanism
+
+ACCUSED = 0.01
+"""The FPR at which the plain words are given."""
+STEEPEST = 25.0
+"""A tangent with a larger ε bounds nothing above an FPR of 1e-10."""
+TANGENTS = 200
+_MIDPOINTS = (np.arange(2000) + 0.5) / 2000
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    tpr: Callable[[ArrayLike], np.ndarray]
+    """The largest TPR at each FPR."""
+    auroc: float
+    """The area under that curve, which no attack's AUROC exceeds."""
+
+    @classmethod
+    def gaussian(cls, mu: float) -> "TradeOff":
+        """μ-GDP (Dong, Roth and Su, 2022): TPR ≤ Φ(Φ⁻¹(FPR) + μ), and AUROC ≤ Φ(μ / √2)."""
+        return cls(lambda fpr: ndtr(ndtri(np.asarray(fpr)) + mu), float(ndtr(mu / math.sqrt(2))))
+
+    @classmethod
+    def of_losses(cls, losses: Losses) -> "TradeOff":
+        """TPR ≤ min(δ + e^ε·FPR, 1 − e^−ε·(1 − δ − FPR)) for every ε and its δ(ε). Any grid of ε
+        gives an upper bound."""
+        epsilons = np.linspace(0, min(accounting.epsilon_of(losses, 1e-10), STEEPEST), TANGENTS)
+        deltas = np.clip([losses.get_delta_for_epsilon(e) for e in epsilons.tolist()], 0, 1)
+        slopes = np.exp(np.append(epsilons, -epsilons))
+        starts = np.append(deltas, 1 - (1 - deltas) * np.exp(-epsilons))
+        return cls._concave(
+            lambda fpr: (starts + np.multiply.outer(fpr, slopes)).min(-1).clip(0, 1)
+        )
+
+    @classmethod
+    def _concave(cls, tpr: Callable[[ArrayLike], np.ndarray]) -> "TradeOff":
+        """The midpoint rule never understates the area under a concave curve."""
+        return cls(tpr, float(tpr(_MIDPOINTS).mean()))
+
+    def twice(self) -> "TradeOff":
+        """For two changes, such as leaving a unit out and putting another in its place."""
+        return self._concave(lambda fpr: self.tpr(self.tpr(fpr)))
+
+
+@lru_cache(4096)
+def trade_off(multiplier: float, mechanism: Mechanism) -> TradeOff:
+    """Over all of a mechanism's releases. Exact without subsampling."""
+    if mechanism.is_gaussian:
+        return TradeOff.gaussian(mechanism.mu(multiplier))
+    estimate = accounting.epsilon(multiplier, mechanism)
+    spacing = accounting.grid_spacing(multiplier, mechanism, estimate)
+    return TradeOff.of_losses(accounting.privacy_losses(multiplier, mechanism, spacing))
+
+
+def stored_mechanism(
+    client: Mapping[Any, Any] | pd.Series, of_model: bool = False
+) -> tuple[float, Mechanism] | None:
+    """The noise multiplier and mechanism behind the `epsilon` in a row of the table `clients` or
+    `allocation`, in any format; None where it has none. `of_model` is for whoever sees only the
+    models, against whom `epsilon_region` holds too."""
+    row: dict[Any, Any] = {name: value for name, value in client.items() if pd.notna(value)}
+    if "epsilon" not in row:
+        return None
+    delta = float(row["delta"])
+    is_regional = of_model and "epsilon_region" in row
+    if is_regional or (row["sample_rate"] == 1 and "sensitivity" not in row):
+        # These amount to one Gaussian release, which its ε determines.
+        spent = float(row["epsilon_region" if is_regional else "epsilon"])
+        return accounting.statistics_multiplier(spent, delta, 1), Mechanism(1, 1, delta)
+    return float(row["noise_multiplier"]), Mechanism(
+        float(row["sample_rate"]),
+        int(row["steps"]),
+        delta,
+        float(row.get("sensitivity", 1)),
+        float(row.get("statistics_multiplier", math.inf)),
+    )
+
+
+def client_curve(client: Mapping[Any, Any] | pd.Series, of_model: bool = False) -> TradeOff | None:
+    """The curve of `stored_mechanism`, for the run's own privacy unit."""
+    found = stored_mechanism(client, of_model)
+    return trade_off(*found) if found else None
+
+
+def most_found(clients: pd.DataFrame, of_model: bool = False) -> pd.Series:
+    """Each row's largest TPR at an FPR of `ACCUSED`; NaN where it has no ε."""
+    curves = (client_curve(row, of_model) for row in clients.to_dict("records"))
+    return pd.Series([float(c.tpr(ACCUSED)) if c else math.nan for c in curves], clients.index)
+
+
+def percent_up(share: float) -> str:
+    """Rounded up, so that "at most" stays true."""
+    return "–" if math.isnan(share) else f"{math.ceil(round(share * 1000, 9)) / 10:g}%"
+
+
+def in_plain_words(found: float, unit: str) -> str:
+    """A clause for a TPR at an FPR of `ACCUSED`. `unit` is `patient`, `row` or `silo`."""
+    share = percent_up(found)
+    finds = "may find all" if share == "100%" else f"finds at most {share} of"
+    return f"an attacker who wrongly accuses {ACCUSED:.0%} of outsiders {finds} {unit}s"
