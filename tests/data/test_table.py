@@ -167,3 +167,10 @@ def test_classes_merge(read):
 def test_faults_are_named(read, columns, keys, message):
     with pytest.raises(FedassayError, match=re.escape(message)):
         read(columns, **keys)
+
+
+def test_listing_features_is_ignoring_the_rest(read):
+    more = {"seen": ["2024-01-02", "2024-03-04"], "dose": [1, 2, 4]}
+    listed, rest = read(more, features=["Dose", "age"]), read(more, ignore=["ward", "seen"])
+    assert columns_of(listed) == {"age", "dose"}
+    assert np.array_equal(listed.inputs, rest.inputs)

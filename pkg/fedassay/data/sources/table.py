@@ -16,9 +16,8 @@ from fedassay.data.sheets import Sheet, read_sheet
 from fedassay.data.splits import SERVER, SPLIT_NAMES, TRAIN, split_records
 from fedassay.errors import FedassayError, listed
 from fedassay.names import encode_names, fold, natural_order
-from fedassay.study.sections.data import Data
+from fedassay.study.sections.data import ROLES, Data
 
-ROLES = ("label", "site", "patient", "split")
 PARTS = SPLIT_NAMES | {"server": SERVER}
 FEW_CLASSES = 5
 OFFER = "If it is a quantity, set data.task: regression."
@@ -45,16 +44,14 @@ def read_table(request: Request) -> Raw:
         info.notes.append(f"The label's {len(class_names)} numbers are unordered classes. {OFFER}")
     if "site" in roles:
         sites, info.site_names = roles["site"].names()
-    ignored = set(map(fold, data.ignore))
-    used = [column for column in columns if fold(column.header) not in ignored]
+    used = [column for column in columns if data.learns_from(column.header)]
     marks = _marks([column for column in used if not column.is_identifier])
     if "patient" in roles:
         patients, names = roles["patient"].names()
         units, info.names_patients = identity.of_names(names)[patients], True
     else:
         _refuse_undeclared_patients(used)
-        ignored -= set(map(fold, data.identifying))
-        telling = [c for c in columns if fold(c.header) not in ignored and _tells_rows_apart(c)]
+        telling = [c for c in columns if data.identifies_by(c.header) and _tells_rows_apart(c)]
         units = _row_identities([*telling, *roles.values()], marks)
     split = split_records(data, labels, split, sites, units=units)
     if not (split == TRAIN).any():
@@ -96,8 +93,8 @@ def _columns(path: Path, data: Data) -> tuple[dict[str, Column], list[Column]]:
     headers = {role: sheet.header(name, f"data.{role}") for role, name in named.items()}
     if len(set(headers.values())) < len(headers):
         raise FedassayError(f"data: {listed(named)} must name different columns. Change one.")
-    for key in ("categories", "ignore", "columns"):
-        for name in getattr(data, key):
+    for key in ("features", "categories", "ignore", "columns"):
+        for name in getattr(data, key) or ():
             sheet.header(name, f"data.{key}")
     others = sorted(set(sheet.cells) - set(headers.values()), key=lambda h: natural_order(fold(h)))
     roles = {role: Column(sheet, header, data) for role, header in headers.items()}

@@ -1,5 +1,6 @@
 """The `data` section."""
 
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -26,12 +27,17 @@ MEDMNIST = (
 WITHOUT_SITES = (*BUNDLED, "mnist", "fashion_mnist", "cifar10", *MEDMNIST, "ham10000")
 PUBLIC = (*WITHOUT_SITES, "fed_heart_disease", "fed_isic2019", "flamby")
 OWN = ("table", "npz", "folder", PLUGIN)
+ROLES = ("label", "site", "patient", "split")
 
 _TABLE = When("source", "table")
 _HAS_PATH = When("source", "table", "npz", "folder", "flamby", required=True)
 _DRAWS_SPLIT = When("source", *BUNDLED, "ham10000", *OWN)
 _HAS_TARGETS = When("source", "table", "npz", PLUGIN)
 _RESIZES = When("source", "ham10000", "fed_isic2019", "flamby", "folder")
+
+
+def is_among(column: str, names: Iterable[str]) -> bool:
+    return fold(column) in map(fold, names)
 
 
 class Data(Section):
@@ -52,6 +58,8 @@ class Data(Section):
     """The column that says train, validation, test or server. Without it a split is drawn."""
     sheet: Annotated[Text | None, _TABLE] = None
     """The worksheet, where a workbook has several with these columns."""
+    features: Annotated[list[Text] | None, Field(min_length=1), _TABLE] = None
+    """The columns to learn from. By default, all that have no other use and are not ignored."""
     ignore: Annotated[list[Text], _TABLE] = []
     """Columns to leave out."""
     categories: Annotated[list[Text], _TABLE] = []
@@ -60,8 +68,8 @@ class Data(Section):
     """Public ranges and levels, which cost no privacy: `{age: [0, 110], sex: [f, m]}`. For arrays,
     name `features`, a feature's number, or `images`. The label's levels are the classes."""
     identifying: Annotated[list[Text], _TABLE] = []
-    """Ignored columns that still count in a row's identity, and so in the split. A sweep over
-    `ignore` fills it in, so that all arms share their split."""
+    """Unused columns that still count in a row's identity, and so in the split; `*` is all that are
+    not ignored. A sweep over `features` or `ignore` fills it in, so that all arms share a split."""
     missing: Annotated[list[Text], _TABLE] = []
     """Further texts that mean a missing value."""
     decimal: Annotated[str | None, one_of(".", ","), _TABLE] = None
@@ -133,12 +141,31 @@ class Data(Section):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _lists_features(self) -> Self:
+        uses = {fold(name): "ignore" for name in self.ignore}
+        uses |= {fold(name): role for role in ROLES if (name := getattr(self, role))}
+        for name in self.features or ():
+            if use := uses.get(fold(name)):
+                raise Conflict("features", f"'{name}' is also in data.{use}. Remove one of them.")
+        return self
+
+    def learns_from(self, column: str) -> bool:
+        """For a column that has no role."""
+        is_listed = self.features is None or is_among(column, self.features)
+        return is_listed and not is_among(column, self.ignore)
+
+    def identifies_by(self, column: str) -> bool:
+        """Whether a column counts in a row's identity."""
+        is_any = "*" in self.identifying and not is_among(column, self.ignore)
+        return is_any or self.learns_from(column) or is_among(column, self.identifying)
+
     def range_of(self, column: str) -> tuple[float, float] | None:
         """Two declared numbers are a range, unless the column holds categories or classes."""
         if fold(column) == fold(self.label or "") and not self.is_regression:
             return None
         match self._declared(column):
-            case [float(low), float(high)] if fold(column) not in map(fold, self.categories):
+            case [float(low), float(high)] if not is_among(column, self.categories):
                 return low, high
         return None
 
@@ -161,3 +188,16 @@ class Data(Section):
     @property
     def is_public(self) -> bool:
         return self.source in PUBLIC
+
+
+def identified_alike(data: Data, others: list[Data]) -> dict[str, list[str]]:
+    """The changes to `data` by which a row is known by every column that any of `others` uses."""
+    same = [other for other in others if other.path == data.path]
+    listed = sorted({name for other in same for name in other.features or ()})
+    whole = [other for other in same if other.features is None]
+    used = [name for name in data.ignore if any(other.learns_from(name) for other in same)]
+    used += [name for name in listed if not data.learns_from(name)]
+    if data.features is None or not whole:
+        return {"identifying": [*data.identifying, *used]}
+    unused = [name for name in whole[0].ignore if not any(o.learns_from(name) for o in same)]
+    return {"identifying": [*data.identifying, *used, "*"], "ignore": [*data.ignore, *unused]}
