@@ -10,6 +10,9 @@ from numpy.random.bit_generator import ISeedSequence
 
 from fedassay.indexing import ranges
 
+Array = Any
+"""NumPy's or torch's, which this module must not import."""
+
 
 class _HashedSeed(ISeedSequence):
     """Seeds a generator from one hash, several times faster than NumPy's SeedSequence."""
@@ -93,7 +96,10 @@ class Streams:
         blocks = np.empty(2 * len(names), np.uint64)
         blocks[::2], blocks[1::2] = names, counters
         cipher = Cipher(algorithms.AES(key.digest()), modes.ECB()).encryptor()
-        return np.frombuffer(cipher.update(blocks.view(np.uint8).data), np.uint64)
+        # The cipher asks for a block to spare.
+        words = np.empty(len(blocks) + 2, np.uint64)
+        cipher.update_into(blocks.view(np.uint8).data, words.view(np.uint8).data)
+        return words[:-2]
 
 
 def uniform(words: np.ndarray) -> np.ndarray:
@@ -101,20 +107,24 @@ def uniform(words: np.ndarray) -> np.ndarray:
     return (words >> 11).view(np.int64) * 2.0**-53
 
 
-def gaussian(words: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+def gaussian(words: Array, deviations: Array, library: Any = np) -> Array:
     """Two normal draws from each 64-bit word, by Box and Muller: three times as fast as NumPy's
-    own. The angle's scrambled bits refine the radius, so that the tails reach 9.3 deviations."""
-    rows, pairs = words.shape
-    halves = words.view(np.int32).reshape(rows, 2, pairs)
-    radius, angle = halves[:, 0].astype(np.float32), halves[:, 1].astype(np.float32)
-    radius += (halves[:, 1] * np.int32(-1640531527) | 1).astype(np.float32) * 2.0**-32
-    np.abs(radius, out=radius)
+    own. The angle's scrambled bits refine the radius, so that the tails reach 9.3 deviations.
+    `library` is torch for arrays on a device."""
+    halves = words.view(library.int32).reshape(len(words), 2, -1)
+    radius, angle, fine = (
+        library.asarray(bits, dtype=library.float32)
+        for bits in (halves[:, 0], halves[:, 1], halves[:, 1] * -1640531527 | 1)
+    )
+    fine *= 2.0**-32
+    radius += fine
+    library.abs(radius, out=radius)
     radius *= 2.0**-31
-    np.log(radius, out=radius)
+    library.log(radius, out=radius)
     radius *= -2 * deviations[:, None] ** 2
-    np.sqrt(radius, out=radius)
+    library.sqrt(radius, out=radius)
     angle *= np.pi * 2.0**-31
-    draws = np.empty((rows, 2, pairs), np.float32)
-    np.multiply(radius, np.cos(angle), out=draws[:, 0])
-    np.multiply(radius, np.sin(angle), out=draws[:, 1])
-    return draws.reshape(rows, -1)
+    draws = library.empty_like(halves, dtype=library.float32)
+    library.multiply(radius, library.cos(angle), out=draws[:, 0])
+    library.multiply(radius, library.sin(angle), out=draws[:, 1])
+    return draws.reshape(len(words), -1)

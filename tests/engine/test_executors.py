@@ -22,6 +22,7 @@ from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.loop import LoopExecutor
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
+from fedassay.engine.pieces import joined
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.state import State
 from fedassay.engine.unit_draws import UnitDraws
@@ -114,6 +115,20 @@ def test_executors_equal_textbook_fedavg(name, sampling, stacked):
     assert state.history["accuracy"][-1, 0] == (logits.argmax(1) == labels).double().mean()
 
 
+@pytest.mark.parametrize("optimiser", ["sgd", "adam"])
+@pytest.mark.parametrize("sigma", [None, 0.5])
+@pytest.mark.parametrize("build", [deep, dropping, dropping_cnn])
+def test_gradients_of_wide_layers_need_not_be_formed(build, sigma, optimiser, monkeypatch):
+    for module in ("dense", "convolutional"):
+        monkeypatch.setattr(f"fedassay.engine.{module}.WIDE", 24)
+    settings = {"sigma": sigma, "lr": 0.02, "optimiser": OPTIMISERS[optimiser][0]}
+    fast, loop = (
+        federation(build, MODELS[build], allow_stacked=stacked, **settings).run().weights
+        for stacked in (True, False)
+    )
+    assert_close(fast, loop, atol=1e-5, rtol=1e-4)
+
+
 @pytest.mark.parametrize("block_floats", [0, 10**7], ids=["one by one", "all at once"])
 @pytest.mark.parametrize("sigma", [None, 0.5])
 @pytest.mark.parametrize("build", MODELS)
@@ -164,7 +179,7 @@ def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
             run.records.task,
             noise,
         )
-        found = torch.cat(run.local.executor.network.gradient_sum(*arguments)[0], 1)[0]
+        found = joined(run.local.executor.network.gradient_sum(*arguments)[0])[0]
     else:
         found = run.local.executor.clipped_sum(inputs, labels, noise, unit_draws(20))[0]
     expected = torch.cat([p.summed_grad.flatten() for p in model.parameters()])
@@ -219,8 +234,8 @@ def test_joined_runs_equal_separate_ones(sigma, level):
         federation(sizes=sizes, seed=n, sigma=sigma and sigma * (1 + n), **shared)
         for n, sizes in enumerate([(7, 40, 40), (30, 2, 25, 30), (87,)])
     ]
-    for run, joined in zip(runs, together.split(together.join(runs).run(), runs), strict=True):
-        assert_close(vars(joined), vars(run.run()), atol=1e-5, rtol=1e-4)
+    for run, own in zip(runs, together.split(together.join(runs).run(), runs), strict=True):
+        assert_close(vars(own), vars(run.run()), atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("sigma", [None, 1.0])

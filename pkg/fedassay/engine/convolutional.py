@@ -9,11 +9,14 @@ from torch import Tensor, nn
 from fedassay.engine import layers
 from fedassay.engine.noise import Noise
 from fedassay.engine.per_sample import clipped_sums
+from fedassay.engine.pieces import WIDE, Piece, Product
 from fedassay.engine.stacked import Dropout
 from fedassay.engine.tasks import Task
 
 CACHE_FLOATS = 2**22
 """On a CPU, DP-SGD takes a batch in chunks of about this many activations."""
+DEVICE_FLOATS = 2**29
+"""On a device, in chunks of about this many activations and per-record kernel gradients."""
 
 
 class ConvolutionalNetwork:
@@ -29,6 +32,7 @@ class ConvolutionalNetwork:
         self.draws_randomly = any(type(layer) is nn.Dropout for layer in chain)
         self.shapes = [[p.shape for p in layer.parameters()] for layer in chain]
         self.sizes = [shape.numel() for shapes in self.shapes for shape in shapes]
+        self.formed_floats = sum(c.weight.numel() for c in chain if type(c) is nn.Conv2d)
 
     @classmethod
     def of(cls, chain: Sequence[nn.Module], shape: torch.Size) -> "ConvolutionalNetwork | None":
@@ -63,27 +67,39 @@ class ConvolutionalNetwork:
         task: Task,
         clip_as: Noise | None = None,
         dropout: Dropout | None = None,
-    ) -> tuple[list[Tensor], Tensor]:
+    ) -> tuple[Sequence[Piece], Tensor]:
         parameters, clients = self._split(weights), len(weights)
         if clip_as:
             # Masks are drawn for a whole batch.
-            is_whole = dropout or not inputs.is_cpu
-            size = inputs.shape[1] if is_whole else max(1, CACHE_FLOATS // self.floats_per_record)
+            size = inputs.shape[1] if dropout else max(1, self._chunk(inputs))
             chunks = zip(*(part.split(size, 1) for part in (inputs, labels, scale)), strict=True)
             found = [
                 self._clipped_sum(parameters, x, y, s, task, clip_as, dropout) for x, y, s in chunks
             ]
             sums, logits = zip(*found, strict=True)
             return [sum(sums[1:], sums[0])], torch.cat(logits, 2)
-        x, leaves = (
-            layers.stack_records(inputs),
-            [p.requires_grad_() for own in parameters for p in own],
-        )
+        x, wanted = layers.stack_records(inputs), []
+        taken: dict[int, Tensor] = {}
         with torch.enable_grad():
             for layer, own in zip(self.chain, parameters, strict=True):
-                x = layers.forward(layer, x, own, clients, dropout)
-        gradients = torch.autograd.grad(x, leaves, _loss_gradient(task, x, labels, scale))
-        return [g.reshape(clients, -1) for g in gradients], x.detach().mT
+                is_wide = type(layer) is nn.Linear and layer.weight.numel() >= WIDE
+                leaves = [p.requires_grad_() for p in (own[1:] if is_wide else own)]
+                before, x = x, layers.forward(layer, x, own, clients, dropout)
+                if is_wide:
+                    # The gradient at its output stands in for that of its matrix.
+                    taken[len(wanted)] = before.detach()
+                    wanted.append(x.requires_grad_())
+                wanted += leaves
+        gradients = torch.autograd.grad(x, wanted, _loss_gradient(task, x, labels, scale))
+        return [
+            Product(g.mT, taken[n]) if n in taken else g.reshape(clients, -1)
+            for n, g in enumerate(gradients)
+        ], x.detach().mT
+
+    def _chunk(self, inputs: Tensor) -> int:
+        if inputs.is_cpu:
+            return CACHE_FLOATS // self.floats_per_record
+        return DEVICE_FLOATS // (len(inputs) * (self.floats_per_record + self.formed_floats))
 
     def _clipped_sum(
         self,

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fedassay.engine.noise import Noise, zero_nonfinite
+from fedassay.engine.pieces import WIDE, Piece, Product
 from fedassay.engine.tasks import Task
 
 
@@ -52,9 +53,11 @@ class Dense:
         return weights.narrow(1, self.start, size).view(-1, self.outputs, self.inputs)
 
     def forward(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        outputs = torch.bmm(self.matrix(weights), inputs)
         if self.has_bias:
-            outputs += weights[:, self.end - self.outputs : self.end, None]
+            bias = weights.narrow(1, self.end - self.outputs, self.outputs).unsqueeze(2)
+            outputs = torch.baddbmm(bias, self.matrix(weights), inputs)
+        else:
+            outputs = torch.bmm(self.matrix(weights), inputs)
         return self.activation.apply_in_place(outputs) if self.activation else outputs
 
 
@@ -62,6 +65,7 @@ class DenseNetwork:
     path = "many clients at once, as linear layers and activations"
     draws_randomly = False
     stacks_on_cpu = True
+    formed_floats = 0
 
     def __init__(self, layers: list[Dense]) -> None:
         self.layers = layers
@@ -100,7 +104,7 @@ class DenseNetwork:
         task: Task,
         clip_as: Noise | None = None,
         dropout: object = None,
-    ) -> tuple[list[Tensor], Tensor]:
+    ) -> tuple[Sequence[Piece], Tensor]:
         """A linear layer's per-sample gradient is the outer product d aᵀ of its output gradient and
         its input, so ‖g‖² = Σ_layers ‖d‖² (‖a‖² + 1), the 1 being the bias's (Goodfellow, 2015).
         No per-sample gradient is ever formed.
@@ -118,9 +122,10 @@ class DenseNetwork:
             factors = clip_as.clip_factors(norms)[:, None]
             for delta in deltas:
                 delta *= factors
-        pieces = []
+        pieces: list[Piece] = []
         for layer, layer_input, delta in chain:
-            pieces.append(torch.bmm(delta, layer_input.mT).flatten(1))
+            product = Product(delta, layer_input.mT)
+            pieces.append(product if layer.outputs * layer.inputs >= WIDE else product.formed())
             if layer.has_bias:
                 pieces.append(delta.sum(2))
         return pieces, activations[-1]

@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from fedassay.engine.convolutional import ConvolutionalNetwork
 from fedassay.engine.dense import DenseNetwork
 from fedassay.engine.flat import FlatModel, outputs_of, seeded
 from fedassay.engine.loop import LoopExecutor
+from fedassay.engine.pieces import joined
 from fedassay.engine.records import Records
 from fedassay.engine.stacked import Network, StackedExecutor
 from fedassay.engine.tasks import Classification, Regression, Task
@@ -27,6 +29,7 @@ def choose_executor(
     model: nn.Module, records: Records, allow_stacked: bool = True, level: str | None = None
 ) -> Executor:
     """`level` is that of the privacy, if there is any."""
+    _keep_freed_memory()
     reason = "training.executor asks for it"
     if allow_stacked:
         try:
@@ -34,6 +37,12 @@ def choose_executor(
         except Untraceable as cause:
             reason = f"the model {cause}"
     return LoopExecutor(model, records, level is not None, reason)
+
+
+def _keep_freed_memory() -> None:
+    """Lets each step reuse the last one's memory, where fresh pages would take a fifth of its time.
+    Once glibc has freed a block of this size, it stops returning smaller ones to the system."""
+    np.empty(31 * 2**20, np.uint8)
 
 
 def _network(model: nn.Module, records: Records, level: str | None) -> Network:
@@ -72,7 +81,7 @@ def _candidates(flat: FlatModel, record: Tensor, is_clipped: bool) -> Iterator[N
     names = {call.name for call in training.calls}
     if record.is_cpu and any(name.startswith("conv") for name in names):
         raise Untraceable("has convolutions, which a CPU runs fastest so")
-    traced = TracedNetwork(training, trace(flat.module.eval(), record), shapes, is_clipped)
+    traced = TracedNetwork(training, trace(flat.module.eval(), record), shapes)
     if is_clipped and traced.formed_floats > MOST_FORMED_FLOATS:
         raise Untraceable("has large gradients that must be formed for each record")
     yield traced
@@ -104,7 +113,7 @@ def _agrees(network: Network, flat: FlatModel, inputs: Tensor, is_alone: bool) -
         )
     loss = task.loss(outputs.T, labels[1]).sum()
     gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
-    return _is_close(torch.cat(sums, 1)[1], torch.cat([g.flatten() for g in gradients]))
+    return _is_close(joined(sums)[1], torch.cat([g.flatten() for g in gradients]))
 
 
 def _is_close(found: Tensor, expected: Tensor) -> bool:

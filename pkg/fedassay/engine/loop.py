@@ -61,7 +61,9 @@ class LoopExecutor:
         state = work.optimiser_rows(own)
         augment_with = work.streams.generator("augment", work.clients[row], work.round)
         if work.noise:
-            noise = work.noise.draws(work.clients[own], work.round, steps[own], len(self.gradient))
+            noise = work.noise.draws(
+                work.clients[own], work.round, steps[own], len(self.gradient), self.records.device
+            )
         first, bounds = work.batches.first[row], work.batches.bounds
         for number in range(first, first + steps[row]):
             batch = drawn.span(bounds[number], bounds[number + 1])
@@ -70,7 +72,7 @@ class LoopExecutor:
                 draws = work.unit_draws(self.records, row, number - first)
                 inputs = batch.inputs(self.records, draws)
                 total, logits = self.clipped_sum(inputs, labels, work.noise, draws)
-                total = total + next(noise).to(total.device, non_blocking=True)
+                total = total + next(noise)
                 gradient = total / work.expected_batch[own]
             else:
                 gradient, logits = self._mean_gradient(

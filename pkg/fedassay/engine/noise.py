@@ -7,9 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedassay.engine.flat import CPU
+from fedassay.indexing import ranges
 from fedassay.randomness import Streams, gaussian, uniform
 
 DRAWN_AT_ONCE = 2**18
+DRAWN_ON_DEVICE = 2**14
+"""For fewer weights, a kernel for each client would cost more than drawing on the host."""
 
 
 @dataclass(frozen=True)
@@ -26,21 +30,37 @@ class Noise:
     Each attends with probability cohort / clients, and a trusted server adds the noise, once."""
 
     def draws(
-        self, clients: np.ndarray, round: int, steps: np.ndarray, size: int
+        self,
+        clients: np.ndarray,
+        round: int,
+        steps: np.ndarray,
+        size: int,
+        device: torch.device = CPU,
     ) -> Iterator[Tensor]:
-        """Each step's `[clients still training, size]` noise. `steps` must not rise."""
-        take = self.streams.sources("noise", clients, np.full(len(clients), round))
+        """Each step's `[clients still training, size]` noise, on `device`. `steps` must not rise.
+
+        A device's own generator has a 64-bit seed and is not cryptographic, so it never draws
+        secret noise. That is the host's AES, which the device only turns into Gaussians.
+        """
         deviations = (self.multipliers[clients] * self.clip).astype(np.float32)
+        if device != CPU and size >= DRAWN_ON_DEVICE and not self.streams.secret:
+            seeds = [self.streams.integer("noise", client, round) for client in clients.tolist()]
+            yield from _by_the_device(seeds, deviations, steps, size, device)
+            return
+        take = self.streams.sources("noise", clients, np.full(len(clients), round))
         # AES gives its words in twos.
         pairs = 2 * -(-size // 4) if self.streams.secret else -(-size // 2)
         span = max(1, DRAWN_AT_ONCE // (len(clients) * size))
         for start in range(0, steps[0], span):
             taken = np.minimum(steps[steps > start] - start, span)
+            words = take(taken * pairs).reshape(-1, pairs)
             scales = np.repeat(deviations[: len(taken)], taken)
-            noise = gaussian(take(taken * pairs).reshape(-1, pairs), scales)[:, :size]
-            first = np.cumsum(taken) - taken
-            for step in range(taken[0]):
-                yield torch.from_numpy(noise if span == 1 else noise[first[taken > step] + step])
+            if span > 1:
+                # From client by client to step by step.
+                order = np.argsort(ranges(np.zeros_like(taken), taken), kind="stable")
+                words, scales = words[order], scales[order]
+            counts = (taken > np.arange(taken[0])[:, None]).sum(1)
+            yield from _gaussian(words, scales, device)[:, :size].split(counts.tolist())
 
     def clip_factors(self, norms: Tensor) -> Tensor:
         """0 for a norm that is NaN or infinite."""
@@ -50,8 +70,10 @@ class Noise:
         clipped = updates * self.clip_factors(updates.norm(dim=1, keepdim=True))
         if self.cohort:
             return clipped
-        (noise,) = self.draws(clients, round, np.ones_like(clients), updates.shape[1])
-        return clipped.add_(noise.to(clipped.device))
+        (noise,) = self.draws(
+            clients, round, np.ones_like(clients), updates.shape[1], updates.device
+        )
+        return clipped.add_(noise)
 
     def of_server(self, round: int, size: int) -> Tensor:
         """What a trusted server adds to the mean update."""
@@ -66,6 +88,24 @@ class Noise:
         clients = np.arange(len(self.multipliers))
         draws = uniform(self.streams.keyed("participants", clients, 1, round=round)[:, 0])
         return clients[draws < self.cohort / len(clients)]
+
+
+def _gaussian(words: np.ndarray, deviations: np.ndarray, device: torch.device) -> Tensor:
+    if device == CPU:
+        return torch.from_numpy(gaussian(words, deviations))
+    moved = (torch.from_numpy(values).to(device) for values in (words.view(np.int32), deviations))
+    return gaussian(*moved, library=torch)
+
+
+def _by_the_device(
+    seeds: list[int], deviations: np.ndarray, steps: np.ndarray, size: int, device: torch.device
+) -> Iterator[Tensor]:
+    generators = [torch.Generator(device).manual_seed(seed) for seed in seeds]
+    for step in range(steps[0]):
+        noise = torch.empty(int((steps > step).sum()), size, device=device)
+        for own, generator, deviation in zip(noise, generators, deviations.tolist(), strict=False):
+            own.normal_(0, deviation, generator=generator)
+        yield noise
 
 
 def zero_nonfinite(norms: Tensor, parts: Iterable[Tensor]) -> None:

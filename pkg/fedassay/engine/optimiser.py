@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fedassay.engine.flat import Tensors
+from fedassay.engine.pieces import Piece, add_to, joined
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
@@ -35,15 +36,11 @@ class Optimiser:
             widths = {"velocity": parameters} if self.momentum else {}
         return {name: torch.zeros(clients, width, device=device) for name, width in widths.items()}
 
-    def step(self, weights: Tensor, pieces: list[Tensor], state: Tensors, lr: float) -> None:
+    def step(self, weights: Tensor, pieces: Sequence[Piece], state: Tensors, lr: float) -> None:
         """Update `weights` and `state` in place, from the gradient's consecutive pieces."""
         if not (state or self.weight_decay):
-            for own, piece in zip(
-                weights.split([p.shape[1] for p in pieces], 1), pieces, strict=True
-            ):
-                own.add_(piece, alpha=-lr)
-            return
-        gradient = torch.cat(pieces, 1) if pieces[1:] else pieces[0]
+            return add_to(weights, pieces, -lr)
+        gradient = joined(pieces)
         if self.weight_decay:
             gradient = gradient.add(weights, alpha=self.weight_decay)
         if self.name == "adam":

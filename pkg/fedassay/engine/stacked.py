@@ -6,14 +6,16 @@ Batches are padded to one width, and a mask removes the padding again.
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.engine.flat import Tensors
+from fedassay.engine.flat import CPU, Tensors
 from fedassay.engine.noise import Noise
+from fedassay.engine.pieces import Piece, add_to, joined
 from fedassay.engine.records import Records, Uniform
 from fedassay.engine.tasks import Task
 from fedassay.engine.unit_draws import UnitDraws
@@ -32,6 +34,8 @@ Dropout = Callable[[torch.Size, float], Tensor]
 class Network(Protocol):
     path: str
     floats_per_record: int
+    formed_floats: int
+    """How much of each record's gradient DP-SGD must form."""
     draws_randomly: bool
     stacks_on_cpu: bool
 
@@ -47,7 +51,7 @@ class Network(Protocol):
         task: Task,
         clip_as: Noise | None = None,
         dropout: Dropout | None = None,
-    ) -> tuple[list[Tensor], Tensor]:
+    ) -> tuple[Sequence[Piece], Tensor]:
         """Each client's Σ_records scale · g for the loss's gradients g, clipped if asked, in
         consecutive pieces; and the logits. Inputs are `[clients, batch, ...]`."""
 
@@ -66,8 +70,8 @@ class StackedExecutor:
 
     def train(self, work: Work) -> None:
         widest = int(np.diff(work.batches.bounds).max())
-        floats = work.weights.shape[1] + self.network.floats_per_record * widest
-        size = max(1, self.block_floats // floats)
+        floats = self.network.floats_per_record + (self.network.formed_floats if work.noise else 0)
+        size = max(1, self.block_floats // (work.weights.shape[1] + floats * widest))
         order = np.argsort(-work.batches.steps, kind="stable")
         for start in range(0, len(order), size):
             block, started = order[start : start + size], time.perf_counter()
@@ -88,7 +92,7 @@ class StackedExecutor:
         drawn, mask, shares = self._pad(work, batches, lengths)
         width = mask.shape[1]
         if work.noise:
-            noise = work.noise.draws(clients, work.round, steps, weights.shape[1])
+            noise = work.noise.draws(clients, work.round, steps, weights.shape[1], device)
             expected_batch = work.expected_batch[rows]
         augments, drops = bool(self.records.augment), self.network.draws_randomly
         augment_with: Sequence[Uniform] = [
@@ -107,11 +111,12 @@ class StackedExecutor:
             own, start = slice(start, start + count), start + count
             current, batch = weights[:count], drawn.span(own.start * width, own.stop * width)
             labels = batch.labels.view(count, width)
+            augment = _SideBySide(augment_with, lengths[own], width) if augment_with else None
             # A lone client needs no padding.
             used = slice(max(1, int(lengths[own].max())))
             pieces, logits = self.network.gradient_sum(
                 current,
-                self._inputs(batch, lengths[own], width, augment_with)[:, used],
+                batch.inputs(self.records, augment).unflatten(0, (count, width))[:, used],
                 labels[:, used],
                 shares[own, used],
                 self.records.task,
@@ -119,7 +124,7 @@ class StackedExecutor:
                 _dropout(drop_with, lengths[own], used.stop, device) if drop_with else None,
             )
             if work.noise:
-                gradient = torch.cat(pieces, 1).add_(next(noise).to(device, non_blocking=True))
+                add_to(gradient := next(noise), pieces, 1)
                 pieces = [gradient.div_(expected_batch[:count])]
             if work.step_log is not None:
                 logs.append(
@@ -133,7 +138,7 @@ class StackedExecutor:
                 )
             own_state = {name: value[:count] for name, value in state.items()}
             if work.correct:
-                pieces = [work.correct(torch.cat(pieces, 1), current, block[:count])]
+                pieces = [work.correct(joined(pieces), current, block[:count])]
             work.optimiser.step(current, pieces, own_state, work.lr)
         if not is_view:
             work.weights[rows] = weights
@@ -160,15 +165,21 @@ class StackedExecutor:
         drawn = work.held.take(positions.ravel(), device)
         return drawn, torch.from_numpy(mask).to(device), torch.from_numpy(shares).to(device)
 
-    def _inputs(
-        self, batch: Drawn, lengths: np.ndarray, width: int, augment_with: Sequence[Uniform]
-    ) -> Tensor:
-        inputs = batch.inputs(self.records).unflatten(0, (-1, width))
-        for row, (rng, length) in enumerate(zip(augment_with, lengths.tolist(), strict=False)):
-            own = batch.span(row * width, row * width + length)
+
+@dataclass(frozen=True)
+class _SideBySide:
+    """Each client's own draws for its padded batch, so that one call augments them all."""
+
+    sources: Sequence[Uniform]
+    lengths: np.ndarray
+    width: int
+
+    def random(self, shape: tuple[int, int]) -> np.ndarray:
+        draws = np.zeros((len(self.lengths), self.width, shape[1]))
+        for own, source, length in zip(draws, self.sources, self.lengths.tolist(), strict=False):
             if length:
-                inputs[row, :length] = own.inputs(self.records, rng)
-        return inputs
+                own[:length] = source.random((length, shape[1]))
+        return draws.reshape(shape)
 
 
 def _dropout(
@@ -180,13 +191,18 @@ def _dropout(
     """Each client draws what the loop would draw for it on a CPU, and nothing for padding."""
 
     def mask(shape: torch.Size, kept: float) -> Tensor:
-        masks = torch.zeros(len(lengths), width, *shape, device=device)
+        is_keyed = isinstance(sources[0], UnitDraws)
+        masks = torch.zeros(
+            (len(lengths), width, *shape),
+            dtype=torch.bool if is_keyed else None,
+            device=CPU if is_keyed else device,
+        )
         for own, source, length in zip(masks, sources, lengths.tolist(), strict=False):
             if isinstance(source, UnitDraws):
-                own[:length] = source.mask(shape, kept).to(device)
+                own[:length] = source.mask(shape, kept)
             else:
                 own[:length].bernoulli_(kept, generator=source)
-        return masks
+        return masks.to(device).float()
 
     return mask
 

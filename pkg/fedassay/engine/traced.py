@@ -16,6 +16,7 @@ from torch._functorch.vmap import lazy_load_decompositions, vmap_increment_nesti
 
 from fedassay.engine import per_sample
 from fedassay.engine.noise import Noise
+from fedassay.engine.pieces import Piece
 from fedassay.engine.stacked import Dropout
 from fedassay.engine.tasks import Task
 from fedassay.engine.tracing import Slot, Trace
@@ -27,9 +28,7 @@ class TracedNetwork:
     stacks_on_cpu = True
     path = "many clients at once, from a trace of its forward pass"
 
-    def __init__(
-        self, training: Trace, testing: Trace, shapes: Sequence[torch.Size], is_clipped: bool
-    ) -> None:
+    def __init__(self, training: Trace, testing: Trace, shapes: Sequence[torch.Size]) -> None:
         self.training, self.testing, self.shapes = training, testing, shapes
         self.sizes = [shape.numel() for shape in shapes]
         calls = training.calls
@@ -38,7 +37,6 @@ class TracedNetwork:
         self.probed = _probed_weights(training, len(shapes))
         self.formed_floats = sum(size for n, size in enumerate(self.sizes) if n not in self.probed)
         self.floats_per_record = sum(call.shape.numel() for call in calls) // 2 + 1
-        self.floats_per_record += self.formed_floats if is_clipped else 0
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         with _mapped(len(weights), len(inputs)) as each:
@@ -55,7 +53,7 @@ class TracedNetwork:
         task: Task,
         clip_as: Noise | None = None,
         dropout: Dropout | None = None,
-    ) -> tuple[list[Tensor], Tensor]:
+    ) -> tuple[Sequence[Piece], Tensor]:
         parameters, calls, leading = self._split(weights), self.training.calls, inputs.shape[:2]
         probed = self.probed if clip_as else {}
         masks = {

@@ -1,0 +1,45 @@
+"""A gradient in consecutive pieces, of which a wide layer's is left as a product."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+WIDE = 2**14
+"""From this many weights, forming a matrix's gradient costs more than a call for each client."""
+
+
+@dataclass(frozen=True)
+class Product:
+    """A linear layer's gradient, `deltas @ inputs`, which plain SGD adds without forming it."""
+
+    deltas: Tensor
+    """`[clients, outputs, batch]`."""
+    inputs: Tensor
+    """`[clients, batch, inputs]`."""
+
+    def formed(self) -> Tensor:
+        return torch.bmm(self.deltas, self.inputs).flatten(1)
+
+
+Piece = Tensor | Product
+
+
+def joined(pieces: Sequence[Piece]) -> Tensor:
+    """The whole `[clients, parameters]` gradient."""
+    formed = [piece.formed() if isinstance(piece, Product) else piece for piece in pieces]
+    return torch.cat(formed, 1) if formed[1:] else formed[0]
+
+
+def add_to(weights: Tensor, pieces: Sequence[Piece], factor: float) -> None:
+    """weights += factor · gradient, in place."""
+    start = 0
+    for piece in pieces:
+        if isinstance(piece, Product):
+            shape = piece.deltas.shape[1], piece.inputs.shape[2]
+            own = weights.narrow(1, start, shape[0] * shape[1])
+            own.view(-1, *shape).baddbmm_(piece.deltas, piece.inputs, alpha=factor)
+        else:
+            own = weights.narrow(1, start, piece.shape[1]).add_(piece, alpha=factor)
+        start += own.shape[1]
