@@ -114,17 +114,22 @@ class Defence(Method):
 
 @dataclass(frozen=True)
 class Attack(Method):
-    """`code(**options)` gives an `engine.hooks.Attack`. `needs` may hold `clean_set`."""
+    """`code(**options)` gives an `engine.hooks.Attack`. `needs` may hold `clean_set`;
+    `own_records`, if it uses them in a way that no ε covers; and `bounds` and `server_lr`, which
+    the code then receives: an image's darkest and brightest values, and the server's rate."""
 
     targeted: bool | Condition = True
     """Whether it aims at a class, and so has an `attack_success`; or that, given its options."""
     forges: bool = True
     """Whether it sends updates that no training gave."""
+    knows: str | Callable[[Any], str] = "whatever their code reads"
+    """What the attackers know, for captions; or that, given its options."""
 
     USERS_KEYS = Method.USERS_KEYS | {
         "needs": tuple[Literal["classes", "clean_set"], ...],
         "targeted": bool,
         "forges": bool,
+        "knows": str,
     }
 
 

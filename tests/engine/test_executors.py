@@ -15,7 +15,7 @@ from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 from building import federation, mlp
-from fedassay.attacks.labels import backdoor
+from fedassay.attacks.backdoors import backdoor
 from fedassay.data.augment import augment
 from fedassay.engine import together
 from fedassay.engine.behaviour import Behaviour

@@ -207,10 +207,11 @@ def test_an_attack_that_ruins_the_model_is_a_result():
 def test_a_clean_label_attack_stamps_its_members_records_of_the_target_class():
     def poisoned(target):
         attack = Attack(stamp=torch.ones_like, target=target)
-        run = federation(sizes=(20, 30), behaviours=[Behaviour("attack", attack, [1])])
-        return run.local.poisoned(np.arange(2), 1)
+        behaviour = Behaviour("attack", attack, [1], must_poison=True)
+        run = federation(sizes=(20, 30), behaviours=[behaviour])
+        return run.local.poisoned(run.plans(run.run(), np.arange(2), 1))
 
     held = poisoned(2)
-    assert held.is_stamped.tolist() == [False] * 20 + (held.labels[20:] == 2).tolist()
+    assert held.marks.tolist() == [False] * 20 + (held.labels[20:] == 2).tolist()
     with pytest.raises(FedassayError, match="poisons nothing"):
         poisoned(None)

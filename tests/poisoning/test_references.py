@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from building import context, federation
 from fedassay.attacks import labels, updates
+from fedassay.attacks.backdoors import backdoor
 from fedassay.attacks.riders import idle_rider
 from fedassay.defences import robust
 from fedassay.defences.steps import after_steps
@@ -158,7 +159,7 @@ def test_label_attacks():
 
 def test_a_backdoor_takes_and_its_success_is_measured():
     def run(members):
-        attack = Behaviour("attack", labels.backdoor(0.5, 1), members)
+        attack = Behaviour("attack", backdoor(0.5, 1), members)
         return federation(shape=(5,), sizes=[100] * 3, rounds=20, lr=0.3, behaviours=[attack])
 
     poisoned = run([0, 1])

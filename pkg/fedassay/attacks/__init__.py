@@ -1,16 +1,17 @@
 """Attacks that poison the data or the updates, and free riders."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from fedassay.declare import Attack
-from fedassay.study.keys import ClassName, Conflict, Positive, Section, Share, When, one_of
+from fedassay.study.keys import ClassName, Conflict, Count, Positive, Section, Share, When, one_of
 
 
 class Poison(Section):
     fraction: Share | None = None
-    """The share of an attacker's records that it poisons: by default 1, or 0.5 for a backdoor."""
+    """The share of an attacker's records that it poisons: by default 0.5 for a backdoor, 0.25 for
+    `a3fl`, and 1 for `label_flip` and `clean_label`."""
     target: ClassName | None = None
     """The class that a targeted flip or a backdoor aims at. By default the first."""
 
@@ -32,7 +33,68 @@ class Flip(Poison):
 
 class Scale(Section):
     scale: Positive | None = None
-    """The sign flip's factor (1), the noise's deviation (1), ALIE's z or IPM's ε (2)."""
+    """The sign flip's factor (1), the noise's deviation (1), ALIE's z, IPM's ε (2), or model
+    replacement's γ."""
+
+
+class Search(Scale):
+    optimised: bool = False
+    """Search each round for the `scale` that does the most harm against the real defence."""
+    trials: Annotated[int, Field(ge=2, le=100)] = 20
+    """How many values of each sign that search tries."""
+
+    @model_validator(mode="after")
+    def _has_one_scale(self) -> Self:
+        if self.optimised and self.scale:
+            raise Conflict("scale", "is what an optimised attack searches for. Remove one.")
+        return self
+
+
+class Stamp(Poison):
+    opacity: Annotated[float, Field(gt=0, le=1)] | None = None
+    """How much of a record the trigger covers up where it lies: 1, or 0.15 for a blend."""
+    effort: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """An attacker takes this many times its local steps: 1, or 3 for model replacement."""
+
+
+class Backdoor(Stamp):
+    trigger: Annotated[str, one_of("corner", "checker", "blend", "bars")] = "corner"
+    """[Its shape](attacks.md#triggers)."""
+
+
+class Replacement(Backdoor, Scale):
+    bounded: bool = False
+    """Clip what is sent to the median norm of the honest updates."""
+
+
+class Neurotoxin(Backdoor):
+    masked: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    """The share of the weights that an attacker leaves alone."""
+
+
+class A3FL(Backdoor):
+    passes: Count = 40
+    """The trigger's steps in each round."""
+    adaptive: bool = False
+    """Optimise the trigger through the defence's input filter, if it has one."""
+
+
+OWN = "their own records and the model"
+UPDATES = "the honest updates of each round"
+
+
+def _searching(options: Search) -> str:
+    return f"{UPDATES}, and the defence with its state" if options.optimised else UPDATES
+
+
+def _backdoor(name: str, label: str, options: type, *needs: str, **rest: Any) -> Attack:
+    code = f".{'a3fl' if name == 'a3fl' else 'backdoors'}:{name}"
+    rest = {"forges": False, "knows": OWN} | rest
+    return Attack(name, code, label, options, ("target",), ("bounds", *needs), **rest)
+
+
+def _on_updates(name: str, label: str, options: type | None, knows: Any) -> Attack:
+    return Attack(name, f".updates:{name}", label, options, targeted=False, knows=knows)
 
 
 DECLARES = (
@@ -44,11 +106,34 @@ DECLARES = (
         classes=("source", "target"),
         targeted=lambda options: options.flip == "targeted",
         forges=False,
+        knows=OWN,
     ),
-    Attack("backdoor", ".labels:backdoor", "Backdoor", Poison, classes=("target",), forges=False),
-    Attack("sign_flip", ".updates:sign_flip", "Sign flip", Scale, targeted=False),
-    Attack("gaussian", ".updates:gaussian", "Gaussian", Scale, targeted=False),
-    Attack("alie", ".updates:alie", "ALIE", Scale, targeted=False),
-    Attack("ipm", ".updates:ipm", "IPM", Scale, targeted=False),
-    Attack("min_max", ".updates:min_max", "Min-max", targeted=False),
+    _backdoor("backdoor", "Backdoor", Backdoor),
+    _backdoor("clean_label", "Clean label", Backdoor, "own_records"),
+    _backdoor("dba", "DBA", Stamp),
+    _backdoor(
+        "model_replacement",
+        "Model replacement",
+        Replacement,
+        "server_lr",
+        "own_records",
+        forges=True,
+        knows=lambda own: (
+            f"{OWN}, the clients' sizes" + (" and the honest updates' norms" if own.bounded else "")
+        ),
+    ),
+    _backdoor("neurotoxin", "Neurotoxin", Neurotoxin, "own_records"),
+    _backdoor(
+        "a3fl",
+        "A3FL",
+        A3FL,
+        "own_records",
+        knows=lambda own: f"{OWN}, and the defence's input filter" if own.adaptive else OWN,
+    ),
+    _on_updates("sign_flip", "Sign flip", Scale, OWN),
+    _on_updates("gaussian", "Gaussian", Scale, OWN),
+    _on_updates("alie", "ALIE", Search, _searching),
+    _on_updates("ipm", "IPM", Search, _searching),
+    _on_updates("min_max", "Min-max", None, UPDATES),
+    _on_updates("mimic", "Mimic", None, UPDATES),
 )

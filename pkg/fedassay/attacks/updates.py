@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fedassay.defences.geometry import gram, squared_distances
+from fedassay.engine.aggregate import finite_rows
 from fedassay.engine.hooks import Attack, Context, Forgery
 
 
@@ -22,11 +23,13 @@ def gaussian(scale: float = 1.0) -> Attack:
     )
 
 
-def alie(scale: float | None = None) -> Attack:
+def alie(scale: float | None = None, optimised: bool = False, trials: int = 20) -> Attack:
     """A little is enough (Baruch et al., 2019): μ + z·σ, by coordinate, with the sample deviation.
 
     By default z = Φ⁻¹((n − s) / n) for the s = ⌊n/2 + 1⌋ − f honest supporters that f need.
     """
+    if optimised:
+        return _optimised(lambda honest: (honest.mean(0), _deviation(honest)), trials)
 
     def vector(honest: Tensor, attackers: int) -> Tensor:
         count = len(honest) + attackers
@@ -37,8 +40,10 @@ def alie(scale: float | None = None) -> Attack:
     return _colluding(vector)
 
 
-def ipm(scale: float = 2.0) -> Attack:
+def ipm(scale: float = 2.0, optimised: bool = False, trials: int = 20) -> Attack:
     """Inner-product manipulation (Xie et al., 2020): −ε·μ."""
+    if optimised:
+        return _optimised(lambda honest: (torch.zeros(honest.shape[1]), -honest.mean(0)), trials)
     return _colluding(lambda honest, _: -scale * honest.mean(0))
 
 
@@ -60,14 +65,79 @@ def min_max() -> Attack:
     return _colluding(vector)
 
 
-def _colluding(vector: Callable[[Tensor, int], Tensor]) -> Attack:
+def mimic() -> Attack:
+    """All attackers copy one honest client, which robust rules then take for the consensus
+    (Karimireddy et al., 2022). It is the one furthest out along the honest updates' main axis.
+
+    Departure: the axis is that of the attack's first round, not a running estimate over an epoch.
+    """
+
     def forge(updates: Tensor, attacking: Tensor, context: Context) -> Forgery:
-        # With no honest client in the round, the attackers' own training stands in.
-        honest = updates if attacking.all() else updates[~attacking]
-        count = int(attacking.sum())
-        return Forgery(vector(honest[honest.isfinite().all(1)], count).expand(count, -1))
+        rows = _honest_rows(updates, attacking).nonzero()[:, 0]
+        if not len(rows):
+            return Forgery(updates[attacking], context.state)
+        copied = rows[context.clients[rows] == context.state.get("client", -1)]
+        if not len(copied):
+            axis = torch.linalg.eigh(gram(updates[rows] - updates[rows].mean(0))).eigenvectors
+            copied = rows[axis[:, -1].abs().argmax()][None]
+        state = context.state or {"client": context.clients[copied]}
+        return Forgery(updates[copied].expand(int(attacking.sum()), -1), state)
 
     return Attack(forge=forge)
+
+
+def line_search(merit: Callable[[float], float], trials: int) -> float:
+    """The best τ found by ByzFL's search (González et al., 2025): from 0, the step starts at 10 and
+    doubles while that helps, and after the first failure shrinks by 0.8 at every trial.
+
+    Departure: it searches the negative τ too, with as many trials again.
+    """
+    start = merit(0.0)
+    found = []
+    for step in (10.0, -10.0):
+        best, most, growth = 0.0, start, 2.0
+        for _ in range(trials - 1):
+            if (value := merit(best + step)) > most:
+                best, most = best + step, value
+            else:
+                growth = 0.8
+            step *= growth
+        found.append((most, best))
+    return max(found)[1]
+
+
+def _optimised(line: Callable[[Tensor], tuple[Tensor, Tensor]], trials: int) -> Attack:
+    """All send origin + τ·direction, for the τ that takes the real defence's result furthest from
+    the honest mean."""
+
+    def forge(updates: Tensor, attacking: Tensor, context: Context) -> Forgery:
+        honest, tried = updates[_honest_rows(updates, attacking)], updates.clone()
+        (origin, direction), mean = line(honest), honest.mean(0)
+
+        def damage(tau: float) -> float:
+            assert context.trial
+            tried[attacking] = sent = origin + tau * direction
+            if not sent.isfinite().all():
+                return -1.0
+            return float((context.trial(tried) - mean).double().norm())
+
+        sent = origin + line_search(damage, trials) * direction
+        return Forgery(sent.expand(int(attacking.sum()), -1))
+
+    return Attack(forge=forge)
+
+
+def _colluding(vector: Callable[[Tensor, int], Tensor]) -> Attack:
+    def forge(updates: Tensor, attacking: Tensor, context: Context) -> Forgery:
+        count = int(attacking.sum())
+        return Forgery(vector(updates[_honest_rows(updates, attacking)], count).expand(count, -1))
+
+    return Attack(forge=forge)
+
+
+def _honest_rows(updates: Tensor, attacking: Tensor) -> Tensor:
+    """With no honest client in the round, the attackers' own training stands in."""
+    return (attacking if attacking.all() else ~attacking) & finite_rows(updates, {})
 
 
 def _deviation(honest: Tensor) -> Tensor:

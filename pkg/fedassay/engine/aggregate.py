@@ -1,18 +1,20 @@
 """From the clients' updates to the next models: screening, the defence, then mixing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.engine.flat import Tensors, seeded
-from fedassay.engine.hooks import Context, Decision, Defence
+from fedassay.engine.flat import Tensors, has_shape, seeded
+from fedassay.engine.hooks import Context, Decision, Defence, weighted_mean
 from fedassay.engine.server import ServerOptimiser
 from fedassay.engine.state import State
 from fedassay.engine.world import World
 from fedassay.errors import FedassayError
+from fedassay.randomness import Streams
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,29 @@ def defend(
     return accepted.numpy()
 
 
+def trial(
+    state: State, context: Context, defence: Defence | None, homes: np.ndarray
+) -> Callable[[Tensor], Tensor]:
+    """Updates → the move that the server would make, or the mean of the regions' moves. Nothing
+    is kept of a trial, and its random draws are not those of the real decision."""
+    context = replace(context, streams=Streams(context.streams.integer("trial")))
+    if clean := context.clean:
+        own = cache(clean.update)
+        context = replace(context, clean=replace(clean, update=lambda: own().clone()))
+
+    def move(updates: Tensor) -> Tensor:
+        usable, moves = finite_rows(updates, {}), torch.zeros_like(state.weights)
+        updates, seen, heard = updates[usable], context.select(usable), homes[usable.numpy()]
+        if not defence:
+            return weighted_mean(updates, seen.sizes)
+        copies = [{n: v.clone() for n, v in of.items()} for of in (state.hooks, state.decisions)]
+        scratch = replace(state, hooks=copies[0], decisions=copies[1])
+        defend(scratch, updates, seen, defence, heard, moves)
+        return moves[np.unique(heard)].mean(0)
+
+    return move
+
+
 _OWN_COLUMNS = {
     *("run", "seed", "cell", "round", "client", "attacker", "free_rider"),
     *("attacking", "present", "excluded", "nonfinite"),
@@ -170,24 +195,20 @@ def _check_decision(decision: object, updates: Tensor, round: int) -> None:
     rows, parameters = updates.shape
     if not isinstance(decision, Decision):
         problem = f"return a Decision, not a {type(decision).__name__}"
-    elif not _has_shape(decision.update, parameters):
+    elif not has_shape(decision.update, parameters):
         problem = f"give `update` as a tensor of shape [{parameters}]"
     elif not decision.update.isfinite().all():
         problem = "give an `update` without NaN or infinity"
     elif decision.accepted is not None and not (
-        _has_shape(decision.accepted, rows) and decision.accepted.dtype == torch.bool
+        has_shape(decision.accepted, rows) and decision.accepted.dtype == torch.bool
     ):
         problem = f"give `accepted` as a boolean tensor of shape [{rows}]"
     elif not all(isinstance(value, Tensor) for value in decision.state.values()):
         problem = "keep only tensors in `state`, so that a checkpoint can hold it"
-    elif not all(_has_shape(values, rows) for values in decision.log.values()):
+    elif not all(has_shape(values, rows) for values in decision.log.values()):
         problem = f"give each entry of `log` as a tensor of shape [{rows}]"
     elif taken := _OWN_COLUMNS & set(decision.log):
         problem = f"give '{min(taken)}' in `log` another name, since decisions.csv has that column"
     else:
         return
     raise FedassayError(f"defence: in round {round} the rule must {problem}.")
-
-
-def _has_shape(value: object, length: int) -> bool:
-    return isinstance(value, Tensor) and value.shape == (length,)

@@ -1,18 +1,19 @@
 """Clients that depart from the protocol: attackers, and free riders who send no real update."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.engine.flat import seeded
-from fedassay.engine.hooks import Attack, Context, Forgery
+from fedassay.engine.flat import has_shape, seeded
+from fedassay.engine.hooks import Attack, Attacker, Context, Forgery, Plan
 from fedassay.engine.state import State
-from fedassay.engine.work import Drawn
 from fedassay.errors import FedassayError
-from fedassay.randomness import Streams
+
+Plans = Mapping[int, Plan]
+"""By client."""
 
 
 @dataclass(frozen=True)
@@ -23,57 +24,93 @@ class Behaviour:
     members: Sequence[int]
     is_active: Callable[[int], bool] = lambda round: True
     """In other rounds the members are honest."""
+    obeys_privacy: bool = True
+    """Otherwise the members neither clip nor add noise while they act."""
+    must_poison: bool = False
+    """Whether it is an error if they never change anything."""
 
     def acting(self, clients: np.ndarray, round: int) -> np.ndarray:
         return np.isin(clients, self.members) & self.is_active(round)
 
-    def poison(
-        self,
-        held: Drawn,
-        bounds: np.ndarray,
-        clients: np.ndarray,
-        classes: int,
-        streams: Streams,
-        round: int,
-    ) -> Drawn:
-        """`held` with this round's labels. Client i's shard is from `bounds[i]` to the next."""
-        if not self.attack.relabel:
-            is_clean_label = self.attack.stamp and not self.attack.forge
-            return self._clean_label(held, bounds, round) if is_clean_label else held
-        labels = held.labels.clone()
-        for client in clients[self.acting(clients, round)].tolist():
-            own = labels[bounds[client] : bounds[client + 1]]
-            rng = streams.generator("relabel", client, round)
-            poisoned = self.attack.relabel(own.clone(), classes, rng)
-            if getattr(poisoned, "shape", None) != own.shape or not (
-                0 <= poisoned.min() <= poisoned.max() < classes
-            ):
-                raise FedassayError(
-                    f"{self.name}: relabel must return {len(own)} labels from 0 to {classes - 1}, "
-                    "one for each that it was given."
-                )
-            own.copy_(torch.as_tensor(poisoned))
-        if self.attack.stamp:
-            return Drawn(held.rows, labels, labels != held.labels, self.attack.stamp)
-        return replace(held, labels=labels)
+    def aim(self, state: State) -> Attack:
+        """The attack, with the stamp that its trigger has become."""
+        if not self.attack.trigger:
+            return self.attack
+        trigger, known = self.attack.trigger, state.of_hook(f"{self.name} client")
+        return replace(self.attack, stamp=lambda inputs: trigger(inputs, known))
 
-    def _clean_label(self, held: Drawn, bounds: np.ndarray, round: int) -> Drawn:
-        """The trigger goes on the members' records of the target class (Turner et al., 2019)."""
-        is_member = np.repeat(np.isin(range(len(bounds) - 1), self.members), np.diff(bounds))
-        is_target = torch.from_numpy(is_member & (held.labels.numpy() == self.attack.target))
-        if not is_target.any():
+    @property
+    def poisons_training(self) -> bool:
+        attack = self.attack
+        return bool(attack.client or attack.relabel or (attack.stamp and not attack.forge))
+
+    def plans(
+        self, state: State, attacker_of: Callable[..., Attacker], clients: np.ndarray, round: int
+    ) -> Plans:
+        """What the members among `clients` will train on. They plan in turn, and each finds the
+        state that the one before left."""
+        if not self.poisons_training:
+            return {}
+        hook, plans = f"{self.name} client", {}
+        known = state.of_hook(hook)
+        for client in clients[self.acting(clients, round)].tolist():
+            number = list(self.members).index(client)
+            attacker = attacker_of(client, number=number, count=len(self.members), state={**known})
+            clean = attacker.labels.clone()
+            plans[client] = self._checked(self._plan(attacker), attacker)
+            known |= {name: value.detach() for name, value in plans[client].state.items()}
+            if not self.has_poisoned(state) and _changes(plans[client], clean):
+                self._note_poison(state)
+        state.set_hook(hook, known)
+        stamp = self.aim(state).stamp
+        return {client: replace(plan, stamp=plan.stamp or stamp) for client, plan in plans.items()}
+
+    def _plan(self, attacker: Attacker) -> Plan:
+        attack, clean = self.attack, attacker.labels
+        if attack.client:
+            with seeded(int(attacker.rng.bit_generator.random_raw()) >> 1):
+                return attack.client(attacker)
+        if not attack.relabel:
+            return Plan(stamped=clean == (-1 if attack.target is None else attack.target))
+        labels = attack.relabel(clean.clone(), attacker.classes, attacker.rng)
+        if not _are_labels(labels, attacker):
             raise FedassayError(
-                f"{self.name}: poisons nothing. Without relabel, the stamp goes on the attackers' "
-                "records of the target class. Give it a target that they hold, or a relabel."
+                f"{self.name}: relabel must return {len(clean)} labels from 0 to "
+                f"{attacker.classes - 1}, one for each that it was given."
             )
-        is_stamped = is_target & self.is_active(round)
-        return Drawn(held.rows, held.labels, is_stamped, self.attack.stamp)
+        labels = torch.as_tensor(labels)
+        return Plan(labels, labels != clean if attack.stamp or attack.trigger else None)
+
+    def _checked(self, plan: object, attacker: Attacker) -> Plan:
+        count, size = len(attacker.labels), len(attacker.weights)
+        if not isinstance(plan, Plan):
+            problem = f"return a Plan, not a {type(plan).__name__}"
+        elif plan.labels is not None and not _are_labels(plan.labels, attacker):
+            problem = f"give `labels` as {count} classes from 0 to {attacker.classes - 1}"
+        elif plan.stamped is not None and not (
+            has_shape(plan.stamped, count) and plan.stamped.dtype == torch.bool
+        ):
+            problem = f"give `stamped` as a boolean tensor of shape [{count}]"
+        elif plan.stamped is not None and not (
+            plan.stamp or self.attack.stamp or self.attack.trigger
+        ):
+            problem = "have a `stamp` for the records that are `stamped`"
+        elif plan.stamp and plan.stamped is None:
+            problem = "say in `stamped` which records get its `stamp`"
+        elif plan.update is not None and not has_shape(plan.update, size):
+            problem = f"give `update` as a tensor of shape [{size}]"
+        elif not all(isinstance(value, Tensor) for value in plan.state.values()):
+            problem = "keep only tensors in `state`, so that a checkpoint can hold it"
+        else:
+            return plan
+        raise FedassayError(f"{self.name}: in round {attacker.round} `client` must {problem}.")
 
     def forge(self, state: State, updates: Tensor, context: Context) -> None:
         """Replace the members' rows of `updates`."""
         acting = torch.from_numpy(self.acting(context.clients.numpy(), context.round))
         if not (self.attack.forge and acting.any()):
             return
+        trained = None if self.has_poisoned(state) else updates[acting]
         with seeded(context.streams.integer(self.name, round=context.round)):
             own = replace(context, state=state.of_hook(self.name))
             forgery = self.attack.forge(updates, acting, own)
@@ -89,3 +126,36 @@ class Behaviour:
             )
         updates[acting] = forgery.updates.detach().to(updates.dtype)
         state.set_hook(self.name, forgery.state)
+        if trained is not None and not trained.equal(updates[acting]):
+            self._note_poison(state)
+
+    def refuse_harmless(self, state: State) -> None:
+        """An attack that changed nothing would be reported as one that was stopped."""
+        if not self.has_poisoned(state):
+            raise FedassayError(
+                f"{self.name}: poisons nothing, since no attacker changes a label, a record or an "
+                "update. Raise attack.fraction, choose a class that the attackers hold, or attack "
+                "in more rounds. A stamp without relabel goes on records of the target class."
+            )
+
+    def has_poisoned(self, state: State) -> bool:
+        return not self.must_poison or bool(state.of_hook(f"{self.name} poisoned"))
+
+    def _note_poison(self, state: State) -> None:
+        state.set_hook(f"{self.name} poisoned", {"yes": torch.ones(1)})
+
+
+def _changes(plan: Plan, clean: Tensor) -> bool:
+    return bool(
+        (plan.labels is not None and (torch.as_tensor(plan.labels) != clean).any())
+        or (plan.stamped is not None and plan.stamped.any())
+        or (plan.correct and plan.stamped is None)
+        or plan.update is not None
+    )
+
+
+def _are_labels(labels: object, attacker: Attacker) -> bool:
+    if not isinstance(labels, Tensor | np.ndarray) or labels.shape != attacker.labels.shape:
+        return False
+    is_regression = attacker.labels.is_floating_point()
+    return is_regression or bool(0 <= labels.min() <= labels.max() < attacker.classes)

@@ -12,12 +12,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedassay.engine.aggregate import Average, Mixing, defend, finite_rows, median_buffers
-from fedassay.engine.behaviour import Behaviour
+from fedassay.engine.aggregate import Average, Mixing, defend, finite_rows, median_buffers, trial
+from fedassay.engine.behaviour import Behaviour, Plans
 from fedassay.engine.evaluate import Evaluator
 from fedassay.engine.executors import choose_executor
 from fedassay.engine.flat import CPU, FlatModel, Tensors
-from fedassay.engine.hooks import Attack, CleanSet, Client, ClientRule, Context, Defence, Observer
+from fedassay.engine.hooks import (
+    Attack,
+    Attacker,
+    CleanSet,
+    Client,
+    ClientRule,
+    Context,
+    Defence,
+    Observer,
+)
 from fedassay.engine.local import LocalTraining
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
@@ -116,15 +125,26 @@ class Federation:
     def owners(self) -> np.ndarray:
         return self.world.owners(self.sampling.steps_after(1))
 
-    def initial_state(self) -> State:
-        start, models, clients = FlatModel(self.model), self.mixing.models, len(self.shards)
+    def evaluator_at(self, state: State) -> Evaluator:
+        """With an optimised trigger as it stands in this state."""
+        aims = (b.aim(state) for b in self.behaviours if b.attack.trigger)
+        return next((replace(self.evaluator, attack=aim) for aim in aims), self.evaluator)
+
+    def first_models(self) -> State:
+        """A state with nothing but the weights and buffers from which training starts."""
+        start, models = FlatModel(self.model), self.mixing.models
         weights = start.weights if self.initial_weights is None else self.initial_weights
         state = State(0, weights.expand(models, -1).clone())
         state.buffers = {name: torch.stack([b] * models) for name, b in start.buffers.items()}
+        return state
+
+    def initial_state(self) -> State:
+        state, clients = self.first_models(), len(self.shards)
+        size = state.weights.shape[1]
         if self.optimiser.keep_state:
-            state.optimiser = self.optimiser.initial_state(clients, len(start.weights), CPU)
+            state.optimiser = self.optimiser.initial_state(clients, size, CPU)
         for name in self.rule.keeps if self.rule else ():
-            state.clients[name] = start.weights.new_zeros(clients, len(start.weights))
+            state.clients[name] = state.weights.new_zeros(clients, size)
         state.activity["steps"] = torch.zeros(clients, dtype=torch.int64)
         if self.logs_steps:
             most = self.sampling.steps_after(self.rounds).max()
@@ -146,6 +166,9 @@ class Federation:
             self.play_round(state)
             if after_round:
                 after_round(state)
+        # Training may have diverged before the attackers could act.
+        for behaviour in () if state.decisions["nonfinite"].any() else self.behaviours:
+            behaviour.refuse_harmless(state)
         return self.whole(state)
 
     def whole(self, state: State) -> State:
@@ -162,7 +185,7 @@ class Federation:
         own = present[self.owners[present] == self.world.rank]
         gather = self._with_hooks if self.has_hooks else self._without_hooks
         started, trained = time.perf_counter(), self._training_seconds(state)
-        average, failed = gather(state, present, own, round)
+        average, failed = gather(state, present, own, round, self.plans(state, present, round))
         state.decisions["present"].numpy()[round - 1, present] = True
         state.decisions["nonfinite"].numpy()[round - 1, present] = failed.numpy()
         is_ruined = len(present) and failed.all()
@@ -179,11 +202,21 @@ class Federation:
         state.round = round
         self._evaluate(state)
 
+    def plans(self, state: State, clients: np.ndarray, round: int) -> Plans:
+        """How the attackers among these clients will train. Every rank reaches the same plans."""
+
+        def attacker(client: int, **known: object) -> Attacker:
+            home = self.mixing.home[client]
+            return self.local.attacker(state, self.flat, home, client, round, **known)
+
+        found = (behaviour.plans(state, attacker, clients, round) for behaviour in self.behaviours)
+        return {client: plan for plans in found for client, plan in plans.items()}
+
     def _training_seconds(self, state: State) -> float:
         return float(state.activity["seconds"][:, 0].sum()) if self.logs_steps else 0.0
 
     def _without_hooks(
-        self, state: State, present: np.ndarray, own: np.ndarray, round: int
+        self, state: State, present: np.ndarray, own: np.ndarray, round: int, plans: Plans
     ) -> tuple[Average, Tensor]:
         """Updates are averaged as they come, and so are never all held."""
         homes, cohort = self.mixing.home, self.noise and self.noise.cohort
@@ -196,7 +229,7 @@ class Federation:
         most = MOST_HELD_FLOATS if self.records.inputs.is_cpu else MOST_HELD_ON_DEVICE
         failures = []
         for part in np.array_split(own, len(own) * state.weights.shape[1] // most + 1):
-            updates, buffers, failed = self._send(state, part, round, means)
+            updates, buffers, failed = self._send(state, part, round, means, plans)
             failures.append(failed)
             if failed.any() and not self._noises_updates:
                 updates, buffers, part = _kept(~failed, updates, buffers, part)
@@ -210,18 +243,19 @@ class Federation:
         return average, self.world.gather(torch.cat(failures), self._counts(present))
 
     def _with_hooks(
-        self, state: State, present: np.ndarray, own: np.ndarray, round: int
+        self, state: State, present: np.ndarray, own: np.ndarray, round: int, plans: Plans
     ) -> tuple[Average, Tensor]:
         """Hooks need single updates. Every rank gathers them, and reaches the same decisions."""
-        updates, buffers, failed = self._send(state, own, round, self._means(state))
+        updates, buffers, failed = self._send(state, own, round, self._means(state), plans)
         counts, clients = self._counts(present), present
         failed, nothing = self.world.gather(failed, counts), np.zeros(self.mixing.models)
         if failed.all() and not self._noises_updates:
             return Average(state, nothing), failed
         buffers = {name: self.world.gather(values, counts) for name, values in buffers.items()}
         updates, context = self.world.gather(updates, counts), self._context(state, clients, round)
-        for behaviour in self.behaviours:
-            behaviour.forge(state, updates, context)
+        for behaviour in (b for b in self.behaviours if b.attack.forge):
+            tried = trial(state, context, self.defence, self.mixing.home[clients])
+            behaviour.forge(state, updates, replace(context, trial=tried))
         if not (usable := finite_rows(updates, buffers)).any():
             return Average(state, nothing), ~usable
         if not usable.all():
@@ -270,17 +304,23 @@ class Federation:
         return np.sort(rng.choice(len(self.shards), self.clients_per_round, replace=False))
 
     def _send(
-        self, state: State, own: np.ndarray, round: int, means: Tensors
+        self, state: State, own: np.ndarray, round: int, means: Tensors, plans: Plans
     ) -> tuple[Tensor, Tensors, Tensor]:
         """The updates and buffers that leave these clients, and whose training failed."""
         lr, rule = self.learning_rates[round - 1], self._rule_at_work(state, own, round, means)
-        updates, buffers = self.local.train(state, own, self.mixing.home[own], round, lr, rule)
+        homes = self.mixing.home[own]
+        updates, buffers = self.local.train(state, own, homes, round, lr, rule, plans)
         buffers = {} if self.noise else buffers
         failed = ~finite_rows(updates, buffers)
         if self.noise and self._noises_updates and len(own):
             # Staying silent would reveal something of the data; noise alone does not.
             updates[failed] = 0
-            updates = self.noise.privatise_updates(updates, own, round)
+            raw, updates = updates, self.noise.privatise_updates(updates, own, round)
+            # A trusted server clips for itself.
+            for behaviour in () if self.noise.cohort else self.behaviours:
+                if not behaviour.obeys_privacy:
+                    rows = torch.from_numpy(behaviour.acting(own, round))
+                    updates[rows] = raw[rows]
         for name, rows in (rule.remember(updates) if rule and rule.rule.remember else {}).items():
             is_kept = rows.isfinite().all(1).cpu()
             state.clients[name][own[is_kept.numpy()]] = rows.cpu()[is_kept]
@@ -360,7 +400,7 @@ class Federation:
     def _evaluate(self, state: State) -> None:
         if state.round not in self._evaluations:
             return
-        for name, values in self.evaluator.score(state.weights, state.buffers).items():
+        for name, values in self.evaluator_at(state).score(state.weights, state.buffers).items():
             if name not in state.history:
                 state.history[name] = values.new_full((len(self._evaluations), len(values)), np.nan)
             state.history[name][self._evaluations[state.round]] = values

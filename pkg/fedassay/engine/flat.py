@@ -30,6 +30,10 @@ def outputs_of(module: Callable[[Tensor], Any], inputs: Tensor) -> Tensor:
     return outputs if outputs.dim() == 2 else outputs.reshape(len(inputs), -1)
 
 
+def has_shape(value: object, length: int) -> bool:
+    return isinstance(value, Tensor) and value.shape == (length,)
+
+
 def attributes(module: nn.Module) -> list[tuple[str, int, int]]:
     """Marks of all layers' attributes, which change if one is set or grows."""
     return [

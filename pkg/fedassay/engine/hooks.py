@@ -6,6 +6,7 @@ first round, and returns the next one. A checkpoint holds that state.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -51,6 +52,8 @@ class Context:
     state: Tensors = field(default_factory=dict)
     buffers: Tensors = field(default_factory=dict)
     """`[rows, ...]`: those that go with `weights`, such as batch-norm statistics."""
+    trial: Callable[[Tensor], Tensor] | None = None
+    """For an attack: everyone's updates → the move that the real defence would make of them."""
 
     def select(self, rows: Tensor) -> "Context":
         shared = self.weights.stride(0) == 0
@@ -83,6 +86,56 @@ class Forgery:
 
 
 @dataclass(frozen=True)
+class Attacker:
+    """One attacker before it trains in a round. All is on the host."""
+
+    number: int
+    """Among the attackers, from 0."""
+    count: int
+    """How many attackers the federation has, present or not."""
+    round: int
+    labels: Tensor
+    """The true labels of its own records."""
+    classes: int
+    fetch: Callable[[Tensor], Tensor]
+    """Places among its records → those inputs, scaled as the model gets them."""
+    weights: Tensor
+    """`[parameters]`: the model that it has received."""
+    model: FlatModel
+    logits: Callable[[Tensor, Tensor], Tensor]
+    """(weights, inputs) → `[records, classes]`, differentiable in both, without dropout."""
+    state: Tensors
+    """What the attackers' plans have set so far. They share it."""
+    rng: np.random.Generator
+    """Its own for this round. torch's draws are seeded likewise."""
+    filter: Callable[[Tensor], Tensor] = lambda inputs: inputs
+    """What the server does to inputs before its model meets them."""
+
+    @cached_property
+    def inputs(self) -> Tensor:
+        """All its records."""
+        return self.fetch(torch.arange(len(self.labels)))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How an attacker trains in one round. What is left out stays honest."""
+
+    labels: Tensor | None = None
+    """One for each of its records."""
+    stamped: Tensor | None = None
+    """A boolean for each of its records: whether it gets the trigger."""
+    stamp: Callable[[Tensor], Tensor] | None = None
+    """What those get, where it is not the attack's own trigger."""
+    correct: Callable[[Tensor], Tensor] | None = None
+    """A step's `[parameters]` gradient → the one to step along."""
+    update: Tensor | None = None
+    """What it sends in place of what its training gave, having trained in a way of its own."""
+    state: Tensors = field(default_factory=dict)
+    """Entries to set in the attackers' state. A checkpoint holds it."""
+
+
+@dataclass(frozen=True)
 class Attack:
     """What attackers do. Each part may be left out."""
 
@@ -98,6 +151,12 @@ class Attack:
     classes' test records, stamped if there is a trigger, that receive it."""
     source: int | None = None
     """The only class whose test records count towards that."""
+    client: Callable[[Attacker], Plan] | None = None
+    """In place of `relabel`: each attacker's plan, in turn, before it trains."""
+    trigger: Callable[[Tensor, Tensors], Tensor] | None = None
+    """In place of `stamp`, for a trigger that changes: (inputs, the attackers' state) → stamped."""
+    effort: int = 1
+    """Attackers take this many times their local steps."""
 
     def aims_at(self, labels: np.ndarray) -> np.ndarray:
         """A mask of the records that count towards `attack_success`."""

@@ -1,6 +1,6 @@
 """One round's local training, as every executor receives it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,12 +24,13 @@ class Drawn:
 
     rows: Tensor
     labels: Tensor
-    is_stamped: Tensor | None = None
-    stamp: Callable[[Tensor], Tensor] | None = None
+    marks: Tensor | None = None
+    """Which of the `stamps` each record gets, from 1; or 0."""
+    stamps: Sequence[Callable[[Tensor], Tensor]] = ()
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Drawn":
-        is_stamped = None if self.is_stamped is None else change(self.is_stamped)
-        return Drawn(change(self.rows), change(self.labels), is_stamped, self.stamp)
+        marks = None if self.marks is None else change(self.marks)
+        return Drawn(change(self.rows), change(self.labels), marks, self.stamps)
 
     def take(self, places: np.ndarray, device: torch.device) -> "Drawn":
         return self.map(lambda values: torch.from_numpy(values.numpy()[places]).to(device))
@@ -39,10 +40,11 @@ class Drawn:
 
     def inputs(self, records: Records, augment_with: Uniform | None = None) -> Tensor:
         inputs = records.fetch(self.rows, augment_with)
-        if self.stamp is None or self.is_stamped is None:
-            return inputs
-        marked = self.is_stamped.view(-1, *[1] * (inputs.dim() - 1))
-        return torch.where(marked, self.stamp(inputs.clone()), inputs)
+        for mark, stamp in enumerate(self.stamps, 1):
+            assert self.marks is not None
+            if len(rows := (self.marks == mark).nonzero()[:, 0]):
+                inputs[rows] = stamp(inputs[rows]).detach().to(inputs)
+        return inputs
 
 
 @dataclass(frozen=True)

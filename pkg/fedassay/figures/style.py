@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from fedassay.analysis.results import Results, write_table
 from fedassay.errors import listed
 from fedassay.figures import NOTHING
+from fedassay.figures.threat import threat_model
 from fedassay.files import atomic, write_text
 
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -79,7 +80,8 @@ def source_line(results: Results) -> str:
 
 
 def save(drawn: Drawn, results: Results, stem: Path) -> None:
-    """As PDF and PNG, with the table that it plots and its caption, which names the source."""
+    """As PDF and PNG, with the table that it plots and its caption, which names any threat model
+    and the source."""
     figure, source = drawn.figure, source_line(results)
     box = None if figure.get_layout_engine() else "tight"
     dpi = min(200, MOST_PIXELS // max(figure.get_size_inches()))
@@ -89,4 +91,5 @@ def save(drawn: Drawn, results: Results, stem: Path) -> None:
         # The layout is the larger part of the time, and one serves both.
         figure.set_layout_engine("none")
     write_table(drawn.table, stem.with_suffix(".csv"))
-    write_text(stem.with_suffix(".txt"), f"{drawn.caption} {source}\n")
+    caption = drawn.caption, threat_model(results), source
+    write_text(stem.with_suffix(".txt"), " ".join(filter(None, caption)) + "\n")

@@ -92,7 +92,7 @@ def _lack_of_guarantee(settings: Settings, row: pd.Series) -> str | None:
         return "it was trained without noise"
     if settings.data.is_public:
         return "its data are published, and anyone can repeat its noise"
-    if settings.attack and settings.attack.clients:
+    if settings.attack and settings.attack.count:
         return "some of its clients were attackers, whose records no ε covers"
     if str(row.get("audit_exceeds_claim")) == "True":
         return "its audit found more leakage than ε allows"

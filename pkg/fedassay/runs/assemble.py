@@ -98,6 +98,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
     )
     for_riders = {"work": watch} if settings.watches_riders else {}
     federation.observers = observers(Target(cohort, federation)) | for_riders
+    threats.try_out(federation, settings.attack)
     return federation
 
 

@@ -39,6 +39,8 @@ class Cohort:
 
     @cached_property
     def attackers(self) -> np.ndarray:
+        if (attack := self.settings.attack) and attack.sites:
+            return np.array(attack.named(self.shards.names))
         return attackers(self.settings, self.count, self.phase.seed)
 
     @cached_property

@@ -78,9 +78,11 @@ class NoisePlan:
         return np.array(found)
 
     def client_columns(self, steps: np.ndarray) -> Columns:
-        """What each client can claim after `steps` noisy updates. On the user's own data an
-        attacker can claim nothing, since what it does to one record may depend on others."""
+        """What each client can claim after `steps` noisy updates. An attacker who skips the noise
+        can claim nothing, and hides nobody in its region's sum. On the user's own data no attacker
+        can, since what it does to one record may depend on others."""
         statistics, count = self.statistics_multipliers, self.cohort.count
+        attack, attackers = self.cohort.settings.attack, self.cohort.attackers
         pairs = list(
             zip(self.multipliers.tolist(), self._mechanisms(steps, statistics), strict=True)
         )
@@ -97,19 +99,23 @@ class NoisePlan:
             "leverage": np.full(len(pairs), np.nan) if self._leverage is None else self._leverage,
         }
         if self.privacy.observer == "region":
-            effective = self._regions.effective_multipliers(self.multipliers)
+            added = self.multipliers.copy()
+            added[attackers if attack and not attack.obeys_privacy else []] = 0
+            # An honest silo has at least its own noise, and an attacker's figures are struck out.
+            effective = np.maximum(self._regions.effective_multipliers(added), self.multipliers)
             mechanisms = self._mechanisms(steps, statistics * effective / self.multipliers)
             pairs = list(zip(effective.tolist(), mechanisms, strict=True))
-            bounds = self._regions.bounds(self.multipliers, self._floors)
+            with np.errstate(divide="ignore"):
+                bounds = self._regions.bounds(added, self._floors)
             columns |= {
                 "region": self.cohort.regions,
                 "epsilon_region": np.array([epsilon(*pair) for pair in pairs]),
                 "epsilon_region_rdp": np.array([epsilon_rdp(*pair) for pair in pairs]),
                 "bound_nats": np.minimum(bounds, prior_entropy(self.privacy.kappa)),
             }
-        if self.cohort.settings.is_secret:
-            for name in (name for name in columns if name.startswith("epsilon")):
-                columns[name][self.cohort.attackers] = np.nan
+        if attack and (self.cohort.settings.is_secret or not attack.is_accounted):
+            for name in (name for name in columns if name.startswith(("epsilon", "bound_"))):
+                columns[name][attackers] = np.nan
         return columns
 
     def run_columns(self) -> Columns:

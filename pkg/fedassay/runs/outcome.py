@@ -134,7 +134,7 @@ def _answers(
     federation: Federation, state: State, home: np.ndarray, rows: np.ndarray, owners: np.ndarray
 ) -> Columns:
     """Each record is answered by its client's model."""
-    evaluator, records = federation.evaluator, federation.records
+    evaluator, records = federation.evaluator_at(state), federation.records
 
     def logits(stamp: Callable[[torch.Tensor], torch.Tensor] | None = None) -> np.ndarray:
         found = np.empty((len(rows), records.classes), np.float32)

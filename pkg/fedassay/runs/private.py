@@ -80,7 +80,9 @@ class PrivateRun:
         heard = ~state.decisions["excluded"].numpy()[last]
         if not heard.any():
             return None
-        held = federation.local.poisoned(np.flatnonzero(heard), state.round)
+        # On a copy of the state, so that the attackers' trigger stays as it was.
+        plans = federation.plans(replace(state), np.flatnonzero(heard), state.round)
+        held = federation.local.poisoned(plans)
         statistics = self._statistics(heard)
         logits = federation.evaluator.predict(
             *state.mean_model(), torch.from_numpy(statistics.rows)

@@ -29,6 +29,7 @@ def shard(phase: Phase, dataset: Dataset) -> Shards:
     count = len(names)
     try:
         settings.check_client_count(count)
+        settings.check_client_names(names)
     except Conflict as conflict:
         raise FedassayError(f"{conflict.key}: {conflict}") from None
     clean, pool = _withhold(settings, dataset, count, streams.generator("clean"))
@@ -75,7 +76,7 @@ def attackers(settings: Settings, count: int, seed: int) -> np.ndarray:
     """Chosen by seed. More attackers add to the same ones, so the arms of a sweep stay paired."""
     order = Streams(seed).generator("attackers").permutation(count)
     order = order[~np.isin(order, free_riders(settings, count))]
-    return np.sort(order[: settings.attack.clients if settings.attack else 0])
+    return np.sort(order[: settings.attack.count if settings.attack else 0])
 
 
 def is_by_site(settings: Settings, dataset: Dataset) -> bool:

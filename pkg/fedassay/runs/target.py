@@ -51,13 +51,11 @@ class Target:
         return self.federation.evaluator.predict(weights, buffers, torch.as_tensor(rows)).mT
 
     def batches(self, client: int, round: int) -> list[Drawn]:
-        """What this client trains on in each step of this round, if it takes part."""
-        local, own = self.federation.local, np.array([client])
-        drawn = local.sampling.draw(
-            local.noise.streams if local.noise else local.streams, own, round
-        )
-        held = local.poisoned(own, round).take(drawn.positions, local.records.device)
-        return [held.span(*ends) for ends in zip(drawn.bounds, drawn.bounds[1:], strict=False)]
+        """What this client trains on in each step of this round, if it takes part. An attacker
+        plans as it would for the first model."""
+        run = self.federation
+        plans = run.plans(run.first_models(), np.array([client]), round)
+        return run.local.batches(client, round, plans)
 
 
 def observers(target: Target) -> dict[str, Observer]:

@@ -2,14 +2,20 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from fedassay.declare import load
 from fedassay.engine.behaviour import Behaviour
+from fedassay.engine.federation import Federation
 from fedassay.engine.hooks import Attack, Defence
 from fedassay.errors import FedassayError
+from fedassay.plugins import is_plugin
 from fedassay.runs.cohort import Cohort
 from fedassay.study.classes import numbered_keywords
 from fedassay.study.sections.incentives import IDLE_RIDER
 from fedassay.study.sections.poisoning import AFTER_STEPS, AttackSection, DefenceSection
+
+IMAGES_SEEN = 256
 
 
 def behaviours(cohort: Cohort) -> list[Behaviour]:
@@ -18,20 +24,72 @@ def behaviours(cohort: Cohort) -> list[Behaviour]:
         rider = load(IDLE_RIDER)(replays=riders.name == "replay")
         found.append(Behaviour("free_riders", rider, cohort.free_riders.tolist()))
     if attack:
-        built = _attack(attack, cohort)
-        found.append(Behaviour("attack", built, cohort.attackers.tolist(), attack.is_active))
+        built, members = _attack(attack, cohort), cohort.attackers.tolist()
+        # No attackers, or a fraction of 0, is a sweep's control.
+        is_meant = bool(members) and attack.keywords.get("fraction") != 0
+        found.append(
+            Behaviour("attack", built, members, attack.is_active, attack.obeys_privacy, is_meant)
+        )
     return found
 
 
 def _attack(section: AttackSection, cohort: Cohort) -> Attack:
     keywords = numbered_keywords("attack", section, cohort.dataset.info.class_names)
+    if "bounds" in section.method.needs and cohort.dataset.inputs.ndim == 4:
+        keywords["bounds"] = _pixel_bounds(cohort)
+    if "server_lr" in section.method.needs and (step := cohort.settings.server.step):
+        keywords["server_lr"] = step["lr"] if step["name"] == "sgd" else 1.0
     built = load(section.method.code, cohort.folder, keywords)()
     if not isinstance(built, Attack):
         raise FedassayError(
             f"attack.name: {section.name} returned a {type(built).__name__}. Return an Attack "
             "from fedassay.engine.hooks."
         )
+    if built.client and built.relabel:
+        raise FedassayError(
+            f"attack.name: {section.name} has both client and relabel. Put the labels in the Plan."
+        )
     return built
+
+
+def _pixel_bounds(cohort: Cohort) -> tuple[float, float]:
+    """The darkest and brightest scaled values that every channel can take. On the user's own data
+    the attackers judge that from their own images."""
+    dataset, info = cohort.dataset, cohort.dataset.info
+    rows = dataset.train_rows
+    if not cohort.settings.data.is_public and len(cohort.attackers):
+        rows = np.concatenate([cohort.shards.train[client] for client in cohort.attackers])
+    seen = dataset.inputs[rows[:IMAGES_SEEN]]
+    ends = (np.array([[seen.min()], [seen.max()]], float) - (info.mean or 0)) / (info.std or 1)
+    return float(ends[0].max()), float(ends[1].min())
+
+
+def try_out(run: Federation, section: AttackSection | None) -> None:
+    """Refuse before training an attack that will poison nothing. A user's `client` or `forge` may
+    be waiting for its moment, and is judged after the last round."""
+    behaviour = next((b for b in run.behaviours if b.must_poison), None)
+    if not (section and behaviour):
+        return
+    attack, sample = behaviour.attack, run.records.made_up(4)
+    if section.start > run.rounds:
+        raise FedassayError(
+            f"attack.start: is after the last round, {run.rounds}, so the attack poisons nothing. "
+            "Lower it."
+        )
+    if attack.stamp and getattr(attack.stamp(sample.clone()), "shape", 0) != sample.shape:
+        raise FedassayError("attack: stamp must return a tensor shaped like the inputs.")
+    if attack.stamp and all(attack.stamp(x.clone()).equal(x) for x in (sample, -5 - sample)):
+        raise FedassayError("attack: poisons nothing, since its stamp changes no input. Mend it.")
+    if attack.forge and not behaviour.poisons_training:
+        return
+    if is_plugin(section.name) and (attack.client or attack.forge):
+        return
+    state = run.first_models()
+    for round in filter(behaviour.is_active, range(1, run.rounds + 1)):
+        run.plans(state, np.array(behaviour.members), round)
+        if behaviour.has_poisoned(state):
+            return
+    behaviour.refuse_harmless(state)
 
 
 def defence(cohort: Cohort) -> Defence | None:

@@ -149,7 +149,7 @@ def _finish(
             plan.planned_steps if plan.expected_cohort else steps.numpy()
         )
         record["run"] |= plan.run_columns()
-        if plan.privacy.audit:
+        if plan.privacy.audit and not np.isnan(record["clients"]["epsilon"]).all():
             record["run"] |= _audit(federation, state, record["clients"], plan.privacy.audit)
     record["run"]["identity"] = np.array(entry.identity)
     save_record(record, entry.record)
@@ -159,7 +159,7 @@ def _audit(run: Federation, state: State, clients: Columns, trials: int) -> Colu
     from fedassay.privacy.audit import CONFIDENCE, Audit
 
     assert run.noise
-    client = int(np.nan_to_num(clients["epsilon"]).argmax())
+    client = int(np.nanargmax(clients["epsilon"]))
     rounds, steps = state.decisions["present"][:, client].sum(), state.activity["steps"][client]
     audit, claim = (
         Audit(run, run.noise, client, int(rounds), int(steps)),

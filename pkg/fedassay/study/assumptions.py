@@ -9,7 +9,7 @@ def broken_assumptions(settings: Settings, count: int) -> list[str]:
     # Each region runs the defence on its own clients.
     regions = topology.regions if topology.mixing == "regions" else None
     count = min(training.clients_per_round or count, *regions or [count])
-    attackers = min(settings.attack.clients if settings.attack else 0, count)
+    attackers = min(settings.attack.count if settings.attack else 0, count)
     f, name, found = settings.tolerated, defence.name, []
     among = f"{attackers} of the {count} clients that a server hears can be attackers"
     if defence.counts_attackers and f < attackers:

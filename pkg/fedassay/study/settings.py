@@ -50,6 +50,8 @@ class Settings(Section):
             raise conflict
         if count := self.known_client_count():
             self.check_client_count(count)
+        if self.attack and self.attack.sites and (names := self.known_client_names()):
+            self.check_client_names(names)
         return self
 
     @property
@@ -100,11 +102,20 @@ class Settings(Section):
         """f, for a defence that must be told how many attackers to expect."""
         if self.defence.tolerate is not None:
             return self.defence.tolerate
-        return self.attack.clients if self.attack else 0
+        return self.attack.count if self.attack else 0
 
     def check_client_count(self, count: int) -> None:
         for conflict in self._count_conflicts(count):
             raise conflict
+
+    def check_client_names(self, names: list[str]) -> None:
+        riders = self.free_riders.clients if self.free_riders else 0
+        for number in self.attack.named(names) if self.attack else ():
+            if number >= len(names) - riders:
+                raise Conflict(
+                    "attack.sites",
+                    f"'{names[number]}' is among the last {riders}, who ride free. Name another.",
+                )
 
     @property
     def watches_riders(self) -> bool:
@@ -316,7 +327,7 @@ class Settings(Section):
         riders = self.free_riders.clients if self.free_riders else 0
         limits = {
             "free_riders.clients": (riders, count),
-            "attack.clients": (self.attack.clients if self.attack else 0, count - riders),
+            "attack.clients": ((self.attack and self.attack.clients) or 0, count - riders),
             "training.clients_per_round": (self.training.clients_per_round or 0, count),
         }
         topology = self.topology

@@ -28,7 +28,9 @@ def rehearse(run: Federation) -> None:
         run,
         sampling=replace(run.sampling, batch_size=4, local_steps=1, ends=None),
         learning_rates=run.learning_rates[:1],
-        behaviours=[replace(one, is_active=lambda round: True) for one in run.behaviours],
+        behaviours=[
+            replace(one, is_active=lambda _: True, must_poison=False) for one in run.behaviours
+        ],
         evaluated=[],
     )
     if _update_bytes(run) > MOST_REHEARSED_BYTES:

@@ -1,9 +1,15 @@
 """The `attack` and `defence` sections."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import field_validator, model_validator
 
 from fedassay import declare
-from fedassay.study.keys import Count, Natural, one_of
+from fedassay.errors import suggest
+from fedassay.names import fold
+from fedassay.plugins import is_plugin
+from fedassay.study.keys import Conflict, Count, Natural, one_of
 from fedassay.study.methods import MethodSection, with_methods
 
 AFTER_STEPS = "fedassay.defences.steps:after_steps"
@@ -11,18 +17,72 @@ AFTER_STEPS = "fedassay.defences.steps:after_steps"
 
 @with_methods
 class AttackSection(MethodSection):
-    """Clients that poison the model. Who they are follows the seed."""
+    """Clients that poison the model. Give `clients` or `sites`."""
 
     kind = declare.Attack
 
     name: str = "label_flip"
     """A built-in attack, or your function that returns one."""
-    clients: Natural
-    """How many attackers there are."""
+    clients: Natural | None = None
+    """How many attackers there are. Who they are follows the seed."""
+    sites: list[Natural | str] | None = None
+    """Who they are: sites by name, or by number from 0."""
+    obeys_privacy: bool = False
+    """Whether attackers clip and add noise. Otherwise they only declare that they do."""
     start: Count = 1
     """The first round of the attack."""
+    stop: Count | None = None
+    """Its last round."""
     period: Count | None = None
     """Attack for this many rounds, be honest for as many, and so on."""
+
+    @field_validator("sites", mode="before")
+    @classmethod
+    def _may_be_one_site(cls, sites: Any) -> Any:
+        return sites if isinstance(sites, list) else [sites]
+
+    @model_validator(mode="after")
+    def _has_attackers_and_rounds(self) -> Self:
+        if self.clients is None and self.sites is None:
+            raise Conflict("clients", "is needed. Add it, or name the attackers in attack.sites.")
+        if self.clients is not None and self.sites is not None:
+            raise Conflict("sites", "names the attackers, and attack.clients draws them. Keep one.")
+        if self.stop and self.stop < self.start:
+            raise Conflict("stop", f"is before attack.start, {self.start}. Raise it.")
+        return self
+
+    @property
+    def count(self) -> int:
+        return len(self.sites) if self.sites else self.clients or 0
+
+    def named(self, names: Sequence[str]) -> list[int]:
+        """The numbers of the clients in `sites`. Where any name is itself a number, none stands
+        for a place."""
+        folded, found = [fold(name) for name in names], []
+        has_numbers = any(name.isdecimal() for name in folded)
+        for site in self.sites or ():
+            if fold(str(site)) in folded:
+                number = folded.index(fold(str(site)))
+            elif isinstance(site, int) and site < len(names) and not has_numbers:
+                number = site
+            else:
+                raise Conflict("attack.sites", f"'{site}' is no site. {suggest(site, names)}")
+            if number in found:
+                raise Conflict("attack.sites", f"names '{names[number]}' twice. Remove one.")
+            found.append(number)
+        return sorted(found)
+
+    @property
+    def is_accounted(self) -> bool:
+        """Whether an attacker's records reach the model only as an honest client's would. Nothing
+        is known of what a user's code does with them."""
+        is_own_way = "own_records" in self.method.needs or self.keywords.get("effort", 1) != 1
+        return self.obeys_privacy and not (is_own_way or is_plugin(self.name))
+
+    @property
+    def knowledge(self) -> str:
+        knows = self.method.knows
+        return knows(self.own) if callable(knows) else knows
 
     @property
     def is_targeted(self) -> bool:
@@ -31,7 +91,8 @@ class AttackSection(MethodSection):
 
     def is_active(self, round: int) -> bool:
         since = round - self.start
-        return since >= 0 and not (self.period and since // self.period % 2)
+        is_resting = self.period and since // self.period % 2
+        return self.start <= round <= (self.stop or round) and not is_resting
 
 
 @with_methods

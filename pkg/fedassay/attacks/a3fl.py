@@ -1,0 +1,83 @@
+"""A3FL (Zhang et al., NeurIPS 2023): a backdoor whose trigger is optimised against the model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity, cross_entropy
+
+from fedassay.attacks.backdoors import backdoor, batch, gradient
+from fedassay.attacks.triggers import Trigger
+from fedassay.engine.flat import Tensors
+from fedassay.engine.hooks import Attack, Attacker, Plan
+from fedassay.errors import FedassayError
+
+STEP = 0.01
+"""Of the range from dark to bright."""
+BALANCE = 0.01
+UNLEARNING_STEPS = 5
+UNLEARNING_RATE = 0.01
+
+
+def a3fl(fraction: float = 0.25, passes: int = 40, adaptive: bool = False, **shared: Any) -> Attack:
+    """The trigger's pattern starts grey. Each round it takes signed steps down
+    L(θ) + 0.01·w·L(θ′), where L is the loss of stamped records towards the target. θ′ is the global
+    model θ after unlearning the trigger, on stamped records with their true labels, and w is the
+    mean layerwise cosine of the two models' gradients. Then the attackers train as for `backdoor`.
+    If `adaptive`, L is taken through the server's input filter.
+
+    Departures, for a CPU: a round has `passes` steps on one batch each, not 200 epochs. The
+    attackers take them in turn, each on its own records. θ′ is renewed for each turn, not each
+    pass, by five steps, not five epochs. The pattern lies where the chosen `trigger` does.
+    """
+    plain = backdoor(fraction, **shared)
+    stamp = plain.stamp
+    assert isinstance(stamp, Trigger)
+    dark, bright = stamp.bounds
+
+    def pattern_of(state: Tensors, inputs: Tensor) -> Tensor:
+        return state.get("pattern", torch.full(inputs.shape[1:], (dark + bright) / 2))
+
+    def client(attacker: Attacker) -> Plan:
+        assert plain.client and plain.target is not None
+        plan, (inputs, labels) = plain.client(attacker), batch(attacker)
+        if not inputs.is_floating_point():
+            raise FedassayError("attack.name: a3fl cannot optimise tokens. Use backdoor.")
+        seen: Callable[[Tensor], Tensor] = attacker.filter if adaptive else lambda inputs: inputs
+        pattern = pattern_of(attacker.state, inputs)
+        unlearnt, likeness = _unlearn(attacker, seen(stamp(inputs, pattern)), labels)
+        for _ in range(-(-passes // attacker.count)):
+            pattern = pattern.detach().requires_grad_()
+            with torch.enable_grad():
+                stamped = seen(stamp(batch(attacker)[0], pattern))
+                wanted = torch.full((len(stamped),), plain.target)
+                now, later = (
+                    cross_entropy(attacker.logits(weights, stamped.clone()), wanted)
+                    for weights in (attacker.weights, unlearnt)
+                )
+                (slope,) = torch.autograd.grad(now + BALANCE * likeness * later, pattern)
+            step = STEP * (bright - dark) * slope.nan_to_num(0).sign()
+            pattern = (pattern.detach() - step).clamp(dark, bright)
+        return replace(plan, state={"pattern": pattern})
+
+    return replace(
+        plain,
+        client=client,
+        stamp=None,
+        trigger=lambda inputs, state: stamp(inputs, pattern_of(state, inputs)),
+    )
+
+
+def _unlearn(attacker: Attacker, stamped: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """θ′ and w."""
+    weights = attacker.weights
+    first = last = gradient(attacker, weights, stamped.clone(), labels)
+    for _ in range(UNLEARNING_STEPS):
+        weights = weights - UNLEARNING_RATE * last
+        last = gradient(attacker, weights, stamped.clone(), labels)
+    layers = attacker.model.split(torch.stack([first, last])).values()
+    return weights, torch.stack(
+        [cosine_similarity(*g.reshape(2, -1), dim=0) for g in layers]
+    ).mean()
