@@ -8,8 +8,10 @@ import shutil
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from fedassay.declare import load
 from fedassay.errors import FedassayError, listed
@@ -17,7 +19,9 @@ from fedassay.files import RECEIPTS, read_json, visible_files
 from fedassay.imports import load_scans
 from fedassay.plugins import pinned, plain_message
 from fedassay.study.load import load_study
+from fedassay.study.phases import run_phases
 from fedassay.study.sections.training import DEVICES
+from fedassay.study.settings import Settings
 from fedassay.workflow import clean as cleaning
 from fedassay.workflow.launch import launch
 from fedassay.workflow.messages import refuse_breakpoint, shown
@@ -75,7 +79,7 @@ def check(arguments: argparse.Namespace) -> None:
 
 
 def plan(arguments: argparse.Namespace) -> None:
-    """Print each site's noise and ε, and FACT's contributions and penalties. Trains nothing."""
+    """Print each site's noise and ε, and its contribution or payout. Trains nothing."""
     from fedassay.analysis.plan_text import noise_text
     from fedassay.analysis.results import Results
 
@@ -94,11 +98,22 @@ def plan(arguments: argparse.Namespace) -> None:
         swept = [f"{key} = {value}" for key, value in cell.swept.items()]
         if cell.settings.incentives or cell.settings.privacy:
             print("; ".join([*swept, f"seed {study.seeds[0]}"]))
-        if fact := cell.settings.incentives:
+        if mechanism := cell.settings.incentives:
             clients = names[number] or results.study["cells"][number]["clients"]
-            print(load(fact.method.plan)(fact.own, clients, study.seeds[0]))
+            sizes = partial(_declared_sizes, draft, cell.settings)
+            print(load(mechanism.method.plan)(mechanism.own, clients, study.seeds[0], sizes))
         if cell.settings.privacy:
             print(noise_text(results, number))
+
+
+def _declared_sizes(draft: Plan, settings: Settings) -> Any:
+    """Each client's records on the first seed."""
+    from fedassay.data.dataset import open_dataset
+    from fedassay.runs.sharding import shard
+
+    walk(draft, [dataset := draft.dataset(settings)])
+    phase = run_phases(settings, draft.study.seeds[0])["federated"]
+    return shard(phase, open_dataset(dataset.output)).declared
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -142,14 +142,27 @@ class Algorithm(Method):
 @dataclass(frozen=True)
 class Mechanism(Method):
     """An incentive mechanism. `code(options, client names, seed)` gives the number of records
-    that it asks of each client."""
+    that it asks of each client. Without code, each keeps what it has."""
 
+    admits: str = ""
+    """(options, client names, seed, their sizes) → the clients who train. By default all."""
     plan: str = ""
-    """(options, client names, seed) → the text of `fedassay plan`."""
+    """(options, client names, seed, a function for their sizes) → the text of `fedassay plan`."""
+    response: str = ""
+    """(each site's cost, their sizes, a site, its reports, a budget) → its pay for each report."""
+    response_unit: str = ""
     clients: Callable[[Any], Collection[Any] | None] = lambda options: None
     """The clients that its options list: a dict by name, or a list."""
     baselines: Callable[[Any], Mapping[str, Any]] = lambda options: {}
     """The baselines that it needs, each with a `training` section of its own or None."""
+
+
+@dataclass(frozen=True)
+class Valuation(Method):
+    """A way to value the sites. `code(sites, generator, **options)` designs the coalitions."""
+
+    play: str = ""
+    """(cohort, its federation, a function that runs through checkpoints) → a record."""
 
 
 @dataclass(frozen=True)

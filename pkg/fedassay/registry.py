@@ -17,6 +17,8 @@ PACKAGES = (
     "fedassay.methods.pid",
     "fedassay.methods.probe",
     "fedassay.methods.fact",
+    "fedassay.methods.auction",
+    "fedassay.methods.valuation",
     "fedassay.methods.fulcrum",
     "fedassay.methods.tadi",
 )

@@ -27,7 +27,10 @@ baselines: [alone, pooled]   # or also logistic and boosting, from scikit-learn
 # attack: {name: label_flip, clients: 2, fraction: 1.0}
 # defence: {name: pid}
 # free_riders: {clients: 1, share: 0.25}
-# incentives: {name: fact, cost: 4e-4, k: 2}
+# incentives: {name: fact, cost: 4e-4, k: 2}   # or {name: auction, budget: 10, cost: 2}
+
+# What does each site contribute?
+# valuation: {name: shapley}
 
 # Every combination of these values runs on every seed.
 # sweep:

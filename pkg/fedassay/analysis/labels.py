@@ -48,6 +48,7 @@ KINDS: dict[str, type[declare.Method]] = {
     "attack": declare.Attack,
     "incentives": declare.Mechanism,
     "inference": declare.Inference,
+    "valuation": declare.Valuation,
 }
 FEDERATED = "#0072B2"
 _DETAILS = re.compile(r", (leverage|budget|clip|delta) = [^,]+")

@@ -8,6 +8,9 @@ from typing import Self
 import numpy as np
 from scipy.special import log_softmax
 
+DOMINANT = 0.8
+"""A class with this share of the training records makes accuracy a poor metric."""
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -85,6 +88,16 @@ class Predictions:
         )
         counts = [len(np.unique(self.patients[rows])) for rows in (~side, side)]
         return counts[0] if self.positive is None else min(counts)
+
+
+def default_metric(is_regression: bool, class_counts: Sequence[Sequence[int]]) -> str:
+    """RMSE or accuracy; but where one class dominates any of these training sets, a metric on
+    which a constant guess cannot do well."""
+    if is_regression:
+        return "rmse"
+    if all(max(counts) < DOMINANT * sum(counts) for counts in class_counts):
+        return "accuracy"
+    return "auroc" if all(len(counts) == 2 for counts in class_counts) else "balanced_accuracy"
 
 
 def constant_scores(labels: np.ndarray) -> dict[str, float]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 
 from fedassay.analysis.labels import Labels
+from fedassay.analysis.predictions import default_metric
 from fedassay.declare import USERS_KINDS, Declaration, Metric, load
 from fedassay.errors import FedassayError, suggest
 from fedassay.files import RECEIPTS, atomic, check_format, made_by, read_json
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 _Kind = TypeVar("_Kind", bound=Declaration)
 RESULTS_FORMAT = 2
-DOMINANT = 0.8
-"""A class with this share of the training records makes accuracy a poor metric."""
 _FORMULA = re.compile(r"'*[=+\-@]")
 _ESCAPED = f"^'({_FORMULA.pattern})"
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*")
@@ -87,14 +86,9 @@ class Results:
 
     @cached_property
     def metric(self) -> str:
-        """The study's, or else RMSE or accuracy; but where one class dominates, a metric on which a
-        constant guess cannot do well."""
-        if self.task == "regression":
-            return self.study["metric"] or "rmse"
+        """The study's, or else one that suits its data."""
         counts = [cell["data"].get("train_counts", [1, 1]) for cell in self.study["cells"]]
-        if self.study["metric"] or all(max(c) < DOMINANT * sum(c) for c in counts):
-            return self.study["metric"] or "accuracy"
-        return "auroc" if all(len(c) == 2 for c in counts) else "balanced_accuracy"
+        return self.study["metric"] or default_metric(self.task == "regression", counts)
 
     @property
     def headline(self) -> Metric:

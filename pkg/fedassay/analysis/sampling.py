@@ -16,6 +16,8 @@ from fedassay.analysis.statistics import CONFIDENCE, t_quantile
 
 FEWEST_EVENTS = 5
 """With fewer patients on the rarer side, no verdict is given."""
+GROUPS = 500
+"""More test patients than this are pooled in as many groups, which keeps their influences small."""
 JACKKNIFE_GROUPS = 40
 _WILSON = 1.96**2
 
@@ -51,6 +53,11 @@ def margin(totals: np.ndarray, unit: float, confidence: float = CONFIDENCE) -> f
     spread = t_quantile(squares.sum() ** 2 / (squares @ squares), confidence) * squares.sum() ** 0.5
     skew = (2 * z**2 + 1) / 6 * abs(totals @ squares) / squares.sum()
     return float(np.maximum(spread + skew, z**2 * unit))
+
+
+def patient_groups(patients: np.ndarray) -> np.ndarray:
+    """Each record's group, by which influences are added up and stored."""
+    return np.unique(patients, return_inverse=True)[1] % GROUPS
 
 
 def undefined(records: int) -> Estimate:

@@ -12,13 +12,12 @@ import pandas as pd
 from fedassay.analysis.predictions import Predictions
 from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
-from fedassay.analysis.sampling import Estimate, jackknife, undefined
+from fedassay.analysis.sampling import Estimate, jackknife, patient_groups, undefined
 from fedassay.analysis.stacking import stack
 from fedassay.declare import Metric, load
 from fedassay.errors import FedassayError
+from fedassay.study.phases import COALITIONS
 
-GROUPS = 500
-"""More test patients than this are pooled in as many groups, which keeps the table small."""
 FOLDS_VARIANCE = 2
 """Under cross-validation each patient also trains the models that test the others. That can double
 the variance, as it does where the labels are noise."""
@@ -53,7 +52,8 @@ class Scorer:
     @property
     def single_models(self) -> dict[str, str]:
         """The trainings that one model answers for, with the prefix of their columns."""
-        baselines = [kind for kind in self.run.phases if kind not in ("federated", "alone")]
+        others = ("federated", "alone", COALITIONS)
+        baselines = [kind for kind in self.run.phases if kind not in others]
         return {"federated": ""} | {kind: f"{kind}_" for kind in baselines}
 
     def scores(self) -> dict[str, float]:
@@ -142,7 +142,7 @@ def influence(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
 def _influences(scorer: Scorer) -> pd.DataFrame:
     columns: dict[str, np.ndarray | float] = {}
     for kind, prefix in scorer.single_models.items():
-        groups = np.unique(scorer.predictions(kind).patients, return_inverse=True)[1] % GROUPS
+        groups = patient_groups(scorer.predictions(kind).patients)
         for name, estimate in scorer.overall(kind).items():
             columns[prefix + name] = np.bincount(groups, estimate.influence)
             columns[f"{prefix}{name}_unit"] = estimate.unit

@@ -70,6 +70,8 @@ class Federation:
     rule: ClientRule | None = None
     server: ServerOptimiser | None = None
     clean_rows: np.ndarray | None = None
+    members: np.ndarray | None = None
+    """The clients who take part at all, in order. By default everyone."""
     clients_per_round: int | None = None
     evaluated: Sequence[int] | None = None
     """The rounds after which the models are tested; by default all, from 0."""
@@ -281,7 +283,7 @@ class Federation:
 
     def _means(self, state: State) -> Tensors:
         return {
-            name: (self.world.sum(state.clients[name].sum(0)) / len(self.shards)).to(
+            name: (self.world.sum(state.clients[name].sum(0)) / len(self._members)).to(
                 self.records.device
             )
             for name in (self.rule.sends if self.rule else ())
@@ -298,10 +300,14 @@ class Federation:
     def _participants(self, round: int) -> np.ndarray:
         if self.noise and self.noise.cohort:
             return self.noise.attendance(round)
-        if self.clients_per_round is None:
-            return np.arange(len(self.shards))
+        if self.clients_per_round is None or self.clients_per_round >= len(self._members):
+            return self._members
         rng = self.streams.generator("participants", round=round)
-        return np.sort(rng.choice(len(self.shards), self.clients_per_round, replace=False))
+        return np.sort(rng.choice(self._members, self.clients_per_round, replace=False))
+
+    @property
+    def _members(self) -> np.ndarray:
+        return np.arange(len(self.shards)) if self.members is None else self.members
 
     def _send(
         self, state: State, own: np.ndarray, round: int, means: Tensors, plans: Plans

@@ -1,6 +1,6 @@
 """Which records each local step uses. The sampler and the accountant both read `Sampling`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -85,6 +85,16 @@ class Sampling:
     @cached_property
     def offsets(self) -> np.ndarray:
         return np.cumsum(self.sizes) - self.sizes
+
+    def of_clients(self, clients: np.ndarray) -> "Sampling":
+        """That of these clients, in this order. One may come several times."""
+        units = ranges(self.offsets[clients], self.sizes[clients])
+        return replace(
+            self,
+            sizes=self.sizes[clients],
+            rows=None if self.rows is None else self.rows[units],
+            stated=None if self.stated is None else self.stated[clients],
+        )
 
     def draw(self, streams: Streams, clients: np.ndarray, round: int) -> Batches:
         start = self.steps_after(round - 1)[clients]

@@ -21,7 +21,9 @@ _BY_MODEL = {"buffers": 0, "history": 1}
 
 
 @dataclass(frozen=True)
-class _Routed(Streams):
+class Routed(Streams):
+    """Client i makes the draws of `members[i]`: a run's streams, and a client of that run."""
+
     members: Sequence[tuple[Streams, int]] = ()
 
     def bits(self, purpose: str, client: int = -1, round: int = 0) -> np.random.BitGenerator:
@@ -44,7 +46,7 @@ def join(runs: Sequence[Federation]) -> Federation:
         if any(own.secret for own in streams):
             raise ValueError("a run with secret draws trains alone")
         pairs = zip(streams, runs, strict=True)
-        return _Routed(0, members=[(s, own) for s, run in pairs for own in range(len(run.shards))])
+        return Routed(0, members=[(s, own) for s, run in pairs for own in range(len(run.shards))])
 
     starts = np.cumsum([0, *(run.mixing.models for run in runs)])
     noises = [run.noise for run in runs if run.noise]

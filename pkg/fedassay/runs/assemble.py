@@ -82,7 +82,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         # With local_steps, as many steps as all clients take together.
         steps = training.local_steps and training.local_steps * cohort.count
         return _central(plain, np.concatenate(shards.train), plain.sampling.local_epochs, steps)
-    is_settled = bool(settings.incentives) and phase.kind != "shadow"
+    is_settled = settings.are_sizes_demanded and phase.kind != "shadow"
     federation = replace(
         plain,
         sampling=cohort.sampling,
@@ -92,6 +92,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         rule=_client_rule(cohort),
         server=ServerOptimiser(**step) if (step := settings.server.step) else None,
         clean_rows=shards.clean,
+        members=cohort.members,
         clients_per_round=training.clients_per_round,
         test_folds=_test_folds(cohort) if is_settled else None,
         logs_steps=is_settled,

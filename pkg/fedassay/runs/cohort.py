@@ -3,14 +3,17 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
 
 from fedassay.data.dataset import Dataset
 from fedassay.data.shards import Shards
+from fedassay.declare import load
 from fedassay.engine.sampling import Sampling
 from fedassay.plugins import is_plugin
+from fedassay.randomness import Streams
 from fedassay.runs.independent_shards import rows_per_unit
 from fedassay.runs.schedule import Schedule
 from fedassay.runs.sharding import attackers, free_riders, privacy_unit, used_sizes
@@ -46,6 +49,22 @@ class Cohort:
     @cached_property
     def free_riders(self) -> np.ndarray:
         return free_riders(self.settings, self.count)
+
+    @cached_property
+    def members(self) -> np.ndarray | None:
+        """The clients who train, where an incentive mechanism admits only some."""
+        mechanism, shards = self.settings.incentives, self.shards
+        if not (mechanism and mechanism.method.admits) or self.phase.kind == "alone":
+            return None
+        admit = load(mechanism.method.admits)
+        return admit(mechanism.own, shards.names, self.phase.seed, shards.declared)
+
+    @cached_property
+    def coalitions(self) -> Any:
+        """The design by which the sites are valued. Its `members` are `[coalitions, clients]`."""
+        valuation, rng = self.settings.valuation, Streams(self.phase.seed).generator("coalitions")
+        assert valuation
+        return load(valuation.method.code)(self.count, rng, **valuation.keywords)
 
     @cached_property
     def graph(self) -> nx.Graph:

@@ -76,7 +76,7 @@ def _other_sizes(cohort: Cohort) -> Columns:
 
     if counts_patients := dataset.info.independent and dataset.info.names_patients:
         sizes["train_patients"] = np.array([patients(rows) for rows in cohort.shards.train])
-    if cohort.settings.incentives and is_by_site(cohort.settings, dataset):
+    if cohort.settings.are_sizes_demanded and is_by_site(cohort.settings, dataset):
         rows = np.setdiff1d(dataset.train_rows, cohort.shards.clean)
         held = (rows[dataset.sites[rows] == site] for site in range(cohort.count))
         sizes["site_size"] = np.array([(patients if counts_patients else len)(own) for own in held])

@@ -62,7 +62,8 @@ def units_moved(settings: Settings, count: int) -> np.ndarray:
     """How many units can change at each client when one is removed from the user's own data. Under
     a cap the next in line takes its place, so each cap doubles the number."""
     riders = settings.free_riders
-    is_capped = np.full(count, bool(settings.incentives or settings.clients.resolved().get("size")))
+    has_sizes = settings.are_sizes_demanded or settings.clients.resolved().get("size")
+    is_capped = np.full(count, bool(has_sizes))
     is_capped[free_riders(settings, count)] |= bool(riders and riders.name == "less_data")
     return (1 + is_capped) * (2 if settings.data.train_samples else 1)
 
@@ -220,7 +221,7 @@ def _class_counts(
         return partition.regional(totals, sizes, phase.settings.topology.region_of(count), rng)
     if clients.partition != "dirichlet":
         return partition.iid(labels, sizes, classes, rng)
-    if phase.settings.incentives or clients.size:
+    if phase.settings.are_sizes_demanded or clients.size:
         return partition.dirichlet_of_sizes(totals, sizes, clients.alpha, rng)
     return partition.dirichlet(totals, count, clients.alpha, clients.min_size, rng)
 
@@ -228,7 +229,7 @@ def _class_counts(
 def _wanted(phase: Phase, names: list[str], rng: np.random.Generator) -> np.ndarray | None:
     """The sizes that FACT or the study asks for, if either does."""
     clients = phase.settings.clients
-    if phase.settings.incentives:
+    if phase.settings.are_sizes_demanded:
         return _demand(phase, names)
     if not (size := clients.resolved().get("size")):
         return None
@@ -242,7 +243,7 @@ def _sizes(phase: Phase, available: int, count: int, rng: np.random.Generator) -
     sizes = _wanted(phase, phase.settings.client_names([]), rng)
     if sizes is None:
         return available // count + (np.arange(count) < available % count)
-    if phase.settings.incentives:
+    if phase.settings.are_sizes_demanded:
         return shrink(sizes, available)
     if sizes.sum() > available:
         raise FedassayError(

@@ -4,22 +4,25 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from fedassay.declare import load
 from fedassay.engine.federation import Federation
 from fedassay.engine.sensitivity import check_sensitivity
 from fedassay.engine.state import State, load_checkpoint, save_checkpoint
 from fedassay.engine.together import join, split
+from fedassay.engine.world import World
 from fedassay.files import write_text
 from fedassay.privacy.secret import run_secret
 from fedassay.progress import Progress
 from fedassay.randomness import Streams
-from fedassay.record import save_record
+from fedassay.record import Record, save_record
 from fedassay.runs import classical
 from fedassay.runs.assemble import assemble
 from fedassay.runs.card import model_card
@@ -40,6 +43,20 @@ CHECKPOINT_SHARE = 0.04
 log = logging.getLogger(__name__)
 
 
+class Resumable(Protocol):
+    """Work that goes in rounds, and can go on from a checkpoint, as a `Federation` does."""
+
+    @property
+    def world(self) -> World: ...
+
+    @property
+    def rounds(self) -> int: ...
+
+    def whole(self, state: State) -> State: ...
+
+    def run(self, state: State | None, after_round: Callable[[State], None]) -> State: ...
+
+
 def train(
     members: Sequence[tuple[Cohort, Entry]], checkpoint: Path, name: str, machine: Machine
 ) -> None:
@@ -49,6 +66,10 @@ def train(
     salt = machine.world.agree(_salt(members[0][0], checkpoint) if machine.world.rank == 0 else "")
     runs, privates = zip(*(prepare(c, e.identity + salt, machine) for c, e in members), strict=True)
     started = time.monotonic()
+    if valuation := members[0][0].settings.valuation:
+        finish = partial(run_with_checkpoints, checkpoint=checkpoint, name=name)
+        record = load(valuation.method.play)(members[0][0], runs[0], finish)
+        return _save(record, members[0][1], machine, started)
     state = run_with_checkpoints(join(runs) if runs[1:] else runs[0], checkpoint, name)
     hardware = machine.describe((time.monotonic() - started) / len(runs))
     states = split(state, runs) if runs[1:] else [state]
@@ -81,7 +102,10 @@ def _salt(cohort: Cohort, checkpoint: Path) -> str:
 
 def _fit(cohort: Cohort, entry: Entry, machine: Machine) -> None:
     started = time.monotonic()
-    record = classical.fit(cohort) if machine.world.rank == 0 else {}
+    _save(classical.fit(cohort) if machine.world.rank == 0 else {}, entry, machine, started)
+
+
+def _save(record: Record, entry: Entry, machine: Machine, started: float) -> None:
     record["machine"] = machine.describe(time.monotonic() - started)
     if machine.world.rank == 0:
         record["run"]["identity"] = np.array(entry.identity)
@@ -109,7 +133,7 @@ def prepare(
     return federation, private
 
 
-def run_with_checkpoints(federation: Federation, checkpoint: Path, name: str) -> State:
+def run_with_checkpoints(federation: Resumable, checkpoint: Path, name: str) -> State:
     world = federation.world
     state = world.agree(load_checkpoint(checkpoint) if world.rank == 0 else None)
     if state:

@@ -19,6 +19,7 @@ from fedassay.study.decorators import Decorators
 from fedassay.study.keys import Conflict, Count, Natural, Section, Text
 from fedassay.study.messages import dotted_keys, explain
 from fedassay.study.sections.training import Resources
+from fedassay.study.sections.valuation import SCORES, Valuation
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
 from fedassay.study.sweep import MAX_RUNS, check_grid, expand
@@ -110,6 +111,7 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
         settings = [cell.settings for cell in cells]
         metrics = declared(declare.Metric, included)
         _check_metric(header.metric, metrics, settings)
+        cells = [_valued_by(header.metric, cell) for cell in cells]
         claims = [claim.checked(swept, settings, metrics, header.metric) for claim in header.claims]
     except Conflict as conflict:
         raise FedassayError(f"{file}: {conflict.key}: {conflict}") from None
@@ -240,6 +242,20 @@ def _check_metric(
     if name and not all(map(metrics[name].suits, settings)):
         needs = metrics[name].needs or metrics[name].task
         raise Conflict("metric", f"{name} needs {needs} in each run. Choose another.")
+
+
+def _valued_by(metric: str | None, cell: Cell) -> Cell:
+    """The cell, with the study's metric as its valuation's unless that has its own."""
+    valuation = cell.settings.valuation
+    if not valuation or not (name := valuation.metric or metric):
+        return cell
+    usable = [own for own in SCORES if declared(declare.Metric)[own].suits(cell.settings)]
+    if name not in usable:
+        raise Conflict(
+            "valuation.metric", f"{name} cannot score coalitions. {suggest(name, usable)}"
+        )
+    valuation = Valuation.model_validate(valuation.resolved() | {"metric": name})
+    return Cell(cell.swept, cell.settings.model_copy(update={"valuation": valuation}))
 
 
 def _check_inference(cells: list[Cell], seeds: list[int]) -> None:

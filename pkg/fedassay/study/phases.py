@@ -14,6 +14,8 @@ from fedassay.study.sections.poisoning import AFTER_STEPS
 from fedassay.study.sections.training import Training
 from fedassay.study.settings import Settings
 
+COALITIONS = "coalitions"
+"""The kind of phase that values the sites."""
 _SHARDS = ("data", "clients", "server", "incentives", "free_riders")
 
 
@@ -23,7 +25,7 @@ class Phase:
     so runs that differ elsewhere share it."""
 
     kind: str
-    """`federated`, `shadow`, or a baseline's name."""
+    """`federated`, `shadow`, `coalitions`, or a baseline's name."""
     resolved: dict[str, Any]
     seed: int
     watched_by: tuple[dict[str, Any], ...] = ()
@@ -75,6 +77,9 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
         settings.free_riders.name != "less_data" or not settings.free_riders.clients
     ):
         del own["free_riders"]
+    if settings.valuation:
+        scoring = {"data": settings.data.resolved(), "valuation": settings.valuation.resolved()}
+        phases[COALITIONS] = Phase(COALITIONS, resolved | scoring, seed)
     mechanism = settings.incentives
     needed = mechanism.method.baselines(mechanism.own) if mechanism else {}
     if "personalised" in settings.baselines:
@@ -115,7 +120,8 @@ def shadow_phases(settings: Settings) -> dict[str, list[Phase]]:
 
 def trained(resolved: dict[str, Any]) -> dict[str, Any]:
     """The sections that can change a federation's outcome."""
-    kept = {key: value for key, value in resolved.items() if key not in ("inference", "baselines")}
+    apart = ("inference", "baselines", "valuation")
+    kept = {key: value for key, value in resolved.items() if key not in apart}
     for section, unused in (("data", "positive"), ("training", "personal_epochs")):
         kept[section] = {key: value for key, value in kept[section].items() if key != unused}
     return kept
@@ -130,8 +136,11 @@ def training_code(phase: Phase) -> tuple[str, ...]:
         None if defence.is_fedavg else defence,
         settings.incentives,
         settings.algorithm,
+        settings.valuation,
     )
     code = [section.method.code for section in sections if section and section.method.code]
+    code += [settings.valuation.method.play] if settings.valuation else []
+    code += filter(None, [settings.incentives.method.admits] if settings.incentives else [])
     code += [AFTER_STEPS] if defence.steps else []
     code += [IDLE_RIDER] if riders and riders.are_idle else []
     code += [attack.method.code for attack in phase.attacks]

@@ -21,6 +21,7 @@ from fedassay.study.sections.model import BATCH_NORM_MODELS, Model
 from fedassay.study.sections.poisoning import AttackSection, DefenceSection
 from fedassay.study.sections.privacy import Privacy
 from fedassay.study.sections.training import Training
+from fedassay.study.sections.valuation import Valuation
 
 DEFAULT_CLIENTS = 10
 
@@ -38,6 +39,7 @@ class Settings(Section):
     free_riders: FreeRiders | None = None
     defence: DefenceSection = DefenceSection()
     incentives: Incentives | None = None
+    valuation: Valuation | None = None
     inference: Inferences | None = None
     baselines: list[Annotated[str, one_of(*declared(Baseline))]] = []
     """Also train each site `alone`, or on the `pooled` rows; let each train the final model
@@ -157,6 +159,25 @@ class Settings(Section):
         return (mechanism and mechanism.method.clients(mechanism.own)) or ()
 
     @property
+    def are_sizes_demanded(self) -> bool:
+        """Whether an incentive mechanism sets each shard's size."""
+        return bool(self.incentives and self.incentives.method.code)
+
+    def absence_conflicts(self, key: str) -> Iterator[Conflict]:
+        """For a section that trains without some of the clients."""
+        if self.topology.mixing == "gossip":
+            yield Conflict(
+                key,
+                "trains without some sites, which would cut a graph. Use topology.mixing: server.",
+            )
+        if self.privacy and self.privacy.observer != "client":
+            yield Conflict(
+                key,
+                f"takes sites out of a sum whose noise privacy.observer: {self.privacy.observer} "
+                "sets for all of them. Remove it, or use observer: client.",
+            )
+
+    @property
     def _lacks_sites(self) -> bool:
         source = self.data.source
         return source in WITHOUT_SITES or (source == "table" and not self.data.site)
@@ -193,9 +214,8 @@ class Settings(Section):
         if self.privacy and self.privacy.observer != "client":
             yield from self._hidden_update_conflicts(self.privacy.observer)
         yield from self._algorithm_conflicts()
-        if self.incentives and (
-            self.clients.size or self.clients.partition in ("coupled", "regional")
-        ):
+        has_sizes = self.clients.size or self.clients.partition in ("coupled", "regional")
+        if self.incentives and self.are_sizes_demanded and has_sizes:
             yield Conflict(
                 "incentives",
                 f"{self.incentives.method.label} sets each shard's size. Remove clients.size, and "

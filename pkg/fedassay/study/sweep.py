@@ -14,7 +14,7 @@ MAX_RUNS = 10_000
 MOST_LISTED = 8
 UNTUNABLE = (
     *("data", "clients", "attack", "free_riders", "privacy", "inference", "baselines"),
-    *("incentives", "defence.name", "defence.steps"),
+    *("incentives", "valuation", "defence.name", "defence.steps"),
 )
 
 

@@ -23,7 +23,7 @@ from fedassay.runs.sharding import shard
 from fedassay.runs.train import prepare
 from fedassay.study.assumptions import broken_assumptions
 from fedassay.study.classes import class_index, numbered_keywords
-from fedassay.study.phases import Phase
+from fedassay.study.phases import COALITIONS, Phase
 from fedassay.study.settings import Settings
 from fedassay.workflow.plan import Plan
 from fedassay.workflow.rehearsal import made_up_inputs, peak_bytes, rehearse
@@ -78,6 +78,10 @@ class Forecast:
         overhead = SECONDS_PER_STEP[is_stacked] * (steps.max() if is_together else steps.sum())
         models = cohort.count if cohort.phase.kind == "alone" else 1
         tested = models * cohort.dataset.is_test.sum() * len(cohort.schedule.evaluated)
+        if cohort.phase.kind == COALITIONS:
+            members = cohort.coalitions.members
+            steps, tested = steps * members.sum(0), len(members) * cohort.dataset.is_test.sum()
+            overhead *= len(members) ** (0.5 if is_stacked and _is_plain(cohort.settings) else 1)
         # The backward pass costs twice the forward one, and DP-SGD about as much again.
         passes = steps @ sampling.expected_batch * (5 if sampling.poisson else 3) + tested
         self.steps += int(steps.sum())
@@ -134,6 +138,12 @@ class Forecast:
                     files[name] = Path(scratch, name)
                     download(name, files[name])
             return preview(Request(settings.data, files, self.plan.study.folder))
+
+
+def _is_plain(settings: Settings) -> bool:
+    """Whether its coalitions share their steps."""
+    forges = settings.attack and settings.attack.method.forges
+    return settings.defence.is_fedavg and not (forges or settings.watches_riders)
 
 
 def _quick(phase: Phase) -> Phase:

@@ -34,7 +34,8 @@ def is_small(plan: Plan) -> bool:
 
 def _is_narrow(settings: Settings) -> bool:
     model = settings.model
-    return model.name in ("linear", "mlp") and not model.frozen and sum(model.hidden) <= MOST_UNITS
+    is_dense = model.name in ("linear", "mlp") and not model.frozen
+    return is_dense and sum(model.hidden) <= MOST_UNITS and not settings.valuation
 
 
 def _rounds(plan: Plan, settings: Settings) -> float:

@@ -1,18 +1,13 @@
 """Each agent's true cost, its report, and the contribution that the report calls for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fedassay.errors import FedassayError, listed, suggest
+from fedassay.errors import FedassayError
 from fedassay.methods.fact.contract import Contract, optimal_contribution
 from fedassay.methods.fact.options import FactOptions
-from fedassay.names import fold
-from fedassay.randomness import Streams
-
-LEAST_DRAW = 0.1
-"""A drawn cost is at least this share of its mean, and so stays positive."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +18,7 @@ class Agents:
 
     @classmethod
     def of(cls, fact: FactOptions, names: Sequence[str], seed: int) -> "Agents":
-        draws = Streams(seed).generator("costs").standard_normal(len(names))
-        costs = _true_costs(fact, names) * np.maximum(1 + fact.cost_spread * draws, LEAST_DRAW)
-        misreported = _by_name("incentives.reported_cost", fact.reported_cost, names)
-        agents = cls(fact, costs, np.where(np.isnan(misreported), costs, misreported))
+        agents = cls(fact, *fact.drawn(names, seed))
         if not agents.demand.all():
             raise FedassayError(
                 f"incentives.cost: on seed {seed} a drawn cost gives m* = 0 records. Lower it."
@@ -46,29 +38,3 @@ class Agents:
 
 def demand(fact: FactOptions, names: Sequence[str], seed: int) -> np.ndarray:
     return Agents.of(fact, names, seed).demand
-
-
-def _true_costs(fact: FactOptions, names: Sequence[str]) -> np.ndarray:
-    if isinstance(fact.cost, dict):
-        costs = _by_name("incentives.cost", fact.cost, names)
-        if missing := [name for name, cost in zip(names, costs, strict=True) if np.isnan(cost)]:
-            raise FedassayError(f"incentives.cost: has no cost for {listed(missing)}. Add it.")
-        return costs
-    if isinstance(fact.cost, list) and list(names) != [str(n) for n in range(len(names))]:
-        raise FedassayError(
-            "incentives.cost: a list does not say which site has which cost. Write "
-            f"{{site: cost}} for {listed(names)}."
-        )
-    return np.full(len(names), fact.cost)
-
-
-def _by_name(key: str, values: Mapping[str, float], names: Sequence[str]) -> np.ndarray:
-    places = {fold(name): place for place, name in enumerate(names)}
-    found = np.full(len(names), np.nan)
-    for name, value in values.items():
-        if fold(name) not in places:
-            raise FedassayError(f"{key}: '{name}' is not a client. {suggest(name, names)}")
-        if not np.isnan(found[places[fold(name)]]):
-            raise FedassayError(f"{key}: '{name}' appears twice. Remove one.")
-        found[places[fold(name)]] = value
-    return found

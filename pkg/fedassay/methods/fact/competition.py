@@ -34,6 +34,17 @@ def expected_multiple(win: float, agents: int) -> float:
     return (1 - left_out) * 3 * win + left_out
 
 
+def response(
+    costs: np.ndarray, sizes: np.ndarray, site: int, reports: np.ndarray, budget: float
+) -> np.ndarray:
+    """The prize, in units of r, that a site expects for each report of its whole cost. With fewer
+    than three sites there is no triple, and each receives r."""
+    if len(costs) < 3:
+        return np.ones(len(reports))
+    wins = real_win(reports / sizes[site], np.delete(costs / sizes, site))
+    return np.array([expected_multiple(win, len(costs)) for win in wins])
+
+
 def best_report(truth: float, others: np.ndarray) -> float:
     """The truth, unless another report wins more often. The chance changes only at others'."""
     values = np.unique(others)

@@ -5,19 +5,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from fedassay.study.keys import Conflict, Positive, Section, Text
+from fedassay.study.costs import Costs
+from fedassay.study.keys import Conflict, Positive
 from fedassay.study.sections.training import Training
 
-Costs = Positive | list[Positive] | dict[Text, Positive]
 
-
-class FactOptions(Section):
-    cost: Costs
-    """The true cost of a record: one for all agents, a list, or `{site: cost}`."""
-    cost_spread: Annotated[float, Field(ge=0, le=0.25)] = 0.0
-    """Draw each agent's cost from a normal with this deviation, as a share of `cost`."""
-    reported_cost: dict[Text, Positive] = {}
-    """`{agent: cost}` for agents who misreport. They contribute what the report calls for."""
+class FactOptions(Costs):
     k: Positive = 2.0
     """The constant γσ²L."""
     alpha: Annotated[float, Field(ge=0, lt=2)] = 2 - 1e-6
@@ -51,10 +44,6 @@ def conflicts(settings: Any, count: int | None) -> Iterator[Conflict]:
             "is compared with training. Give both the same length, evaluate_every and "
             "class_weights.",
         )
-    if count and isinstance(fact.cost, list) and len(fact.cost) != count:
-        yield Conflict(
-            "incentives.cost",
-            f"lists {len(fact.cost)} costs for {count} clients. Give one each, or a number.",
-        )
+    yield from fact.count_conflicts(count)
     if count and count < 3:
         yield Conflict("incentives", f"needs at least 3 clients, not {count}. Add clients.")

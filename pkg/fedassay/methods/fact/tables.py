@@ -72,7 +72,7 @@ def _both_phases(run: Run) -> dict[str, StoredRecord]:
     return {"local": run.phases["alone"], "federated": run.federated}
 
 
-def plan_text(fact: FactOptions, names: list[str], seed: int) -> str:
+def plan_text(fact: FactOptions, names: list[str], seed: int, sizes: object) -> str:
     agents = Agents.of(fact, names, seed)
     table = pd.DataFrame(
         {

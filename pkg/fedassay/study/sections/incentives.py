@@ -29,7 +29,7 @@ class FreeRiders(Section):
 
 @with_methods
 class Incentives(MethodSection):
-    """A mechanism that sets each agent's contribution, and settles after training."""
+    """A mechanism that sets what each site contributes, and what it is paid."""
 
     kind = declare.Mechanism
 

@@ -1,0 +1,81 @@
+"""Training coalitions: the run itself, with the other sites absent.
+
+A site makes the same draws in every coalition, so two coalitions differ by their members alone.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fedassay.engine.aggregate import Mixing
+from fedassay.engine.federation import Federation
+from fedassay.engine.state import State
+from fedassay.engine.together import Routed
+from fedassay.randomness import Streams
+
+MOST_FLOATS = 2**22
+"""Of the weights and the drawn records of all who train together."""
+FLOATS_PER_DRAW = 8
+MOST_TOGETHER = 256
+
+
+def batches(run: Federation, members: np.ndarray) -> Iterator[slice]:
+    """Spans of `members` whose coalitions train at once. The empty one needs no training."""
+    if not can_train_together(run):
+        yield from (slice(place, place + 1) for place in range(len(members)))
+        return
+    drawn = run.sampling.steps_in(1) * run.sampling.batch_size
+    floats = members @ (len(run.flat.weights) + FLOATS_PER_DRAW * drawn)
+    start, total = 0, 0
+    for place, own in enumerate(floats.tolist()):
+        is_full = total + own > MOST_FLOATS or place - start == MOST_TOGETHER
+        if place and (is_full or not own or not total):
+            yield slice(start, place)
+            start, total = place, 0
+        total += own
+    yield slice(start, len(members))
+
+
+def can_train_together(run: Federation) -> bool:
+    """Whether nothing looks across the clients but their average."""
+    is_shared = run.clients_per_round or (run.rule and run.rule.sends)
+    return not (run.has_hooks or is_shared or run.mixing.models > 1)
+
+
+def trained(run: Federation, members: np.ndarray) -> State:
+    """A model for each coalition of one batch."""
+    if not members.any():
+        state = run.initial_state()
+    elif can_train_together(run):
+        return _together(run, members).run()
+    else:
+        run.members = np.flatnonzero(members[0])
+        state = run.run()
+    return State(state.round, *state.mean_model())
+
+
+def _together(run: Federation, members: np.ndarray) -> Federation:
+    """One federation, with a model for each coalition and a client for each of its sites."""
+    homes, sites = np.nonzero(members)
+
+    def routed(streams: Streams) -> Streams:
+        return Routed(0, members=[(streams, site) for site in sites.tolist()])
+
+    behaviours = [
+        replace(one, members=np.flatnonzero(np.isin(sites, one.members)).tolist())
+        for one in run.behaviours
+    ]
+    noise = run.noise
+    return replace(
+        run,
+        shards=[run.shards[site] for site in sites],
+        sizes=run.sizes[sites],
+        sampling=run.sampling.of_clients(sites),
+        streams=routed(run.streams),
+        mixing=Mixing(homes),
+        members=None,
+        noise=noise
+        and replace(noise, multipliers=noise.multipliers[sites], streams=routed(noise.streams)),
+        behaviours=[one for one in behaviours if one.members],
+    )

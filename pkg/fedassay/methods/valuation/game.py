@@ -1,0 +1,126 @@
+"""A run's coalitions, trained and scored a batch at a time. No model of theirs is kept."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from fedassay.analysis.predictions import Predictions, default_metric
+from fedassay.analysis.sampling import Estimate, patient_groups
+from fedassay.declare import Metric, load
+from fedassay.engine.federation import Federation
+from fedassay.engine.state import State
+from fedassay.engine.world import World
+from fedassay.methods.valuation import coalitions
+from fedassay.methods.valuation.designs import Design
+from fedassay.record import Record
+from fedassay.registry import declared
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.train import Resumable
+from fedassay.study.classes import positive_class
+
+
+def play(cohort: Cohort, run: Federation, finish: Callable[[Resumable], State]) -> Record:
+    """Each site's values, in the metric's units and signed so that more is better, with the test
+    patients' influences on them. `finish` runs the game through its checkpoints."""
+    run = replace(run, evaluated=[], observers={}, logs_steps=False, may_diverge=True)
+    design = cohort.coalitions
+    game = Game(cohort, run, design)
+    state = finish(game)
+    scores, unit = state.weights[:, 0].numpy(), float(state.weights[:, 1].max())
+    about = {
+        "metric": game.metric.name,
+        "coalitions": design.members.any(1).sum(),
+        "is_sampled": design.is_sampled,
+        "events": game.tested.events,
+        "unit": unit,
+    }
+    with np.errstate(invalid="ignore"):
+        values = {n: np.where(w, w * scores, 0).sum(1) for n, w in design.weights.items()}
+    return {
+        "run": {name: np.array(value) for name, value in about.items()},
+        "coalitions": {"members": design.members, "score": scores},
+        "values": {name: np.where(np.isfinite(v), v, np.nan) for name, v in values.items()},
+        "influence": {name: totals.float().numpy() for name, totals in state.hooks.items()},
+    }
+
+
+@dataclass(frozen=True)
+class Game:
+    """In its state, a round is a batch of coalitions, `weights` holds each coalition's score and
+    unit, and `hooks` the influences so far."""
+
+    cohort: Cohort
+    federation: Federation
+    design: Design
+
+    @property
+    def world(self) -> World:
+        return self.federation.world
+
+    @property
+    def rounds(self) -> int:
+        return len(self._batches)
+
+    def whole(self, state: State) -> State:
+        return state
+
+    def run(self, state: State | None, after_round: Callable[[State], None]) -> State:
+        state = state or State(0, torch.zeros(len(self.design.members), 2, dtype=torch.float64))
+        groups = patient_groups(self.tested.patients)
+        for batch in self._batches[state.round :]:
+            models = coalitions.trained(self.federation, self.design.members[batch])
+            scores = [self._score(models, place) for place in range(len(models.weights))]
+            state.weights.numpy()[batch] = [(score.value, score.unit) for score in scores]
+            totals = np.nan_to_num([np.bincount(groups, score.influence) for score in scores])
+            for name, weights in self.design.weights.items():
+                added = torch.from_numpy(weights[:, batch] @ totals)
+                state.hooks[name] = added + state.hooks.get(name, 0)
+            state.round += 1
+            after_round(state)
+        return state
+
+    @cached_property
+    def _batches(self) -> list[slice]:
+        return list(coalitions.batches(self.federation, self.design.members))
+
+    @cached_property
+    def metric(self) -> Metric:
+        dataset, settings = self.cohort.dataset, self.cohort.settings
+        assert settings.valuation
+        is_regression = settings.data.is_regression
+        counts = np.bincount(dataset.labels[dataset.train_rows], minlength=dataset.classes)
+        name = settings.valuation.metric or default_metric(is_regression, [counts.tolist()])
+        return declared(Metric)[name]
+
+    @cached_property
+    def tested(self) -> Predictions:
+        """The pooled test set, without any model's answers."""
+        dataset, shards = self.cohort.dataset, self.cohort.shards.test
+        rows, weights = np.concatenate(shards), self.federation.records.class_weights
+        named = self.cohort.settings.data.positive
+        return Predictions(
+            dataset.answers[rows],
+            np.zeros((len(rows), dataset.classes)),
+            dataset.patients[rows],
+            np.repeat(np.arange(len(shards)), [len(own) for own in shards]),
+            positive_class(named, dataset.labels, dataset.info.class_names),
+            None if weights is None else weights.numpy()[dataset.labels[rows]],
+        )
+
+    def _score(self, models: State, place: int) -> Estimate:
+        """A ruined model counts as the worst that the metric can be, whoever is tested."""
+        own, rows = slice(place, place + 1), np.concatenate(self.cohort.shards.test)
+        buffers = {name: values[own] for name, values in models.buffers.items()}
+        logits = self.federation.evaluator.predict(
+            models.weights[own], buffers, torch.from_numpy(rows)
+        )
+        on = replace(self.tested, logits=logits[0].T.numpy())
+        if on.has_failed:
+            score = Estimate(self.metric.worst_value, np.zeros(len(rows)))
+        else:
+            score = load(self.metric.code)(on)
+        sign = 1 if self.metric.better == "higher" else -1
+        return Estimate(sign * score.value, sign * score.influence, score.unit)
