@@ -40,13 +40,14 @@ def batches(run: Federation, members: np.ndarray) -> Iterator[slice]:
 def can_train_together(run: Federation) -> bool:
     """Whether nothing looks across the clients but their average."""
     is_shared = run.clients_per_round or (run.rule and run.rule.sends)
-    return not (run.has_hooks or is_shared or run.mixing.models > 1)
+    can_conspire = any(one.attack.client for one in run.behaviours)
+    return not (run.has_hooks or is_shared or can_conspire or run.mixing.models > 1)
 
 
 def trained(run: Federation, members: np.ndarray) -> State:
     """A model for each coalition of one batch."""
     if not members.any():
-        state = run.initial_state()
+        state = run.first_models()
     elif can_train_together(run):
         return _together(run, members).run()
     else:

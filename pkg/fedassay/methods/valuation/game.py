@@ -25,7 +25,10 @@ from fedassay.study.classes import positive_class
 def play(cohort: Cohort, run: Federation, finish: Callable[[Resumable], State]) -> Record:
     """Each site's values, in the metric's units and signed so that more is better, with the test
     patients' influences on them. `finish` runs the game through its checkpoints."""
-    run = replace(run, evaluated=[], observers={}, logs_steps=False, may_diverge=True)
+    behaviours = [replace(one, must_poison=False) for one in run.behaviours]
+    run = replace(
+        run, behaviours=behaviours, observers={}, evaluated=[], logs_steps=False, may_diverge=True
+    )
     design = cohort.coalitions
     game = Game(cohort, run, design)
     state = finish(game)
