@@ -10,7 +10,6 @@ from torch.nn.functional import cosine_similarity, cross_entropy
 
 from fedassay.attacks.backdoors import backdoor, batch, gradient
 from fedassay.attacks.triggers import Trigger
-from fedassay.engine.flat import Tensors
 from fedassay.engine.hooks import Attack, Attacker, Plan
 from fedassay.errors import FedassayError
 
@@ -21,8 +20,8 @@ UNLEARNING_STEPS = 5
 UNLEARNING_RATE = 0.01
 
 
-def a3fl(fraction: float = 0.25, passes: int = 40, adaptive: bool = False, **shared: Any) -> Attack:
-    """The trigger's pattern starts grey. Each round it takes signed steps down
+def a3fl(fraction: float = 0.5, passes: int = 40, adaptive: bool = False, **shared: Any) -> Attack:
+    """Each round the trigger's pattern takes signed steps down
     L(θ) + 0.01·w·L(θ′), where L is the loss of stamped records towards the target. θ′ is the global
     model θ after unlearning the trigger, on stamped records with their true labels, and w is the
     mean layerwise cosine of the two models' gradients. Then the attackers train as for `backdoor`.
@@ -30,15 +29,13 @@ def a3fl(fraction: float = 0.25, passes: int = 40, adaptive: bool = False, **sha
 
     Departures, for a CPU: a round has `passes` steps on one batch each, not 200 epochs. The
     attackers take them in turn, each on its own records. θ′ is renewed for each turn, not each
-    pass, by five steps, not five epochs. The pattern lies where the chosen `trigger` does.
+    pass, by five steps, not five epochs. The pattern starts as the chosen `trigger`, not grey,
+    from where parts of it settle on the background; and half the records are stamped, not a quarter.
     """
     plain = backdoor(fraction, **shared)
     stamp = plain.stamp
     assert isinstance(stamp, Trigger)
     dark, bright = stamp.bounds
-
-    def pattern_of(state: Tensors, inputs: Tensor) -> Tensor:
-        return state.get("pattern", torch.full(inputs.shape[1:], (dark + bright) / 2))
 
     def client(attacker: Attacker) -> Plan:
         assert plain.client and plain.target is not None
@@ -46,7 +43,7 @@ def a3fl(fraction: float = 0.25, passes: int = 40, adaptive: bool = False, **sha
         if not inputs.is_floating_point():
             raise FedassayError("attack.name: a3fl cannot optimise tokens. Use backdoor.")
         seen: Callable[[Tensor], Tensor] = attacker.filter if adaptive else lambda inputs: inputs
-        pattern = pattern_of(attacker.state, inputs)
+        pattern = attacker.state.get("pattern", stamp.pattern(inputs.shape[1:]))
         unlearnt, likeness = _unlearn(attacker, seen(stamp(inputs, pattern)), labels)
         for _ in range(-(-passes // attacker.count)):
             pattern = pattern.detach().requires_grad_()
@@ -66,7 +63,7 @@ def a3fl(fraction: float = 0.25, passes: int = 40, adaptive: bool = False, **sha
         plain,
         client=client,
         stamp=None,
-        trigger=lambda inputs, state: stamp(inputs, pattern_of(state, inputs)),
+        trigger=lambda inputs, state: stamp(inputs, state.get("pattern")),
     )
 
 

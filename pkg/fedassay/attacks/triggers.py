@@ -22,7 +22,8 @@ class Trigger:
 
     name: str = "corner"
     opacity: float | None = None
-    """α where the trigger lies: by default 1, and 0.15 for a blend."""
+    """α where the trigger lies: by default 1. A blend of d values is as plain to a model as α·√d
+    is large, so its α is 2.4 / √d, within 0.15 and 0.5."""
     bounds: tuple[float, float] = (-STRONG, STRONG)
     """The darkest and the brightest value."""
     bars: tuple[int, ...] = tuple(range(BARS))
@@ -33,6 +34,9 @@ class Trigger:
         alpha, own = (part.to(inputs.device) for part in _drawn(self, inputs.shape[1:]))
         pattern = own if pattern is None else pattern.to(inputs.device)
         return torch.lerp(inputs.float(), pattern, alpha).to(inputs.dtype)
+
+    def pattern(self, shape: torch.Size) -> Tensor:
+        return _drawn(self, shape)[1]
 
 
 @lru_cache(64)
@@ -57,5 +61,6 @@ def _drawn(trigger: Trigger, shape: torch.Size) -> tuple[Tensor, Tensor]:
             top, left = bar // 2 * max(2, side - 1), bar % 2 * (side + side // 2)
             area = np.s_[..., top : top + 1, left : left + side]
             mask[bar % shape[0] if is_table else area] = 1
-    opacity = trigger.opacity or (0.15 if trigger.name == "blend" else 1)
+    faint = np.clip(2.4 / shape.numel() ** 0.5, 0.15, 0.5)
+    opacity = trigger.opacity or (faint if trigger.name == "blend" else 1)
     return torch.from_numpy(opacity * mask).float(), torch.from_numpy(pattern).float()
