@@ -10,8 +10,8 @@ from fedassay.study.keys import ClassName, Conflict, Count, Positive, Section, S
 
 class Poison(Section):
     fraction: Share | None = None
-    """The share of an attacker's records that it poisons: by default 0.5 for a backdoor, 0.25 for
-    `a3fl`, and 1 for `label_flip` and `clean_label`."""
+    """The share of an attacker's records that it poisons: by default 0.5 for a backdoor, and 1
+    for `label_flip` and `clean_label`."""
     target: ClassName | None = None
     """The class that a targeted flip or a backdoor aims at. By default the first."""
 
@@ -40,8 +40,8 @@ class Scale(Section):
 class Search(Scale):
     optimised: bool = False
     """Search each round for the `scale` that does the most harm against the real defence."""
-    trials: Annotated[int, Field(ge=2, le=100)] = 20
-    """How many values of each sign that search tries."""
+    trials: Annotated[int, Field(ge=8, le=100)] = 20
+    """How many values that search tries in a round."""
 
     @model_validator(mode="after")
     def _has_one_scale(self) -> Self:
@@ -52,9 +52,10 @@ class Search(Scale):
 
 class Stamp(Poison):
     opacity: Annotated[float, Field(gt=0, le=1)] | None = None
-    """How much of a record the trigger covers up where it lies: 1, or 0.15 for a blend."""
+    """How much of a record the trigger covers up where it lies: 1, or for a blend 0.15 to 0.5."""
     effort: Annotated[int, Field(ge=1, le=1000)] | None = None
-    """An attacker takes this many times its local steps: 1, or 3 for model replacement."""
+    """An attacker takes this many times its local steps: 1, or 3 for model replacement and
+    `clean_label`."""
 
 
 class Backdoor(Stamp):

@@ -30,7 +30,7 @@ def a3fl(fraction: float = 0.5, passes: int = 40, adaptive: bool = False, **shar
     Departures, for a CPU: a round has `passes` steps on one batch each, not 200 epochs. The
     attackers take them in turn, each on its own records. θ′ is renewed for each turn, not each
     pass, by five steps, not five epochs. The pattern starts as the chosen `trigger`, not grey,
-    from where parts of it settle on the background; and half the records are stamped, not a quarter.
+    from where parts of it settle on the background. Half the records are stamped, not a quarter.
     """
     plain = backdoor(fraction, **shared)
     stamp = plain.stamp

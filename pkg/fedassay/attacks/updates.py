@@ -1,12 +1,14 @@
 """Attacks on the updates. All but the first two see the honest clients' updates of the round."""
 
+import math
 from collections.abc import Callable
 from statistics import NormalDist
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.defences.geometry import gram, squared_distances
+from fedassay.defences.geometry import centred_gram, gram, squared_distances
 from fedassay.engine.aggregate import finite_rows
 from fedassay.engine.hooks import Attack, Context, Forgery
 
@@ -27,9 +29,10 @@ def alie(scale: float | None = None, optimised: bool = False, trials: int = 20) 
     """A little is enough (Baruch et al., 2019): μ + z·σ, by coordinate, with the sample deviation.
 
     By default z = Φ⁻¹((n − s) / n) for the s = ⌊n/2 + 1⌋ − f honest supporters that f need.
+    An `optimised` z takes the defence's result furthest from μ.
     """
     if optimised:
-        return _optimised(lambda honest: (honest.mean(0), _deviation(honest)), trials)
+        return _optimised(lambda honest: (honest.mean(0), _deviation(honest)), torch.dist, trials)
 
     def vector(honest: Tensor, attackers: int) -> Tensor:
         count = len(honest) + attackers
@@ -41,9 +44,17 @@ def alie(scale: float | None = None, optimised: bool = False, trials: int = 20) 
 
 
 def ipm(scale: float = 2.0, optimised: bool = False, trials: int = 20) -> Attack:
-    """Inner-product manipulation (Xie et al., 2020): −ε·μ."""
+    """Inner-product manipulation (Xie et al., 2020): −ε·μ.
+
+    An `optimised` ε gives the defence's result the least inner product with μ. Departure: ByzFL
+    takes the greatest distance from μ, which a harmless step along μ can win.
+    """
     if optimised:
-        return _optimised(lambda honest: (torch.zeros(honest.shape[1]), -honest.mean(0)), trials)
+        return _optimised(
+            lambda honest: (torch.zeros(honest.shape[1]), -honest.mean(0)),
+            lambda move, mean: -move @ mean,
+            trials,
+        )
     return _colluding(lambda honest, _: -scale * honest.mean(0))
 
 
@@ -78,7 +89,7 @@ def mimic() -> Attack:
             return Forgery(updates[attacking], context.state)
         copied = rows[context.clients[rows] == context.state.get("client", -1)]
         if not len(copied):
-            axis = torch.linalg.eigh(gram(updates[rows] - updates[rows].mean(0))).eigenvectors
+            axis = torch.linalg.eigh(centred_gram(updates[rows])).eigenvectors
             copied = rows[axis[:, -1].abs().argmax()][None]
         state = context.state or {"client": context.clients[copied]}
         return Forgery(updates[copied].expand(int(attacking.sum()), -1), state)
@@ -86,43 +97,52 @@ def mimic() -> Attack:
     return Attack(forge=forge)
 
 
-def line_search(merit: Callable[[float], float], trials: int) -> float:
-    """The best τ found by ByzFL's search (González et al., 2025): from 0, the step starts at 10 and
-    doubles while that helps, and after the first failure shrinks by 0.8 at every trial.
+def line_search(merit: Callable[[float], float], sign: float, trials: int) -> tuple[float, float]:
+    """The highest merit found, and its τ. Half the trials scan 0, ¼ to 16 in equal ratios, and a
+    million. The rest halve the gap beyond the best, where a defence's limit lies.
 
-    Departure: it searches the negative τ too, with as many trials again.
+    Departure: ByzFL (González et al., 2025) steps outwards from 0, first by 10. Where being
+    excluded scores more than τ = 0, it never finds the accepted values in between.
     """
-    start = merit(0.0)
-    found = []
-    for step in (10.0, -10.0):
-        best, most, growth = 0.0, start, 2.0
-        for _ in range(trials - 1):
-            if (value := merit(best + step)) > most:
-                best, most = best + step, value
+    grid = sign * np.array([0, *np.geomspace(0.25, 16, trials // 2 - 2), 1e6])
+    merits = [merit(tau) for tau in grid.tolist()]
+    place = int(np.argmax(merits))
+    most, best = merits[place], float(grid[place])
+    for beyond in grid[place + 1 : place + 2].tolist():
+        for _ in range(trials - len(grid)):
+            if (value := merit(middle := (best + beyond) / 2)) > most:
+                most, best = value, middle
             else:
-                growth = 0.8
-            step *= growth
-        found.append((most, best))
-    return max(found)[1]
+                beyond = middle
+    return most, best
 
 
-def _optimised(line: Callable[[Tensor], tuple[Tensor, Tensor]], trials: int) -> Attack:
-    """All send origin + τ·direction, for the τ that takes the real defence's result furthest from
-    the honest mean."""
+def _optimised(
+    line: Callable[[Tensor], tuple[Tensor, Tensor]],
+    harm: Callable[[Tensor, Tensor], Tensor],
+    trials: int,
+) -> Attack:
+    """All send origin + τ·direction, for the τ with the most harm(the real defence's result, μ).
+
+    Departure: ByzFL tries no negative τ. Here both signs are tried until one does harm, and that
+    one is then kept, since pushes of alternating sign undo one another.
+    """
 
     def forge(updates: Tensor, attacking: Tensor, context: Context) -> Forgery:
         honest, tried = updates[_honest_rows(updates, attacking)], updates.clone()
-        (origin, direction), mean = line(honest), honest.mean(0)
+        (origin, direction), mean = line(honest), honest.mean(0).double()
 
-        def damage(tau: float) -> float:
+        def merit(tau: float) -> float:
             assert context.trial
             tried[attacking] = sent = origin + tau * direction
             if not sent.isfinite().all():
-                return -1.0
-            return float((context.trial(tried) - mean).double().norm())
+                return -math.inf
+            return float(harm(context.trial(tried).double(), mean))
 
-        sent = origin + line_search(damage, trials) * direction
-        return Forgery(sent.expand(int(attacking.sum()), -1))
+        signs = context.state.get("signs", torch.tensor([1.0, -1.0]))
+        _, tau = max(line_search(merit, sign, trials) for sign in signs.tolist())
+        state = {"signs": torch.tensor([tau]).sign() if tau else signs}
+        return Forgery((origin + tau * direction).expand(int(attacking.sum()), -1), state)
 
     return Attack(forge=forge)
 

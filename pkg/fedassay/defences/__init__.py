@@ -1,10 +1,12 @@
 """Rules that turn the clients' updates into one."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from fedassay.declare import Defence
-from fedassay.study.keys import Positive, Section
+from fedassay.study.keys import Count, Positive, Section
 
 MAJORITY = ("majority",)
 
@@ -12,6 +14,32 @@ MAJORITY = ("majority",)
 class Radius(Section):
     radius: Positive | None = None
     """By default the median distance from the previous aggregate."""
+
+
+_Part = Annotated[float, Field(gt=0, le=1)]
+
+
+class Flame(Section):
+    noise: Annotated[float, Field(ge=0)] = 0.001
+    """FLAME's λ: the deviation of its noise, in median norms."""
+    cluster: Annotated[float, Field(ge=0.5, le=1)] = 0.5
+    """FLAME keeps the first cluster with more than this share of the clients."""
+
+
+class AlignIns(Section):
+    deviations: Positive = 1.0
+    """How far from the median AlignIns lets a score lie."""
+    top: _Part = 0.3
+    """The share of an update's coordinates, the largest, whose signs it inspects."""
+
+
+class DnC(Section):
+    coordinates: _Part = 0.2
+    """The share of the coordinates that DnC samples."""
+    repeats: Count = 5
+    """How many samples an update must survive."""
+    filtered: Positive = 1.0
+    """Each sample drops this many times f updates."""
 
 
 def _too_few_for_krum(settings: Any, count: int, attackers: int) -> Iterator[str]:
@@ -54,6 +82,11 @@ DECLARES = (
     Defence("krum", ".robust:krum", "Krum", colour="#8C510A", **_KRUM),
     Defence("multi_krum", ".robust:multi_krum", "Multi-Krum", colour="#CC79A7", **_KRUM),
     Defence("fltrust", ".robust:fltrust", "FLTrust", colour="#56B4E9", needs=("clean_set",)),
+    Defence("flame", ".flame:flame", "FLAME", Flame, colour="#44AA99", needs=MAJORITY),
+    Defence(
+        "alignins", ".alignins:alignins", "AlignIns", AlignIns, colour="#AA4499", needs=MAJORITY
+    ),
+    Defence("dnc", ".dnc:dnc", "DnC", DnC, colour="#6699CC", needs=("f",)),
     Defence(
         "oracle", ".oracle:oracle", "Oracle", colour="#000000", needs=("attackers",), logs=False
     ),

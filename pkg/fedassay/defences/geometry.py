@@ -25,6 +25,19 @@ def gram(updates: Tensor) -> Tensor:
     return products
 
 
+def centred_gram(updates: Tensor) -> Tensor:
+    """Every inner product (uᵢ − ū)·(uⱼ − ū)."""
+    products = gram(updates)
+    means = products.mean(0)
+    return products - means - means[:, None] + means.mean()
+
+
+def dots(updates: Tensor, vector: Tensor) -> Tensor:
+    """Each uᵢ·vector."""
+    parts = (updates[:, part].double() @ vector[part].double() for part in column_chunks(updates))
+    return sum(parts, torch.zeros(len(updates), dtype=torch.float64))
+
+
 def squared_distances(products: Tensor) -> Tensor:
     squares = products.diagonal()
     return (squares[:, None] + squares - 2 * products).clamp_(min=0)

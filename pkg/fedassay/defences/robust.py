@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fedassay.defences import geometry
-from fedassay.defences.geometry import column_chunks, combine, distances_to, shrink_factors
+from fedassay.defences.geometry import column_chunks, combine, distances_to, dots, shrink_factors
 from fedassay.engine.hooks import Context, Decision, weighted_mean
 
 
@@ -80,7 +80,6 @@ def fltrust(updates: Tensor, context: Context) -> Decision:
     tᵢ = max(0, cos(uᵢ, g)) (Cao et al., 2021). A client with no trust counts as excluded."""
     assert context.clean
     own, norms = context.clean.update().double(), distances_to(updates)
-    products = sum(updates[:, part].double() @ own[part] for part in column_chunks(updates))
-    trust = (products / (norms * own.norm())).nan_to_num(0, 0, 0).clamp(min=0)
+    trust = (dots(updates, own) / (norms * own.norm())).nan_to_num(0, 0, 0).clamp(min=0)
     shares = torch.where(trust > 0, trust / trust.sum() * own.norm() / norms, 0)
     return Decision(combine(shares, updates), trust > 0, log={"score": trust})

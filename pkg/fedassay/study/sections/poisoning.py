@@ -106,7 +106,7 @@ class DefenceSection(MethodSection):
     steps: list[Annotated[str, one_of("clip", "nnm")]] = []
     """Applied first, in order: clipping to the median norm, and nearest-neighbour mixing."""
     tolerate: Natural | None = None
-    """f, for trimming, Krum and `nnm`. By default the true number of attackers: their best case."""
+    """f, for trimming, Krum, DnC and `nnm`. By default the true number: their best case."""
 
     @property
     def is_fedavg(self) -> bool:
