@@ -1,0 +1,134 @@
+"""The standard assay: all of the study that `fedassay init --table` writes, but for its `data`.
+
+The training settings were chosen on the validation records of the Heart Disease table and the
+stroke trial. They follow from the sites' sizes, which are public, and from nothing else.
+"""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+ROUNDS, LOCAL_STEPS, CLIP = 30, 4, 2
+EPSILONS = (1, 3, 8)
+TRAINING_SHARE = 0.8
+DEALT_CLIENTS, DEALT_ROWS = 5, 1000
+"""For a table without sites, and for one whose rows were not counted."""
+FEWEST_ROWS = 20
+"""Of a site that is made to attack."""
+
+TEMPLATE = """
+{clients}# Trained by federated averaging. For a network: {{name: mlp, hidden: [48]}}
+model: {{name: linear}}
+training: {training}
+metric: {metric}
+seeds: [0, 1, 2, 3, 4]
+
+# Each arm changes the settings above, and runs on every seed. Remove any that you do not need.
+arms:
+  Federation:
+    baselines: [alone, pooled, logistic, boosting]   # 1. Who gains by joining?
+    inference: {inference}   # 3. What can be learnt?
+    valuation: {{name: shapley}}   # 5. What does each site contribute?
+
+  # 2. What does privacy cost? A lower ε protects more, and its noise calls for a lower rate.
+{private}
+
+  # 4. Can one bad site wreck the model, and which defence stops it?
+{attacked}
+
+# Remove this line to draw every figure that applies.
+figures: [{figures}]
+"""
+
+
+def standard_assay(sizes: Mapping[str, int], classes: Mapping[str, int]) -> str:
+    """YAML text, from the rows of each site and of each class. A table without sites has no
+    `sizes`, and a regression has no `classes`."""
+    return _Assay(sizes, classes).text()
+
+
+@dataclass(frozen=True)
+class _Assay:
+    sizes: Mapping[str, int]
+    classes: Mapping[str, int]
+
+    def text(self) -> str:
+        batch = 2 ** round(math.log2(min(256, max(32, self._rows / self._count))))
+        training = (
+            f"{{rounds: {ROUNDS}, local_steps: {LOCAL_STEPS}, batch_size: {batch}, "
+            f"lr: {self._rate:g}, schedule: cosine}}"
+        )
+        dealt = f"clients: {{count: {DEALT_CLIENTS}}}   # the rows are dealt to them at random\n\n"
+        return TEMPLATE.format(
+            clients="" if self.sizes else dealt,
+            training=training,
+            metric="auroc" if self.classes else "rmse",
+            inference=self._inference(with_sites=True),
+            private="\n".join(map(self._private_arm, EPSILONS)),
+            attacked="\n".join(self._attacked_arms()),
+            figures="final_accuracy, site_gains, valuation",
+        )
+
+    @property
+    def _count(self) -> int:
+        return len(self.sizes) or DEALT_CLIENTS
+
+    @property
+    def _rows(self) -> float:
+        """Those that train."""
+        rows = sum(self.sizes.values()) or sum(self.classes.values()) or DEALT_ROWS
+        return TRAINING_SHARE * rows
+
+    @property
+    def _rate(self) -> float:
+        """A squared error diverges at the rate that a cross-entropy needs. More rows bear a longer
+        fit."""
+        return (1.0 if self._rows > 2000 else 0.5) if self.classes else 0.05
+
+    def _inference(self, with_sites: bool) -> str:
+        return "membership"
+
+    def _private_arm(self, epsilon: int) -> str:
+        """The noise in the model grows as lr·√sites / (rows·ε), and the best rate as the root of
+        the inverse of that."""
+        rate = 0.0045 * math.sqrt(self._rows * epsilon / math.sqrt(self._count))
+        return (
+            f"  ε = {epsilon}:\n"
+            f"    privacy: {{epsilon: {epsilon}, clip: {CLIP}}}\n"
+            f"    training.lr: {float(f'{min(rate, self._rate):.2g}'):g}\n"
+            f"    inference: {self._inference(with_sites=epsilon == EPSILONS[1])}"
+        )
+
+    def _attacked_arms(self) -> Iterator[str]:
+        """The largest sites flip their labels, and the smallest forges an update that outweighs
+        all others. The defences meet one attack of each kind."""
+        ranked = sorted(self.sizes, key=lambda site: -self.sizes[site])
+        sites: list[str | None] = [
+            s for s in ranked if self.sizes[s] >= FEWEST_ROWS or s == ranked[0]
+        ]
+        sites = sites or [None]
+        weight = sum(self.sizes.values()) / self.sizes[sites[-1]] if sites[-1] else self._count
+        flipping = sites[: 4 if len(sites) == 4 else 3] if self.classes else []
+        attacks = [("flips labels", site, "name: label_flip") for site in flipping]
+        attacks.append(("forges updates", sites[-1], f"name: sign_flip, scale: {3 * weight:.0f}"))
+        for place, (does, site, keys) in enumerate(attacks):
+            who = "clients: 1" if site is None else f"sites: [{_quoted(site)}]"
+            name, attack = f"{site or 'One site'} {does}", f"attack: {{{keys}, {who}}}"
+            yield f"  {_quoted(name)}: {{{attack}}}"
+            for defence, words in self._defences if place in (0, len(attacks) - 1) else ():
+                yield f"  {_quoted(f'{name}, {words}')}: {{{attack}, defence.name: {defence}}}"
+
+    @property
+    def _defences(self) -> list[tuple[str, str]]:
+        """Those that need no records at the server, and whose assumptions hold."""
+        if self._count < 3:
+            return []
+        if self._count < 5:
+            return [("median", "median"), ("geometric_median", "geometric median")]
+        return [("median", "median"), ("multi_krum", "Multi-Krum")]
+
+
+def _quoted(text: str) -> str:
+    quoted = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
