@@ -23,7 +23,7 @@ from torch import nn
 import fedassay
 from fedassay.data.splits import TRAIN, split_records
 from fedassay.files import read_json
-from fedassay.privacy.audit import epsilon_lower_bound
+from fedassay.privacy.audit import Shown
 from fedassay.privacy.secret import key_file
 from fedassay.release.predict import predict
 from fedassay.release.write import release
@@ -119,7 +119,7 @@ def attack(inside, outside):
     hits, misses = inside @ direction, outside @ direction
     middle = (hits[:known].mean() + misses[:known].mean()) / 2
     right = ((hits[known:] > middle).mean() + (misses[known:] <= middle).mean()) / 2
-    return epsilon_lower_bound(hits[known:], misses[known:], DELTA), right
+    return Shown.by(hits[known:], misses[known:]).direct_epsilon(DELTA), right
 
 
 def audit(case, trials, folder):

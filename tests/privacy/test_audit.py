@@ -1,60 +1,130 @@
-"""The audit catches a broken engine, and never accuses the real one."""
+"""The audit comes close to the claim, catches a broken engine, and never accuses the real one."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from scipy.stats import norm
 from torch import nn
 
+import fedassay
 from building import federation, mlp
-from fedassay.engine import noise
+from fedassay.engine import noise, per_record
+from fedassay.engine.convolutional import ConvolutionalNetwork
+from fedassay.engine.dense import DenseNetwork
+from fedassay.engine.sampling import Sampling
+from fedassay.engine.traced import TracedNetwork
 from fedassay.privacy.accounting import Mechanism, calibrate
-from fedassay.privacy.audit import Audit, epsilon_lower_bound
+from fedassay.privacy.audit import Shown, audit
+from fedassay.randomness import Streams
+from privacy.own_data import study_of, visits
 
-CLAIM, ROUNDS = 2.0, 4
-
-
-def cnn():
-    return nn.Sequential(nn.Conv2d(1, 3, 2), nn.Flatten())
+ROUNDS = 2
 
 
-ENGINES = {
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = nn.Linear(5, 5), nn.Linear(5, 3)
+
+    def forward(self, x):
+        return self.last(x + self.first(x).tanh())
+
+
+class Branching(Residual):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 0 else -x)
+
+
+PATHS = {
     "dense": {"build": mlp},
-    "convolutional": {"build": cnn, "shape": (1, 2, 2)},
+    "chain": {"build": lambda: nn.Sequential(nn.Linear(5, 3), nn.GELU())},
+    "images": {
+        "build": lambda: nn.Sequential(nn.Conv2d(1, 3, 2), nn.Flatten()),
+        "shape": (1, 2, 2),
+    },
+    "traced": {"build": Residual},
     "loop": {"allow_stacked": False},
-    "silo": {"level": "silo"},
+    "alone": {"build": Branching},
+}
+COMPUTES_GRADIENTS = {
+    "dense": (DenseNetwork, "gradient_sum"),
+    "chain": (ConvolutionalNetwork, "gradient_sum"),
+    "images": (ConvolutionalNetwork, "gradient_sum"),
+    "traced": (TracedNetwork, "gradient_sum"),
+    "loop": (per_record, "_gradients_at_once"),
+    "alone": (per_record, "_gradient_alone"),
 }
 
 
-def audited(engine, seed=0):
-    is_silo = engine == "silo"
-    mechanism = Mechanism(1, ROUNDS, 1e-5, 2) if is_silo else Mechanism(1 / 3, 3 * ROUNDS, 1e-5)
-    sigma = calibrate(CLAIM, mechanism)
-    run = federation(sizes=(24,), sigma=sigma, clip=0.3, seed=seed, **ENGINES[engine])
-    return Audit(run, run.noise, 0, ROUNDS, 3 * ROUNDS).lower_bound(2000, 1e-5)
+def audited(path="dense", level="record", claim=3, trials=20_000, seed=0, secret=b""):
+    rate, steps, moved = (1, ROUNDS, 2) if level == "silo" else (1 / 3, 3 * ROUNDS, 1)
+    sigma = calibrate(claim, Mechanism(rate, steps, 1e-5, moved))
+    run = federation(sizes=(24,), sigma=sigma, clip=0.3, seed=seed, level=level, **PATHS[path])
+    run.noise = replace(run.noise, streams=Streams(seed, secret))
+    row = {"epsilon": claim, "delta": 1e-5, "noise_multiplier": sigma, "sample_rate": rate}
+    return audit(run, 0, ROUNDS, row | {"steps": steps, "sensitivity": moved}, trials)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_the_real_engine_is_never_accused(engine):
-    bounds = [audited(engine, seed) for seed in range(10 if engine in ("dense", "silo") else 2)]
-    assert 0 < max(bounds) < CLAIM
+@pytest.mark.parametrize("claim", [3, 10])
+@pytest.mark.parametrize("level", ["record", "silo"])
+def test_it_comes_close_to_the_real_engines_claim_and_stays_below(level, claim):
+    found = audited(level=level, claim=claim, secret=b"key" * (claim == 3))
+    assert 0.7 * claim < found["epsilon"] < claim and not found["exceeds_claim"]
+    assert 0 < found["epsilon_direct"] < found["epsilon"]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_too_little_noise_is_caught(engine, monkeypatch):
-    real = noise.gaussian
-    monkeypatch.setattr(noise, "gaussian", lambda words, deviations: real(words, deviations / 10))
-    assert audited(engine) > CLAIM
+@pytest.mark.parametrize("level", ["record", "silo"])
+def test_noise_that_is_a_third_short_is_caught(level, monkeypatch):
+    real = noise.Noise.draws
+    monkeypatch.setattr(noise.Noise, "draws", lambda *given: (z / 1.5 for z in real(*given)))
+    found = audited(level=level)
+    assert found["exceeds_claim"] and found["epsilon"] > 3
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_skipped_clipping_is_caught(engine, monkeypatch):
+@pytest.mark.parametrize("path", PATHS)
+def test_canaries_take_the_models_own_path_and_show_its_skipped_clipping(path, monkeypatch):
+    owner, name = COMPUTES_GRADIENTS[path]
+    real, calls = getattr(owner, name), []
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or real(*given))
+    found = audited(path, claim=10, trials=800)
+    assert len(calls) >= 3 * ROUNDS and 2 < found["epsilon"] < 10 and not found["exceeds_claim"]
+    assert 2 < audited(path, "silo", claim=10, trials=800)["epsilon"] < 10
     monkeypatch.setattr(noise.Noise, "clip_factors", lambda self, norms: torch.ones_like(norms))
-    assert audited(engine) > CLAIM
+    assert audited(path, trials=400)["exceeds_claim"]
+    assert audited(path, "silo", trials=400)["exceeds_claim"]
 
 
-def test_the_bound_by_hand():
-    # With 10 thresholds, each limit may fail with probability 0.001 / 40.
-    least = (0.001 / 40) ** (1 / 1000)
-    apart = epsilon_lower_bound(np.arange(1000) + 5000, np.arange(1000), 0)
-    assert apart == pytest.approx(np.log(least / (1 - least)))
-    assert epsilon_lower_bound(np.zeros(1000), np.zeros(1000), 0) == 0
+def test_a_sampler_that_draws_too_often_is_caught(monkeypatch):
+    real = Sampling.draw
+    monkeypatch.setattr(
+        Sampling, "draw", lambda self, *given: real(replace(self, stated=self.stated // 3), *given)
+    )
+    assert audited()["exceeds_claim"]
+
+
+def test_an_ideal_mechanism_is_never_accused():
+    rng = np.random.default_rng(0)
+    for size in [1, 5, 50, 2000] * 25:
+        shown = Shown.by(rng.normal(1, size=size), rng.normal(size=size))
+        assert (shown.tpr <= norm.cdf(norm.ppf(shown.fpr) + 1)).all()
+
+
+def test_the_direct_bound_by_hand():
+    # With 6 thresholds on each side, each limit may fail with probability 0.001 / 24.
+    least = (0.001 / 24) ** (1 / 1000)
+    apart = Shown.by(np.arange(1000) + 5000, np.arange(1000))
+    assert apart.direct_epsilon(0) == pytest.approx(np.log(least / (1 - least)))
+    alike = Shown.by(np.zeros(1000), np.zeros(1000))
+    assert alike.direct_epsilon(0) == alike.fitted_epsilon(1, Mechanism(1, 1, 1e-5)) == 0
+
+
+def test_a_regression_on_patients_with_several_rows(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    table = visits(400).assign(patient=lambda t: t["site"] + (t.index // 6).astype(str))
+    data = {"label": "lactate", "task": "regression", "columns": {"lactate": [0, 5]}}
+    privacy, training = {"epsilon": 3, "audit": 20_000}, {"rounds": 2, "batch_size": 16}
+    study = study_of(tmp_path, table, data, privacy=privacy, training=training)
+    run = fedassay.run(study, tmp_path).table("runs").iloc[0]
+    assert 1.5 < run["audit_epsilon"] < run["epsilon"] and not run["audit_exceeds_claim"]

@@ -91,7 +91,7 @@ def test_removing_a_unit_moves_the_sum_by_one_clip(name, stacked):
     "name", ["own dropout", "image: channel dropout", "image: attention across the batch"]
 )
 def test_dropout_does_not_force_one_record_at_a_time(name):
-    assert private(name, allow_stacked=False).local.executor.per_record._trains_at_once
+    assert private(name, allow_stacked=False).local.executor.per_record.trains_at_once
 
 
 @pytest.mark.parametrize("name", ["dropout", "image: cnn"])

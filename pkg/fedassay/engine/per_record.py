@@ -32,7 +32,7 @@ class PerRecord:
         labels = inputs.new_zeros(2, dtype=records.labels.dtype)
         draws = UnitDraws(Streams(0), 0, 0, 0, np.arange(2))
         training, testing = copy.deepcopy(module), copy.deepcopy(module).eval()
-        self._trains_at_once = _runs_cleanly(
+        self.trains_at_once = _runs_cleanly(
             training,
             lambda: _gradients_at_once(training, self.task, inputs, labels, OwnMasks(draws)),
         )
@@ -43,7 +43,7 @@ class PerRecord:
         self, module: nn.Module, inputs: Tensor, labels: Tensor, draws: UnitDraws
     ) -> tuple[Tensors, Tensor]:
         """Each parameter's `[records, ...]` gradients, and the logits."""
-        if self._trains_at_once:
+        if self.trains_at_once:
             masks = OwnMasks(draws) if self._draws_masks else None
             return _gradients_at_once(module, self.task, inputs, labels, masks)
         records = zip(inputs, labels, draws.seeds(), strict=True)

@@ -37,10 +37,17 @@ def audit(results: Results) -> Drawn:
     table = pd.concat(
         runs.assign(bound=name, claim=runs[column]) for name, column in bounds.items()
     )
+    # Older results hold the bound that assumes nothing under this name.
+    assumed = (
+        ", if the engine is the accounted Gaussian mechanism at some level of noise"
+        if "audit_epsilon_direct" in runs
+        else ""
+    )
     caption = (
         "Two bounds on the least private client's ε. The lower one holds with "
-        f"{runs['audit_confidence'].iloc[0]:.1%} confidence in each run. Above the upper one, it "
-        f"would show a fault in the training code; below, it proves no privacy. {INTERVALS}"
+        f"{runs['audit_confidence'].iloc[0]:.1%} confidence in each run{assumed}. Above the "
+        "upper one, it would show a fault in the training code; below, it proves no privacy. "
+        f"{INTERVALS}"
     )
     is_wide = runs["epsilon"].max() > 30 * runs["epsilon"].min()
     metric = Quantity("claim", f"ε{results.labels.per_unit}", log=is_wide, limits=(0, math.inf))

@@ -180,15 +180,9 @@ def _finish(
 
 
 def _audit(run: Federation, state: State, clients: Columns, trials: int) -> Columns:
-    from fedassay.privacy.audit import CONFIDENCE, Audit
+    from fedassay.privacy.audit import audit
 
-    assert run.noise
     client = int(np.nanargmax(clients["epsilon"]))
-    rounds, steps = state.decisions["present"][:, client].sum(), state.activity["steps"][client]
-    audit, claim = (
-        Audit(run, run.noise, client, int(rounds), int(steps)),
-        clients["epsilon"][client],
-    )
-    bound = audit.lower_bound(trials, clients["delta"][client])
-    found = {"epsilon": bound, "confidence": CONFIDENCE, "exceeds_claim": bound > claim}
+    rounds = int(state.decisions["present"][:, client].sum())
+    found = audit(run, client, rounds, {name: own[client] for name, own in clients.items()}, trials)
     return {f"audit_{name}": np.array(value) for name, value in found.items()}

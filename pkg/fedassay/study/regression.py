@@ -16,7 +16,6 @@ def conflicts(settings: Any) -> Iterator[Conflict]:
         "server.clean_classes": settings.server.clean_classes,
         "training.class_weights": settings.training.class_weights != "equal",
         "privacy.calibrate": privacy and privacy.calibrate,
-        "privacy.audit": privacy and privacy.audit,
     }
     refused = [(key, attrgetter(key)(settings)) for key in need_classes if need_classes[key]]
     refused += [
