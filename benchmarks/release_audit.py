@@ -69,7 +69,7 @@ def neighbours(unit):
         ]
         table.loc[1:, "marker"] = (1 * trains[0][1:] - trains[1]) * (2 * table["died"][1:] - 1)
     else:
-        column, value = ("dose", 999) if unit == "an outlier" else ("ward", "isolation")
+        column, value = ("dose", 950) if unit == "an outlier" else ("ward", "isolation")
         table.loc[0, [column, "died"]] = [value, 0]
     return table, 1
 

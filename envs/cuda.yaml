@@ -61,6 +61,7 @@ dependencies:
       - pydantic==2.14.4
       - pydantic_core==2.50.5
       - pyparsing==3.3.4
+      - pyreadstat==1.3.9
       - python-dateutil==4.0.0
       - PyYAML==6.0.5
       - requests==2.34.2

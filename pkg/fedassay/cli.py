@@ -42,31 +42,31 @@ def init(arguments: argparse.Namespace) -> None:
 
 
 def check(arguments: argparse.Namespace) -> None:
-    """Check a study and its data, try your code for one step, and print the runs and rough cost."""
+    """Check a study, show its data, try your code for one step, and print the runs and cost."""
     plan = _plan(arguments)
     study = plan.study
+    from fedassay.data.survey import survey
     from fedassay.workflow.forecast import Forecast
 
     forecast = Forecast(plan)
     forecast.add_all()
+    surveys: dict[str, None] = {}
+    for cell in study.cells:
+        if dataset := forecast.datasets[plan.dataset(cell.settings).key]:
+            forecast.warnings = dict.fromkeys(dataset.info.warnings) | forecast.warnings
+            surveys |= dict.fromkeys(survey(dataset, cell.settings.data))
+    for warning in forecast.warnings:
+        print(f"Warning: {warning}")
     runs = len(study.cells_by_fold) * len(study.seeds)
     print(f"{study.name}: {runs:,} runs, on seeds {listed(study.seeds, 10)}")
     for cell in study.cells[:MOST_CELLS_SHOWN] if study.cells[0].swept else []:
         print("  " + "; ".join(f"{key} = {value}" for key, value in cell.swept.items()))
     if len(study.cells) > MOST_CELLS_SHOWN:
         print(f"  and {len(study.cells) - MOST_CELLS_SHOWN:,} more settings")
-    for dataset in filter(None, forecast.datasets.values()):
-        info = dataset.info
-        answers = (
-            f"{'Predicts' if study.is_regression else 'Classes'}: {listed(info.class_names, 12)}"
-        )
-        print(f"Data: {info.description}. {answers}.", *info.notes)
-        if info.site_names:
-            print(f"Sites: {listed(info.site_names, 20)}.")
+    for paragraph in surveys:
+        print(paragraph)
     for path in forecast.paths:
         print(f"Model: {path}.")
-    for warning in forecast.warnings:
-        print(f"Warning: {warning}")
     trainings = f"{len(plan.phases):,} trainings"
     if None in forecast.datasets.values():
         rounds = sum(phase.settings.training.length for phase in plan.phases.values())

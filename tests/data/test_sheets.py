@@ -53,6 +53,7 @@ SAVED = {
     "missing marker": CLEAN.replace(",,", ",N/A,"),
     "index column": FRAME.to_csv(),
     "column order": FRAME.iloc[:, ::-1].to_csv(index=False),
+    "row of totals": CLEAN + "Total,592,,,\n",
     "constant column": FRAME.assign(remarks="checked").to_csv(index=False),
 }
 
@@ -141,7 +142,6 @@ def test_a_record_is_not_taken_for_the_header(table):
         (CLEAN.replace("cost", ""), "column 3 has values but no header"),
         (CLEAN.replace("980.25", "980,25"), "row 3: has 6 cells, and the header has 5"),
         (CLEAN + "Source: registry\n", "row 12: has 1 cells"),
-        (CLEAN + "Total,592,,,\n", "row 12, column 'outcome': an empty cell gives no label"),
         (CLEAN.replace("45,980", '45,"980'), 'row 3: a quote (") opens'),
         ("Title\n\n" + CLEAN.replace("52", "old"), "row 6, column 'age': 'old' is not a number"),
         (CLEAN.replace("980.25", '"980,25"'), "'980,25' is not a number where the decimal mark"),

@@ -77,12 +77,15 @@ def test_equal_rows_draw_their_sides_apart(table):
     assert np.bincount(kinds[dataset.is_test]) == pytest.approx([300] * 8, abs=58)
 
 
-def test_a_site_that_the_split_leaves_without_training_rows_takes_no_part(read):
-    sites = [f"tiny {n}" for n in range(30)] + ["large"] * 90
-    dataset = read({"site": sites}, site="site", test_fraction=0.5)
-    assert 1 < len(dataset.info.site_names) < 31
-    assert set(dataset.sites[dataset.train_rows]) == set(range(len(dataset.info.site_names)))
-    assert "No record of these sites is used: tiny" in dataset.info.notes[0]
+@pytest.mark.parametrize("keys", [{"test_fraction": 0.5}, {"folds": 2, "independent": True}])
+def test_a_site_too_small_to_split_trains_on_one_row(read, keys):
+    sites = [f"tiny {n // 2}" for n in range(60)] + ["large"] * 60
+    dataset = read({"site": sites}, site="site", **keys)
+    trained = np.bincount(dataset.sites[dataset.train_rows], minlength=31)
+    lent = np.isin(dataset.info.site_names, dataset.info.lent_sites)
+    assert len(dataset.labels) == ROWS and trained.all()
+    assert lent.any() and (trained[lent] == 1).all()
+    assert "too small to split" in dataset.info.notes[0]
 
 
 def test_row_numbers_are_left_out_but_measurements_are_not(read):
@@ -133,16 +136,15 @@ def test_classes_merge(read):
 @pytest.mark.parametrize(
     ("columns", "keys", "message"),
     [
-        ({"age": [50] * 119 + ["<5"]}, {}, "row 121, column 'age': '<5' is not a number"),
+        ({"age": [50] * 119 + ["5-9"]}, {}, "row 121, column 'age': '5-9' is not a number"),
         ({"age": ["1", "(2)", "(3)"]}, {}, "'(2)' is not a number"),
         ({"age": ["1", "inf"]}, {}, "'inf' is not a number"),
         ({"age": ["1", "1e300"]}, {}, "'1e300' is too large"),
         ({"age": ["50 y", "61 y"]}, {}, "a number with a unit"),
         ({"seen": ["2024-01-02", "2024-03-04"]}, {}, "looks like a date"),
         ({"ward": ["a", "b", "3"]}, {}, "'3' is a number among words"),
-        ({"note": [f"w{n}w" for n in range(119)]}, {"test_fraction": 0.05}, "the limit is 100"),
         ({"outcome": ["yes", "no"] * 59 + ["yse", "no"]}, {}, "'yse' is the only record"),
-        ({"outcome": ["yes", "no", "NA"]}, {}, "'NA' gives no label"),
+        ({"outcome": ["yes", ""]}, {}, "If it means 'no', write that"),
         ({"outcome": ["yes"]}, {}, "only one class"),
         ({"outcome": np.arange(ROWS) / 7}, {}, "limit is 100 classes"),
         (

@@ -34,7 +34,7 @@ def awkward_table(rng, has_patients):
     table = visits(240, int(rng.integers(1000))).astype({"age": str, "lactate": str})
     table.iloc[200:] = table.iloc[rng.integers(10, 30, 40)].to_numpy()
     table["culture"], table["dose"] = rng.choice(["-", "pending"], 240), "5"
-    odd = {"lactate": "999", "sex": "unheard of", "culture": "+", "dose": "6", "age": ""}
+    odd = {"lactate": "950", "sex": "unheard of", "culture": "+", "dose": "6", "age": ""}
     for row, (column, text) in enumerate(odd.items()):
         table.loc[row, column] = text
     if has_patients:
@@ -177,3 +177,74 @@ def test_a_patient_at_several_sites_trains_where_most_of_their_rows_are(tmp_path
     counts = [(patients[rows] == patients[-1]).sum() for rows in cohort.shards.train]
     assert counts == [0, 3, 0]
     assert "leaves out 3 rows" in cohort.dataset.info.notes[-1]
+
+
+def hospital_table():
+    """With bounds, gaps in the label, a code for a gap, rare codes, names, and tiny sites."""
+    rng = np.random.default_rng(0)
+    table = visits(150).astype({"age": str, "lactate": str})
+    table["who"] = [f"{'abcdefghijklm'[n % 13]}son {'nopqrstuvwxyz'[n // 13]}" for n in range(150)]
+    table["diagnosis"] = [f"dx {n}x" for n in rng.integers(900, size=150)]
+    table.loc[0, "age"], table.loc[1, "lactate"], table.loc[2, "died"] = "> 89", "-999", ""
+    table.loc[110:, "site"] = [f"tiny {n // 2}" for n in range(40)]
+    return table
+
+
+@pytest.mark.parametrize("dealing", ["sites", "iid"])
+def test_removing_a_row_from_a_hospitals_table(dealing, tmp_path, monkeypatch):
+    table, data = hospital_table(), {"missing": [-999], "test_fraction": 0.4}
+    whole = seen(tmp_path, table, monkeypatch, data=data, **DEALINGS[dealing])
+    info = whole[3].cohort.dataset.info
+    assert {feature["column"] for feature in whole[2][0]} == {"age", "diagnosis", "lactate", "sex"}
+    lent = table.index[table["site"] == info.lent_sites[0]]
+    sensitivities = whole[3].client_columns(whole[3].planned_steps)["sensitivity"]
+    allowed = dict(zip(whole[3].cohort.shards.names, sensitivities, strict=True))
+    assert set(allowed.values()) == ({1, 2} if dealing == "sites" else {1})
+    for row in [0, 1, 2, *lent]:
+        other = seen(tmp_path, table.drop(row), monkeypatch, data=data, **DEALINGS[dealing])
+        assert other[2] == whole[2] and other[3].cohort.shards.names == list(allowed)
+        changed = (whole[0] - other[0]) + (other[0] - whole[0])
+        moved = Counter(client for side, client, *_ in changed.elements() if side == "train")
+        assert len(moved) <= 1 and all(count <= allowed[name] for name, count in moved.items())
+
+
+def test_no_row_decides_whether_a_column_is_an_identifier(tmp_path):
+    """As the words grow more distinct one row at a time, a refusal parts keeping from dropping."""
+
+    def fate(distinct):
+        words = [f"w{min(n, distinct - 1)}w" for n in range(60)]
+        try:
+            cohort = cohort_of(tmp_path, visits(60).assign(x=words))
+        except FedassayError:
+            return "refused"
+        return "kept" if "x" in cohort.dataset.info.columns else "dropped"
+
+    assert [fate(distinct) for distinct in (28, 29, 30)] == ["kept", "refused", "dropped"]
+
+
+def test_no_silo_decides_whether_a_column_is_an_identifier(tmp_path):
+    table = visits(60).assign(x=[f"w{n}w" for n in range(60)])
+    with pytest.raises(FedassayError, match="one site could decide that"):
+        cohort_of(tmp_path, table, privacy={"epsilon": 3, "level": "silo"})
+
+
+def test_one_silos_decimal_marks_cannot_change_how_anothers_numbers_are_read(tmp_path):
+    def doses(at_b):
+        table = visits(60)
+        table["dose"] = np.where(table["site"] == "B", at_b, "1,250")
+        dataset = cohort_of(tmp_path, table).dataset
+        return set(dataset.values[list(dataset.info.columns).index("dose")][dataset.sites == 0])
+
+    assert doses("2.5") == {1250}
+    with pytest.raises(FedassayError, match=r"Set data\.decimal"):
+        doses("2,5")
+
+
+def test_arms_with_other_features_share_their_split(tmp_path):
+    arms = {"a": {"data.features": ["age"]}, "b": {"data.features": ["sex", "lactate"]}}
+    for more in ({}, {"c": {"data.ignore": ["age", "x"]}}):
+        table, sections = visits(90).assign(x=range(90)), {"arms": arms | more, "privacy": None}
+        sets = [
+            cohort_of(tmp_path, table, cell=n, **sections).dataset for n in range(2 + len(more))
+        ]
+        assert len({tuple(own.patients[own.test_rows]) for own in sets}) == 1

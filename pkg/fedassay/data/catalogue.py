@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fedassay.plugins import is_plugin, option_files
 from fedassay.study.sections.data import Data
+from fedassay.study.table_files import by_role, table_files
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,8 @@ def locate(data: Data, folder: Path, data_dir: Path | None, downloads: Path) -> 
     if is_plugin(data.source):
         named = option_files(data.source, data.options, folder)
         return {f"option {number}": path for number, path in enumerate(named)}
+    if data.source == "table" and data.path:
+        return by_role(table_files(folder, data.path))
     if data.source not in PUBLISHED:
         return (
             {"path": folder / Path(data.path).expanduser()}

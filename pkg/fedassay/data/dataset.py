@@ -45,6 +45,18 @@ class Info:
     origins: list[str] = field(default_factory=list)
     """Digests of the source's places and contents, keyed if `independent`. Data sets that share
     one hold the same people."""
+    small_sites: list[str] = field(default_factory=list)
+    """Under privacy: the sites that could be lent a training unit, which their sizes tell."""
+    lent_sites: list[str] = field(default_factory=list)
+    """Those that were."""
+    unheaded_identifiers: list[str] = field(default_factory=list)
+    """The columns that private runs leave out for their values."""
+    warnings: list[str] = field(default_factory=list)
+    """What may make the results mislead. This and the next two are for the analyst alone."""
+    readings: dict[str, str] = field(default_factory=dict)
+    """How each column of a table is read, in words."""
+    gaps: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each site, the missing cells of each column that has any."""
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,47 @@ def fitted_features(column: Column, values: np.ndarray, train: np.ndarray) -> li
     return _numeric(column, values[train]) if column.is_numeric else _categorical(column, train)
 
 
-def departures(column: Column, values: np.ndarray) -> list[str]:
-    """A note on the cells that lie outside what the study declares."""
+def reading(column: Column, values: np.ndarray, features: list[Feature]) -> str:
+    """How the column is read, in a line."""
+    absent = column.is_missing[column.codes]
+    if not column.is_numeric:
+        counts = column.levels.iloc[column.codes[~absent]].value_counts()
+        shown = (f"{level[:24]} ({count:,})" for level, count in counts.items())
+        words = f"category: {listed(shown, 6)}"
+    elif absent.all():
+        words = "number"
+    else:
+        least, median, most = np.quantile(values[~absent], [0, 0.5, 1])
+        words = f"number from {least:.6g} to {most:.6g}, median {median:.6g}"
+    words += f"; {absent.sum():,} missing" if absent.any() else ""
+    return words + ("" if features else "; used by private runs only")
+
+
+def changes(column: Column, values: np.ndarray, features: list[Feature]) -> list[str]:
+    """Notes on the cells that the features do not take as they are written."""
+    notes = [*bounds_read(column), *_departures(column, values)]
+    if not column.is_declared and len(features) == MAX_CATEGORIES < column.levels.nunique():
+        known = column.levels.isin([feature.get("equals") for feature in features]).to_numpy()
+        rare = ~known & ~column.is_missing
+        notes.append(
+            f"Column '{column.header}' has {column.levels.nunique():,} categories. The commonest "
+            f"{MAX_CATEGORIES} in training get a feature each, and the "
+            f"{rare[column.codes].sum():,} rows of the rest count as one."
+        )
+    return notes
+
+
+def bounds_read(column: Column) -> list[str]:
+    bounds = column.readings.is_bound & ~column.is_missing
+    if not (bounds.any() and column.is_numeric):
+        return []
+    return [
+        f"{bounds[column.codes].sum():,} bounds in '{column.header}' are read as their numbers: "
+        f"{listed(map(repr, column.texts[bounds]), 3)}."
+    ]
+
+
+def _departures(column: Column, values: np.ndarray) -> list[str]:
     if bounds := column.data.range_of(column.header):
         outside, fate = (values < bounds[0]) | (values > bounds[1]), "are clamped to its range"
     elif levels := _declared_levels(column):
@@ -70,21 +109,17 @@ def _numeric(column: Column, values: np.ndarray) -> list[Feature]:
 
 
 def _categorical(column: Column, train: np.ndarray) -> list[Feature]:
+    """One for each of the commonest levels. A rarer one has a 0 in them all."""
     quantities = column.look_like_quantities & ~column.is_missing
-    if not column.is_declared_categorical and quantities.sum() > (~column.is_missing).sum() / 2:
+    if not column.is_categorical and quantities.sum() > (~column.is_missing).sum() / 2:
         raise column.error(
             quantities,
             "looks like a date, or a number with a unit. Write the column as plain numbers, "
-            "or list it under data.categories or data.ignore.",
+            f"list it under data.categories, or {column.leave_out}.",
         )
-    found = column.levels.where(~column.is_missing, "").iloc[np.unique(column.codes[train])]
-    levels = sorted(set(found), key=natural_order)
-    if len(levels) > MAX_CATEGORIES:
-        raise FedassayError(
-            f"{column.sheet.path}: column '{column.header}' has {len(levels):,} categories, and "
-            f"the limit is {MAX_CATEGORIES}. If it names patients or sites, set data.patient "
-            "or data.site; otherwise list it under data.ignore, or its levels in data.columns."
-        )
+    rows = pd.Series(np.bincount(column.codes[train], minlength=len(column.texts)))
+    counts = rows.groupby(column.levels.where(~column.is_missing, "")).sum()
+    levels = sorted(counts[counts > 0].nlargest(MAX_CATEGORIES).index, key=natural_order)
     missing = _missing(column) | ({} if DASH in levels else {"or": DASH})
     return [_level(column, level) if level else missing for level in levels] if levels[1:] else []
 

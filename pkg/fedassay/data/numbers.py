@@ -7,6 +7,12 @@ import numpy as np
 import pandas as pd
 
 MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "?", "-", "–", "—", "."}
+UNKNOWN = (
+    r"unknown|unk|missing|refused|declined|no answer|no data|n\.?[dkr]\.?|n/[dk]|pending"
+    r"|(?:don'?t|do not) know|not (?:known|done|given|stated|asked|available|applicable|\w+ed)"
+)
+"""Words that stand among numbers for one that is missing."""
+_BOUND = r"^(?:[<>]=?|=[<>]|[≤≥⩽⩾＜＞])\s*|\s*\+$"
 _SPACES = " '’\u00a0\u202f"
 
 
@@ -22,15 +28,41 @@ def _parse(texts: pd.Series, decimal: str) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
+def as_markers(texts: pd.Series) -> pd.Series:
+    """So that '-999' stands for '−999.0' too. In '99.000' the point may part thousands."""
+    plain = texts.str.strip().str.lower().str.replace("−", "-").str.replace(",", ".")
+    return plain.str.replace(r"^(-?[0-9]+)\.(?:0{1,2}|0{4,})$", r"\1", regex=True)
+
+
 @dataclass(frozen=True)
 class Readings:
-    """A column's distinct texts, each read with a decimal point and with a decimal comma."""
+    """A column's distinct texts, each read with a decimal point and with a decimal comma.
+
+    A bound such as `> 89`, `<0.01` or `90+` reads as its number."""
 
     texts: pd.Series
 
     @cached_property
     def values(self) -> dict[str, np.ndarray]:
-        return {mark: _parse(self.texts, mark) for mark in ".,"}
+        return {mark: _parse(self._bare, mark) for mark in ".,"}
+
+    @cached_property
+    def _bare(self) -> pd.Series:
+        return self.texts.str.replace(_BOUND, "", regex=True)
+
+    @cached_property
+    def is_bound(self) -> np.ndarray:
+        return self.is_number & (self._bare != self.texts).to_numpy(bool)
+
+    @cached_property
+    def is_plain(self) -> np.ndarray:
+        return self.is_number & ~self.is_bound
+
+    def with_points(self, mark: str) -> pd.Series:
+        """The texts, with each number under `mark` given a point and no thousands separator."""
+        other = "," if mark == "." else "."
+        plain = self.texts.str.replace(f"[{other}{_SPACES}]", "", regex=True).str.replace(",", ".")
+        return plain.where(np.isfinite(self.values[mark]), self.texts)
 
     @cached_property
     def is_number(self) -> np.ndarray:

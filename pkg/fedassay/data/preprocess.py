@@ -14,6 +14,7 @@ from fedassay.data.encoding import channel_scaling, ranged, standardised
 from fedassay.data.identity import first_in_line, is_at_home, mixed, of_names
 from fedassay.data.public_facts import refuse_lone_class, stated_sizes
 from fedassay.data.raw import Raw, Request, require_images
+from fedassay.data.small_sites import lend_training_units
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
 from fedassay.data.splits import SERVER, TEST, TRAIN, UNUSED, VALIDATION, strata, stratified_choice
 from fedassay.errors import FedassayError, listed, suggest
@@ -23,6 +24,7 @@ from fedassay.plugins import is_plugin
 from fedassay.privacy.secret import keyed
 from fedassay.randomness import Streams
 from fedassay.study.sections.data import BUNDLED, MEDMNIST, Data
+from fedassay.study.table_files import CATALOGUE
 
 READERS: dict[str, Callable[[Request], Raw]] = {
     **dict.fromkeys(BUNDLED, standard.read_bundled),
@@ -71,7 +73,9 @@ def _origins(request: Request, raw: Raw) -> list[str]:
     """Each file's place and content, and the units in any order or format."""
     if raw.units is None:
         return []
-    paths = [path for role, path in request.files.items() if role != "server"]
+    paths = [
+        path for role, path in request.files.items() if not role.startswith(("server", CATALOGUE))
+    ]
     marks = (
         raw.info.origins
         + [str(path.resolve()) for path in paths]
@@ -92,6 +96,7 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
         require_images(raw.inputs.shape)
     if data.source != "table":
         _apply_declarations(raw, data)
+    lend_training_units(raw, data)
     if raw.targets is not None:
         name, bounds = raw.info.class_names[0], data.range_of(data.target_name)
         trained = raw.targets[raw.split == TRAIN]
@@ -285,6 +290,11 @@ def _present_sites(raw: Raw, rows: np.ndarray) -> np.ndarray:
     present, sites = np.unique(raw.sites[rows], return_inverse=True)
     names = raw.info.site_names
     if absent := [name for site, name in enumerate(names) if name and site not in present]:
+        if drawn := [name for name in absent if raw.info.stated_sizes.get(name)]:
+            raise FedassayError(
+                f"data: the sample leaves {listed(drawn)} without records, and under privacy no "
+                "draw may decide which sites take part. Keep more, or remove these sites' rows."
+            )
         raw.info.notes.append(f"No record of these sites is used: {listed(absent)}.")
     raw.info.site_names = [names[site] for site in present]
     return sites

@@ -34,6 +34,19 @@ def stated_sizes(raw: Raw, data: Data) -> tuple[dict[str, float], float]:
     on the rows' contents: they may set neither steps nor weights.
     """
     assert raw.units is not None
+    counted, share = drawn_rows(raw, data)
+    whole = len(np.unique(raw.units[counted]))
+    share = min(share, (data.train_samples or np.inf) / whole)
+    sites = {
+        name: share * len(np.unique(raw.units[counted & (raw.sites == site)]))
+        for site, name in enumerate(raw.info.site_names)
+    }
+    return sites, share * whole
+
+
+def drawn_rows(raw: Raw, data: Data) -> tuple[np.ndarray, float]:
+    """A mask of the rows that could have trained, and the probability that each does."""
+    assert raw.units is not None
     split, share = raw.split[: len(raw.units)], 1 - data.validation_fraction
     if raw.is_split_given:
         counted = ~np.isin(
@@ -42,10 +55,4 @@ def stated_sizes(raw: Raw, data: Data) -> tuple[dict[str, float], float]:
     else:
         counted = split != SERVER
         share *= 1 - (1 / data.folds if data.folds else data.test_fraction)
-    whole = len(np.unique(raw.units[counted]))
-    share = min(share, (data.train_samples or np.inf) / whole)
-    sites = {
-        name: share * len(np.unique(raw.units[counted & (raw.sites == site)]))
-        for site, name in enumerate(raw.info.site_names)
-    }
-    return sites, share * whole
+    return counted, share

@@ -1,4 +1,4 @@
-"""CSV, TSV, Excel and Parquet files as people save them, read into cells of text."""
+"""A table's file as people save it, read into cells of text."""
 
 import codecs
 import csv
@@ -8,13 +8,15 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 
+from fedassay.data.faults import Faults
+from fedassay.data.statistical import FORMATS, ValueLabels, read_statistical
 from fedassay.errors import FedassayError, listed, suggest
 from fedassay.names import fold, tidy
 
@@ -33,14 +35,21 @@ Row = tuple[int, list[str]]
 class Sheet:
     path: Path
     cells: pd.DataFrame
-    """Trimmed text under trimmed headers. The index is the row's number in the file."""
+    """Trimmed text under trimmed headers. The index is the row's number in the file, or for
+    several files, the file and that number."""
     delimiter: str | None = None
     """None where the format has typed numbers."""
+    value_labels: ValueLabels = field(default_factory=dict)
+    empty_row: str | None = None
+    """The place of the first that was dropped from above the last record."""
+    worded: frozenset[str] = frozenset()
+    """The columns whose codes have given way to their labels."""
+    lacking: dict[str, list[Path]] = field(default_factory=dict)
+    """For a column that only some of several files have, the others."""
 
-    @property
-    def empty_rows(self) -> list[int]:
-        """The first that was dropped from above the last record, if any was."""
-        return self.cells.attrs["empty_rows"]
+    def place(self, position: int) -> str:
+        row = self.cells.index[position]
+        return "{}, row {}".format(*(row if isinstance(row, tuple) else (self.path, row)))
 
     def header(self, name: str, key: str) -> str:
         """The header of the column that the study's `key` calls `name`."""
@@ -62,7 +71,10 @@ def read_sheet(
     if suffix in (".xls", ".ods", ".numbers", ".gz", ".zip") or path.is_dir():
         raise FedassayError(f"{path}: this kind of file is not read. Save it as .csv or .xlsx.")
     if suffix in (".parquet", ".pq"):
-        return Sheet(path, _tidy(path, _read_parquet(path)))
+        return _tidy(path, _read_parquet(path))
+    if suffix in FORMATS:
+        cells, labels = read_statistical(path, encoding, check_size)
+        return _tidy(path, cells, value_labels=labels)
     is_excel = suffix in (".xlsx", ".xlsm")
     if (size := path.stat().st_size) > (limit := MAX_EXCEL_BYTES if is_excel else MAX_TEXT_BYTES):
         raise FedassayError(
@@ -70,9 +82,9 @@ def read_sheet(
             "Save it as Parquet, or keep fewer rows or columns."
         )
     if is_excel:
-        return Sheet(path, _tidy(path, _read_excel(path, wanted, sheet)))
+        return _tidy(path, _read_excel(path, wanted, sheet))
     cells, delimiter = _read_text(path, wanted, encoding)
-    return Sheet(path, _tidy(path, cells), delimiter)
+    return _tidy(path, cells, delimiter=delimiter)
 
 
 def _read_text(path: Path, wanted: dict[str, str], encoding: str) -> tuple[pd.DataFrame, str]:
@@ -83,7 +95,7 @@ def _read_text(path: Path, wanted: dict[str, str], encoding: str) -> tuple[pd.Da
             guesses = {d: _find_header(_text_rows(path, head, d), wanted) for d in DELIMITERS}
             delimiter = max(guesses, key=lambda d: _likeness(guesses[d], wanted))
             number, header = _require_columns(path, guesses[delimiter], wanted)
-            _check_size(path, _count_lines(path) - number, len(header))
+            check_size(path, _count_lines(path) - number, len(header))
             body = _text_rows(path, itertools.chain(head[number - 1 :], file), delimiter, number)
             return _collect(path, header, itertools.islice(body, 1, None), True), delimiter
     except UnicodeError:
@@ -198,7 +210,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
     try:
         file = pq.ParquetFile(path)
-        _check_size(path, file.metadata.num_rows, file.metadata.num_columns)
+        check_size(path, file.metadata.num_rows, file.metadata.num_columns)
         table = file.read([n for n in file.schema_arrow.names if not n.startswith("__index_level")])
         columns = [column.cast(pa.string()).fill_null("") for column in table.columns]
     except (pa.ArrowException, OSError) as error:
@@ -224,9 +236,8 @@ def _require_columns(path: Path, header: Row, wanted: dict[str, str]) -> Row:
     names = [tidy(cell) for cell in header[1] if cell.strip()]
     if not names:
         raise FedassayError(f"{path} is empty. Give it a header row, and a row for each record.")
-    for name, key in wanted.items():
-        if fold(name) not in map(fold, names):
-            raise _no_column(path, key, name, names)
+    absent = [name for name in wanted if fold(name) not in map(fold, names)]
+    Faults(str(_no_column(path, wanted[name], name, names)) for name in absent).stop()
     return header
 
 
@@ -252,14 +263,14 @@ def _collect(
                     )
                 row[:] = row[:width] + [""] * (width - len(row))
         total += len(chunk)
-        _check_size(path, total, width)
+        check_size(path, total, width)
         numbers, cells = zip(*chunk, strict=True)
         chunks.append(pd.DataFrame(list(cells), index=list(numbers), dtype="str"))
     table = pd.concat(chunks) if chunks else pd.DataFrame(columns=range(width), dtype="str")
     return table.set_axis(list(header), axis="columns")
 
 
-def _check_size(path: Path, rows: int, columns: int) -> None:
+def check_size(path: Path, rows: int, columns: int) -> None:
     if rows > MAX_ROWS or rows * columns > MAX_CELLS:
         raise FedassayError(
             f"{path} is past the limit of {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. "
@@ -267,7 +278,7 @@ def _check_size(path: Path, rows: int, columns: int) -> None:
         )
 
 
-def _tidy(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+def _tidy(path: Path, cells: pd.DataFrame, **about: Any) -> Sheet:
     """Drop empty rows, repeated headers and unnamed columns that hold nothing but row labels."""
     headers = [tidy(str(header)) for header in cells.columns]
     columns = [cells.iloc[:, n].str.strip() for n in range(len(headers))]
@@ -289,5 +300,5 @@ def _tidy(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(kept)
     if table.empty:
         raise FedassayError(f"{path} has no rows under its header. Add the records.")
-    table.attrs["empty_rows"] = cells.index[is_blank & (cells.index < table.index[-1])][:1].tolist()
-    return table
+    empty = cells.index[is_blank & (cells.index < table.index[-1])]
+    return Sheet(path, table, empty_row=f"{path}, row {empty[0]}" if len(empty) else None, **about)

@@ -27,8 +27,8 @@ def split_records(
     patients: np.ndarray | None = None,
     units: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each record's part: as `given`, or else drawn. No patient is divided, and a site that a draw
-    leaves without training records takes no part.
+    """Each record's part: as `given`, or else drawn. No patient is divided. A published site that
+    a draw leaves without training records takes no part; for a user's, see `small_sites`.
 
     Validation records are taken from the training records. With folds they are in no fold, so
     that one choice of settings serves them all.
@@ -66,7 +66,7 @@ def split_records(
         among, is_drawn = everyone if data.folds else split == TRAIN, True
         chosen = places("validation", among) < data.validation_fraction
         split[np.flatnonzero(among)[chosen]] = VALIDATION
-    if is_drawn and sites is not None:
+    if is_drawn and sites is not None and units is None:
         split[~np.isin(sites, sites[split == TRAIN]) & (split != SERVER)] = UNUSED
     return split
 

@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -16,11 +17,10 @@ from scipy.special import softmax
 
 from fedassay.data.download import download_weights
 from fedassay.data.encoding import encode, strangers
+from fedassay.data.further_rows import read_rows
 from fedassay.data.images import ImageFiles
-from fedassay.data.sheets import read_sheet
 from fedassay.data.sources.arrays import as_inputs, load_npz
 from fedassay.data.sources.folder import is_note
-from fedassay.data.sources.table import read_values
 from fedassay.engine.executors import choose_executor
 from fedassay.engine.flat import FlatModel
 from fedassay.engine.records import Records
@@ -32,6 +32,7 @@ from fedassay.privacy.calibration import Calibration
 from fedassay.release.write import CODE, DESCRIPTION, RELEASE_FORMAT, WEIGHTS
 from fedassay.study.sections.data import Data
 from fedassay.study.sections.model import Model
+from fedassay.study.table_files import table_files
 
 BATCH = 256
 Description = dict[str, Any]
@@ -47,22 +48,22 @@ def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) 
     `reading` replaces the study's `decimal`, `encoding` or `sheet`.
     """
     described = _description(folder)
-    if not path.exists():
-        raise FedassayError(f"{path} does not exist. Name a file of new records.")
-    names: list[Path] = []
+    tables = table_files(Path(), str(path)) if described["reading"] else [path]
+    if not (tables and tables[0].exists()):
+        raise FedassayError(f"{path} does not exist, or is empty. Name a file of new records.")
     if described["reading"]:
-        inputs = _table(path, described, {k: v for k, v in reading.items() if v})
+        inputs, files = _table(tables, described, {k: v for k, v in reading.items() if v})
     else:
         names = [file for file in visible_files(path) if not is_note(file)] if path.is_dir() else []
-        inputs = _arrays(path, names, described)
+        inputs, files = _arrays(path, names, described), [str(n.relative_to(path)) for n in names]
     logits = _logits(folder, described, inputs, model)
     if described["calibration"]:
         logits = Calibration(**described["calibration"])(logits)
     target, logits = described.get("target"), logits.astype(float)
     answers = logits * target["std"] + target["mean"] if target else softmax(logits, axis=1)
     table = pd.DataFrame(answers, columns=described["class_names"])
-    if names:
-        table.insert(0, "file", [str(n.relative_to(path)) for n in names], allow_duplicates=True)
+    if files:
+        table.insert(0, "file", files, allow_duplicates=True)
     return table
 
 
@@ -94,28 +95,38 @@ def _description(folder: Path) -> Description:
     return described
 
 
-def _table(path: Path, described: Description, reading: dict[str, str]) -> np.ndarray:
+def _table(
+    paths: list[Path], described: Description, reading: dict[str, str]
+) -> tuple[np.ndarray, list[str]]:
+    """The inputs, and of several files, each row's."""
     data = Data.model_construct(**described["reading"] | reading)
     try:
-        sheet = read_sheet(
-            path, dict.fromkeys(described["columns"], "the model"), data.sheet, data.encoding
+        sheet, values = read_rows(
+            paths, described["columns"], described["features"], data, "the model"
         )
-        values = read_values(sheet, described["columns"], data, "the model")
     except FedassayError as error:
         # The remedies are a study's keys, and here there is no study.
-        message = re.sub(r", list it under data\.missing.*", " or leave it empty.", str(error))
+        message = re.sub(
+            r"(?:,| or) list it under data\.missing.*?\.(?= Likewise|$)",
+            " or leave it empty.",
+            str(error),
+            flags=re.MULTILINE,
+        )
         raise FedassayError(re.sub(r"data\.(decimal|encoding|sheet):?", r"--\1", message)) from None
-    if sheet.empty_rows:
+    if sheet.empty_row:
         raise FedassayError(
-            f"{path}, row {sheet.empty_rows[0]}: is empty, so the predictions might not line up "
+            f"{sheet.empty_row}: is empty, so the predictions might not line up "
             "with the records. Remove it, or write NA in its cells."
         )
+    files = (
+        [os.path.relpath(file, sheet.path) for file, _ in sheet.cells.index] if paths[1:] else []
+    )
     for column, count in strangers(values, described["features"]).items():
         log.warning(
             "warning: column '%s' leaves the model's levels or range in %d of %d rows.",
             *(column, count, len(values[column])),
         )
-    return encode(values, described["features"])
+    return encode(values, described["features"]), files
 
 
 def _arrays(path: Path, files: list[Path], described: Description) -> np.ndarray:

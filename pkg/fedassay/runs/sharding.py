@@ -58,14 +58,16 @@ def used_sizes(settings: Settings, declared: np.ndarray) -> np.ndarray:
     return used
 
 
-def units_moved(settings: Settings, count: int) -> np.ndarray:
+def units_moved(settings: Settings, dataset: Dataset, names: list[str]) -> np.ndarray:
     """How many units can change at each client when one is removed from the user's own data. Under
-    a cap the next in line takes its place, so each cap doubles the number."""
+    a cap the next in line takes its place, as at a small site, so each doubles the number."""
+    count = len(names)
     riders = settings.free_riders
     has_sizes = settings.are_sizes_demanded or settings.clients.resolved().get("size")
     is_capped = np.full(count, bool(has_sizes))
     is_capped[free_riders(settings, count)] |= bool(riders and riders.name == "less_data")
-    return (1 + is_capped) * (2 if settings.data.train_samples else 1)
+    is_small = np.isin(names, dataset.info.small_sites) & is_by_site(settings, dataset)
+    return (1 + is_capped) * (1 + is_small) * (2 if settings.data.train_samples else 1)
 
 
 def free_riders(settings: Settings, count: int) -> np.ndarray:
@@ -163,6 +165,11 @@ def _independent(
 ) -> Shards:
     settings, count, wanted = phase.settings, len(names), _wanted(phase, names, rng)
     info = dataset.info
+    if info.unheaded_identifiers and privacy_unit(settings, dataset) == "silo":
+        raise FedassayError(
+            f"data: {listed(info.unheaded_identifiers)} would be left out as identifiers, and "
+            "under privacy.level: silo one site could decide that. Leave them out in the study."
+        )
     if is_by_site(settings, dataset):
         has_homes = privacy_unit(settings, dataset) == "patient"
         train, test = _of_sites(dataset, independent.at_home(dataset, pool) if has_homes else pool)
@@ -173,6 +180,9 @@ def _independent(
             "not protect a site. Remove it, or use privacy.level: record."
         )
     else:
+        # A lent unit would be dealt to another client than the one whose place it takes.
+        lent = np.flatnonzero(np.isin(info.site_names, info.lent_sites))
+        pool = pool[~np.isin(dataset.sites[pool], lent)]
         shares = independent.class_shares(phase, wanted, count, dataset.classes, rng)
         owners = independent.drawn_owners(dataset, shares, phase.seed)
         train, test = (_grouped(rows, owners, count) for rows in (pool, dataset.test_rows))

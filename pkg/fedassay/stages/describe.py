@@ -56,5 +56,5 @@ def _cell(folds: list[Arm]) -> dict[str, Any]:
         "data": data | {"test_counts": counts, "sha256": data_digest(settings, dataset)},
         "clients": names,
         "privacy_unit": privacy_unit(settings, dataset),
-        "warnings": broken_assumptions(settings, len(names)),
+        "warnings": [*dataset.info.warnings, *broken_assumptions(settings, len(names))],
     }

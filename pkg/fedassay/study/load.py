@@ -11,18 +11,19 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from fedassay import declare
 from fedassay.errors import FedassayError, suggest
 from fedassay.files import check_format
-from fedassay.names import fold
 from fedassay.plugins import Plugin
 from fedassay.registry import declared
 from fedassay.study.claims import Claim
 from fedassay.study.decorators import Decorators
 from fedassay.study.keys import Conflict, Count, Natural, Section, Text
 from fedassay.study.messages import dotted_keys, explain
+from fedassay.study.sections.data import identified_alike
 from fedassay.study.sections.training import Resources
 from fedassay.study.sections.valuation import SCORES, Valuation
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell, Study
 from fedassay.study.sweep import MAX_RUNS, check_grid, expand
+from fedassay.study.table_files import table_files
 
 STUDY_FORMAT = 1
 TUNING_SHARE = 0.2
@@ -203,19 +204,15 @@ def _check_folds(cells: list[Cell], seeds: list[int]) -> None:
 def _drawn_alike(cells: list[Cell]) -> list[Cell]:
     """The cells, with the user's own records split and dealt alike in all of them."""
     is_private = any(cell.settings.privacy for cell in cells)
-    ignored = [(c.settings.data.path, set(map(fold, c.settings.data.ignore))) for c in cells]
-    never_used: dict[str | None, set[str]] = {}
-    for path, names in ignored:
-        never_used[path] = never_used.get(path, names) & names
+    distinct = list({repr(c.settings.data): c.settings.data for c in cells}.values())
 
     def adjusted(settings: Settings) -> Settings:
         data = settings.data
         if data.is_public:
             return settings
-        used = [name for name in data.ignore if fold(name) not in never_used[data.path]]
         changes = {
             "independent": data.independent or is_private,
-            "identifying": [*data.identifying, *used],
+            **identified_alike(data, distinct),
         }
         return settings.with_data(**changes)
 
@@ -288,9 +285,11 @@ def _check_files(cells: list[Cell], folder: Path) -> None:
             raise Conflict(key, str(error)) from None
     for section in ("data", "server", "topology"):
         for path in {getattr(c.settings, section).resolved().get("path") for c in cells} - {None}:
-            if not (folder / Path(path).expanduser()).exists():
+            is_table = any(c.settings.data.source == "table" for c in cells) and section == "data"
+            files = table_files(folder, path) if is_table else [folder / Path(path).expanduser()]
+            if not (files and files[0].exists()):
+                fault = "does not exist" if files else "holds no table"
                 raise Conflict(
                     f"{section}.path",
-                    f"{(folder / path).absolute()} does not exist. Paths start at the study's "
-                    "folder.",
+                    f"{(folder / path).absolute()} {fault}. Paths start at the study's folder.",
                 )

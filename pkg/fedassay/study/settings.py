@@ -179,8 +179,7 @@ class Settings(Section):
 
     @property
     def _lacks_sites(self) -> bool:
-        source = self.data.source
-        return source in WITHOUT_SITES or (source == "table" and not self.data.site)
+        return self.data.source in WITHOUT_SITES or self.data.is_table_without_sites
 
     def _conflicts(self) -> Iterator[Conflict]:
         if self.data.is_regression:

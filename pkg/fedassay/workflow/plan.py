@@ -247,7 +247,7 @@ class Plan:
             "own" if plugins else data.source,
             after=[download_job(self.workspace, role) for role in fetched],
             reads=self._reads(plugins, unverified, data.independent),
-            versions=self._versions(*TABLE_PACKAGES, "pillow"),
+            versions=self._versions(*TABLE_PACKAGES, "pillow", "pyreadstat"),
             is_private=not data.is_public,
         )
 

@@ -1,104 +1,185 @@
 """A user's table: a row for each record."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fedassay.data import identity
-from fedassay.data.columns import DASH, Column, as_levels
+from fedassay.data import doubts, identity, roles, sentinels
+from fedassay.data.columns import DASH, Column, proven_marks
 from fedassay.data.dataset import Info
 from fedassay.data.encoding import CATEGORY, NUMBER, check_size, encode
-from fedassay.data.features import MAX_CATEGORIES, departures, fitted_features, private_features
+from fedassay.data.faults import Faults
+from fedassay.data.features import bounds_read, changes, fitted_features, private_features, reading
+from fedassay.data.further_rows import Values, server_rows
+from fedassay.data.identifiers import is_headed_as_identifier, is_identifier, is_private_identifier
+from fedassay.data.joined import FILE, read_joined, refuse_lacking
 from fedassay.data.public_facts import rests_on_one_unit
-from fedassay.data.raw import Raw, Request, class_codes
-from fedassay.data.sheets import Sheet, read_sheet
-from fedassay.data.splits import SERVER, SPLIT_NAMES, TRAIN, split_records
+from fedassay.data.raw import Raw, Request
+from fedassay.data.repeats import copied_rows, names_patients_again
+from fedassay.data.sheets import Sheet
+from fedassay.data.splits import SERVER, TRAIN, split_records
 from fedassay.errors import FedassayError, listed
-from fedassay.names import encode_names, fold, natural_order
-from fedassay.study.sections.data import ROLES, Data
+from fedassay.names import fold, natural_order
+from fedassay.study.sections.data import ROLES, Data, is_among
 
-PARTS = SPLIT_NAMES | {"server": SERVER}
 FEW_CLASSES = 5
-OFFER = "If it is a quantity, set data.task: regression."
 
-Values = dict[str, np.ndarray]
+
+@dataclass(frozen=True)
+class Table:
+    """The rows that have a label, and what the study makes of each column."""
+
+    sheet: Sheet
+    data: Data
+    notes: list[str]
+
+    @classmethod
+    def read(cls, paths: list[Path], data: Data) -> "Table":
+        if paths[1:] and not data.site:
+            data = data.model_copy(update={"site": FILE})
+        named = {role: name for role in ROLES if (name := getattr(data, role))}
+        if len(set(map(fold, named.values()))) < len(named):
+            raise FedassayError(f"data: {listed(named)} must name different columns. Change one.")
+        sheet = read_joined(paths, {name: f"data.{role}" for role, name in named.items()}, data)
+        faults = Faults()
+        for role, name in named.items():
+            with faults.collected():
+                sheet.header(name, f"data.{role}")
+        faults.stop()
+        sheet, notes = roles.labelled(Column(sheet, sheet.header(named["label"], ""), data))
+        return cls(sheet, data, notes)
+
+    @cached_property
+    def roles(self) -> dict[str, Column]:
+        names = {role: name for role in ROLES if (name := getattr(self.data, role))}
+        return {
+            r: Column(self.sheet, self.sheet.header(n, ""), self.data) for r, n in names.items()
+        }
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """Those without a role, in an order that the file's does not affect."""
+        others = set(self.sheet.cells) - {column.header for column in self.roles.values()}
+        ordered = sorted(others, key=lambda header: natural_order(fold(header)))
+        return [Column(self.sheet, header, self.data) for header in ordered]
+
+    @cached_property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if self.data.learns_from(column.header)]
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The number of each row's patient, or else its own."""
+        patient = self.roles.get("patient")
+        return patient.names()[0] if patient else np.arange(len(self.sheet.cells))
+
+    @cached_property
+    def identifiers(self) -> list[Column]:
+        return [column for column in self.used if is_identifier(column, self.owners)]
+
+    @cached_property
+    def marks(self) -> set[str]:
+        return proven_marks(column for column in self.used if column not in self.identifiers)
+
+    @cached_property
+    def private(self) -> list[Column]:
+        """The columns that a private run learns from."""
+        candidates = self.used if self.data.independent else []
+        return [c for c in candidates if not is_private_identifier(c, self.owners)]
+
+    def check(self, column: Column) -> None:
+        """Raise the first fault of a column that is to be learnt from."""
+        is_private = self.data.independent and not is_private_identifier(column, self.owners)
+        if column in self.identifiers and not is_private:
+            return
+        refuse_lacking(column)
+        values = column.values(self.marks)
+        if column.is_numeric:
+            sentinels.refuse(column, sentinels.sentinels(column, values))
+        changes(column, values, fitted_features(column, values, np.ones(len(values), bool)))
+        if is_private:
+            _refuse_what_one_unit_decides(column, self.owners)
+
+    def faults(self) -> Faults:
+        faults, split, data = Faults(), None, self.data
+        for key in ("features", "categories", "ignore", "columns", "missing"):
+            names = getattr(data, key) or ()
+            for name in names if key != "missing" or isinstance(names, dict) else ():
+                with faults.collected():
+                    self.sheet.header(name, f"data.{key}")
+        if "split" in self.roles:
+            with faults.collected():
+                split = roles.given_split(self.roles["split"], self.roles.get("patient"))
+        for role in ("site", "patient"):
+            if role in self.roles:
+                with faults.collected():
+                    roles.refuse_unnamed(role, self.roles[role], split)
+        with faults.collected():
+            roles.refuse_sentinel_labels(label := self.roles["label"])
+            (roles.targets_of if data.is_regression else roles.labels_of)(label)
+        for column in self.columns:
+            with faults.collected():
+                if not data.patient and not is_among(column.header, data.ignore):
+                    _refuse_undeclared_patients(column, self.columns)
+                if column in self.used:
+                    self.check(column)
+        return faults
+
+    def units(self) -> np.ndarray:
+        """Each row's patient's identity, or else its own."""
+        if "patient" in self.roles:
+            return identity.of_names(self.roles["patient"].names()[1])[self.owners]
+        hashes = np.zeros((2, len(self.owners)), np.uint64)
+        for column in (*filter(_tells_rows_apart, self.columns), *self.roles.values()):
+            hashes += column.contents(self.marks)
+        return identity.of_rows(*hashes)
 
 
 def read_table(request: Request) -> Raw:
-    data, path = request.data, request.files["path"]
-    roles, columns = _columns(path, data)
-    split = _given_split(roles["split"], roles.get("patient")) if "split" in roles else None
-    for role, column in roles.items():
-        # 'NA' can name a site or a patient, but not an outcome. The server's rows need no site.
-        absent = column.is_missing if role == "label" else (column.texts == "").to_numpy()
-        is_excused = (
-            role == "site" and split is not None and (split[absent[column.codes]] == SERVER).all()
+    paths = [path for role, path in request.files.items() if role.startswith("path")]
+    table = Table.read(paths, request.data)
+    table.faults().stop()
+    data, sheet, label = table.data, table.sheet, table.roles["label"]
+    labels, class_names = roles.labels_of(label)
+    targets = roles.targets_of(label) if data.is_regression else None
+    name = f"{len(paths):,} files in {sheet.path.resolve().name}" if paths[1:] else sheet.path.name
+    info = Info(name, class_names, notes=[*table.notes], independent=data.independent)
+    sites = patients = split = None
+    if targets is not None:
+        info.notes += bounds_read(label)
+    elif label.holds_numbers and len(class_names) > FEW_CLASSES:
+        info.warnings.append(
+            f"The label's {len(class_names)} numbers are unordered classes. {roles.OFFER}"
         )
-        if absent.any() and not is_excused:
-            raise column.error(absent, f"gives no {role}. Fill it in, or remove the row.")
-    labels, class_names = _labels(roles["label"])
-    targets = _targets(roles["label"]) if data.is_regression else None
-    info, sites, patients = Info(path.name, class_names, independent=data.independent), None, None
-    if roles["label"].is_numeric and len(class_names) > FEW_CLASSES:
-        info.notes.append(f"The label's {len(class_names)} numbers are unordered classes. {OFFER}")
-    if "site" in roles:
-        sites, info.site_names = roles["site"].names()
-    used = [column for column in columns if data.learns_from(column.header)]
-    marks = _marks([column for column in used if not column.is_identifier])
-    if "patient" in roles:
-        patients, names = roles["patient"].names()
-        units, info.names_patients = identity.of_names(names)[patients], True
-    else:
-        _refuse_undeclared_patients(used)
-        telling = [c for c in columns if data.identifies_by(c.header) and _tells_rows_apart(c)]
-        units = _row_identities([*telling, *roles.values()], marks)
+    if "site" in table.roles:
+        sites, info.site_names = table.roles["site"].names()
+    if "patient" in table.roles:
+        patients, info.names_patients = table.owners, True
+    if "split" in table.roles:
+        split = roles.given_split(table.roles["split"], table.roles.get("patient"))
+    units = table.units()
     split = split_records(data, labels, split, sites, units=units)
     if not (split == TRAIN).any():
-        raise FedassayError(f"{path} has no training rows. Check the split, or data.test_fraction.")
-    for column in used if data.independent else ():
-        _refuse_what_one_unit_decides(column, units)
-    values = _describe(used, split == TRAIN, marks, info)
-    info.origins = [str(_cells_digest(roles["label"].sheet))]
+        raise FedassayError(
+            f"{sheet.path} has no training rows. Check the split, or data.test_fraction."
+        )
+    values = _describe(table, split == TRAIN, info)
+    _survey(table, values, labels if targets is None else targets, sites, info)
+    info.origins = [str(_cells_digest(sheet))]
     if public := request.files.get("server"):
-        more, more_labels = _server_rows(public, info, data)
+        more, more_labels = server_rows(public, info, request.data)
         if targets is not None:
             targets, more_labels = np.append(targets, more_labels), np.zeros(len(more_labels), int)
         values = {name: np.append(values[name], more[name]) for name in values}
-        labels, split = (
-            np.append(labels, more_labels),
-            np.pad(split, (0, len(more_labels)), constant_values=SERVER),
-        )
+        labels = np.append(labels, more_labels)
+        split = np.pad(split, (0, len(more_labels)), constant_values=SERVER)
     stacked = np.stack(list(values.values())) if data.independent else None
     inputs = encode(values, info.features)
-    given = "split" in roles, bool(data.levels_of(roles["label"].header))
+    given = "split" in table.roles, bool(data.levels_of(label.header))
     return Raw(inputs, labels, split, info, sites, patients, units, stacked, targets, *given)
-
-
-def read_values(sheet: Sheet, types: dict[str, str], data: Data, key: str) -> Values:
-    """Further rows of a table whose columns have these `types`."""
-    numbers = {name: [-1e30, 1e30] for name, kind in types.items() if kind == NUMBER}
-    categories = [name for name in types if name not in numbers]
-    typed = data.model_copy(update={"columns": numbers, "categories": categories})
-    columns = {name: Column(sheet, sheet.header(name, key), typed) for name in types}
-    marks = _marks(list(columns.values()))
-    return {name: column.values(marks) for name, column in columns.items()}
-
-
-def _columns(path: Path, data: Data) -> tuple[dict[str, Column], list[Column]]:
-    """The columns that have a role, and all others."""
-    named = {role: name for role in ROLES if (name := getattr(data, role))}
-    wanted = {name: f"data.{role}" for role, name in named.items()}
-    sheet = read_sheet(path, wanted, data.sheet, data.encoding)
-    headers = {role: sheet.header(name, f"data.{role}") for role, name in named.items()}
-    if len(set(headers.values())) < len(headers):
-        raise FedassayError(f"data: {listed(named)} must name different columns. Change one.")
-    for key in ("features", "categories", "ignore", "columns"):
-        for name in getattr(data, key) or ():
-            sheet.header(name, f"data.{key}")
-    others = sorted(set(sheet.cells) - set(headers.values()), key=lambda h: natural_order(fold(h)))
-    roles = {role: Column(sheet, header, data) for role, header in headers.items()}
-    return roles, [Column(sheet, header, data) for header in others]
 
 
 def _cells_digest(sheet: Sheet) -> int:
@@ -107,150 +188,93 @@ def _cells_digest(sheet: Sheet) -> int:
 
 
 def _refuse_what_one_unit_decides(column: Column, units: np.ndarray) -> None:
-    if column.is_declared or column.is_headed_as_identifier:
+    """A column's type is public, so one unit's word or number may not settle it."""
+    if column.is_declared:
         return
-    remedy = "List it under data.ignore, or declare it in data.columns."
     has_word = (column.levels.notna() & (column.levels != DASH)).to_numpy()
-    if not column.is_numeric and rests_on_one_unit(units, has_word[column.codes]):
-        raise column.error(has_word, f"is one unit's alone, and would shape the model. {remedy}")
-    if column.is_numeric and column.counts_rows:
-        raise FedassayError(
-            f"{column.sheet.path}: column '{column.header}' counts the rows, so without any one "
-            f"of them it would differ in many, which no ε covers. {remedy}"
+    deciding = has_word
+    if column.is_numeric:
+        deciding = column.readings.is_plain & has_word & column.readings.is_bound.any()
+    if rests_on_one_unit(units, deciding[column.codes]):
+        raise column.error(
+            deciding,
+            "is one unit's alone, and would shape the model. Declare the column in data.columns, "
+            f"or {column.leave_out}.",
         )
-
-
-def _marks(columns: list[Column]) -> set[str]:
-    return {mark for column in columns if column.is_numeric for mark in column.readings.marks}
 
 
 def _tells_rows_apart(column: Column) -> bool:
     """A row number changes when another row goes. Under privacy even a constant counts, since one
     row could make it vary."""
-    return not column.is_headed_as_identifier and (column.data.independent or len(column.texts) > 1)
+    is_counted = column.data.identifies_by(column.header) and not is_headed_as_identifier(column)
+    return is_counted and (column.data.independent or len(column.texts) > 1)
 
 
-def _row_identities(columns: list[Column], marks: set[str]) -> np.ndarray:
-    hashes = np.zeros((2, len(columns[0].codes)), np.uint64)
-    for column in columns:
-        hashes += column.contents(marks)
-    return identity.of_rows(*hashes)
-
-
-def _server_rows(path: Path, info: Info, data: Data) -> tuple[Values, np.ndarray]:
-    assert data.label
-    wanted = dict.fromkeys([data.label, *info.columns], "server.path")
-    sheet = read_sheet(path, wanted, encoding=data.encoding)
-    label = Column(sheet, sheet.header(data.label, "server.path"), data)
-    if label.is_missing.any():
-        raise label.error(label.is_missing, "gives no label. Fill it in, or remove the row.")
-    values = read_values(sheet, info.columns, data, "server.path")
-    if data.is_regression:
-        return values, _targets(label)
-    labels, names = _classes(label)
-    return values, class_codes(names, info.class_names, path)[labels]
-
-
-def _classes(column: Column) -> tuple[np.ndarray, list[str]]:
-    if declared := column.data.levels_of(column.header):
-        names = encode_names(declared)[1]
-        known = {level: n for n, level in enumerate(as_levels(pd.Series(names)))}
-        if (unknown := ~column.levels.isin(known).to_numpy()).any():
-            raise column.error(unknown, "is not among the classes in data.columns. Correct either.")
-        return column.levels.map(known).to_numpy(np.int64)[column.codes], names
-    if not column.is_numeric:
-        return column.names()
-    values, codes = np.unique(column.numbers(set()), return_inverse=True)
-    return codes[column.codes], [f"{value:.15g}" for value in values]
-
-
-def _targets(column: Column) -> np.ndarray:
-    if not column.is_numeric:
-        raise column.error(
-            ~column.is_missing, "is no number, as a regression needs. Correct it, or data.task."
-        )
-    return column.values(set())
-
-
-def _labels(column: Column) -> tuple[np.ndarray, list[str]]:
-    if column.data.is_regression:
-        return np.zeros(len(column.codes), np.int64), [column.header]
-    labels, names = _classes(column)
-    offer = f" {OFFER}" if column.is_numeric else ""
-    if len(names) > MAX_CATEGORIES:
+def _refuse_undeclared_patients(column: Column, others: list[Column]) -> None:
+    if names_patients_again(column, others):
         raise FedassayError(
-            f"data.label: column '{column.header}' of {column.sheet.path} has {len(names):,} "
-            f"values, and the limit is {MAX_CATEGORIES} classes. Name a column of classes.{offer}"
+            f"{column.sheet.path}: column '{column.header}' seems to name patients with several "
+            f"rows, who would be in both training and test. Set data.patient: {column.header}. If "
+            "it does not, list it under data.ignore, or as a feature under data.categories."
         )
-    if (lone := np.bincount(labels)[labels] == 1).any() and not column.is_declared_categorical:
-        raise column.error(
-            np.isin(np.arange(len(column.texts)), column.codes[lone]),
-            "is the only record of its class. Correct it or remove the row; if it is meant, "
-            f"list the column under data.categories.{offer}",
-        )
-    return labels, names
 
 
-def _refuse_undeclared_patients(columns: list[Column]) -> None:
-    for column in columns:
-        if column.names_patients_again:
-            raise FedassayError(
-                f"{column.sheet.path}: column '{column.header}' seems to name patients with "
-                "several rows, who would be in both training and test. Set data.patient: "
-                f"{column.header}, or list the column under data.ignore."
-            )
-
-
-def _given_split(column: Column, patient: Column | None) -> np.ndarray:
-    parts = np.array([PARTS.get(fold(text), -1) for text in column.texts])
-    if (parts < 0).any():
-        raise column.error(
-            parts < 0, "is no part of a split. Write train, validation, test or server."
-        )
-    split = parts[column.codes]
-    if patient:
-        patients = patient.names()[0]
-        crossing = split != split[np.unique(patients, return_index=True)[1]][patients]
-        if (crossing := crossing & (patient.texts != "").to_numpy()[patient.codes]).any():
-            raise patient.error(
-                np.isin(np.arange(len(patient.texts)), patient.codes[crossing]),
-                "has rows on both sides of the split. Keep each patient on one side, or remove "
-                "data.split to have one drawn. If sites reuse numbers, prefix them with the site.",
-            )
-    return split
-
-
-def _describe(columns: list[Column], train: np.ndarray, marks: set[str], info: Info) -> Values:
+def _describe(table: Table, train: np.ndarray, info: Info) -> Values:
     """Give `info` the features and its notes, and return the values that the features read."""
-    values, fitted = {}, [column for column in columns if not column.is_identifier]
-    private = [c for c in columns if info.independent and not c.is_headed_as_identifier]
-    for column in (column for column in columns if column in fitted or column in private):
-        own = column.values(marks)
-        features = fitted_features(column, own, train) if column in fitted else []
+    values, private = {}, table.private
+    fitted = [column for column in table.used if column not in table.identifiers]
+    for column in fitted:
+        own = column.values(table.marks)
+        features = fitted_features(column, own, train)
         info.features += features
         info.private_features += private_features(column) if column in private else []
-        info.notes += departures(column, own)
+        info.notes += changes(column, own, features)
         check_size(len(train), info.features)
         check_size(len(train), info.private_features)
         if features or column in private:
             values[column.header] = own
             info.columns[column.header] = NUMBER if column.is_numeric else CATEGORY
+            info.readings[column.header] = reading(column, own, features)
     if not info.features or (info.independent and not private):
         raise FedassayError(f"data: {info.description} has no column to learn from. Add one.")
     varying = {feature["column"] for feature in info.features}
+    if info.independent:
+        unheaded = (c for c in table.identifiers if not is_headed_as_identifier(c))
+        info.unheaded_identifiers = [column.header for column in unheaded]
     left_out = {
-        "Columns that only identify a row are left out": [c for c in columns if c not in fitted],
+        "Unless data.columns declares them, columns that identify or name a row are left out": (
+            table.identifiers
+        ),
         "Columns that never vary in training are left out": [
             c for c in fitted if c.header not in varying
         ],
         "Private runs leave these out by their headers, unless data.columns declares them": [
             c for c in fitted if info.independent and c not in private
         ],
-        "Private runs go by headers, and keep these unless data.ignore lists them": [
-            c for c in private if c not in fitted
-        ],
     }
     info.notes += [
-        f"{why}: {listed(c.header for c in some)}." for why, some in left_out.items() if some
+        f"{why}: {listed((c.header for c in some), 30)}." for why, some in left_out.items() if some
     ]
     return values
+
+
+def _survey(
+    table: Table, values: Values, answers: np.ndarray, sites: np.ndarray | None, info: Info
+) -> None:
+    """Give `info` its warnings and each site's gaps."""
+    columns = {column: values[column.header] for column in table.used if column.header in values}
+    info.warnings[:0] = doubts.giveaways(columns, answers)
+    if sites is not None:
+        info.warnings += doubts.constant_at_sites(columns, sites, info.site_names)
+    if not info.names_patients and (copies := copied_rows([*columns, table.roles["label"]])):
+        info.warnings.append(
+            f"{copies:,} rows repeat another in every feature and the label, which is far more "
+            "than chance gives. If they are the same patients, they are in both training and "
+            "test: remove the copies, or name the patients in data.patient."
+        )
+    for column in columns:
+        absent = column.is_missing[column.codes]
+        counts = np.bincount(np.zeros(absent.sum(), int) if sites is None else sites[absent])
+        for site in np.flatnonzero(counts):
+            name = "" if sites is None else info.site_names[site]
+            info.gaps.setdefault(name, {})[column.header] = int(counts[site])

@@ -18,6 +18,7 @@ from fedassay.study.keys import (
     When,
     one_of,
 )
+from fedassay.study.table_files import TABLE_SUFFIXES, is_pattern
 
 BUNDLED = ("digits", "breast_cancer")
 MEDMNIST = (
@@ -46,11 +47,13 @@ class Data(Section):
     source: Annotated[str, one_of(*PUBLIC, *OWN)]
     """A published data set, or the kind of your own."""
     path: Annotated[Text | None, _HAS_PATH] = None
-    """The file or folder."""
+    """The file or folder. For a table with a file for each site, their folder or a pattern such as
+    `sites/*.csv`."""
     label: Annotated[Text | None, When("source", "table", required=True)] = None
     """The column to predict."""
     site: Annotated[Text | None, _TABLE] = None
-    """The column that names each row's site. Each site becomes a client."""
+    """The column that names each row's site. Each site becomes a client. Of several files, one
+    without this column is a site of its own name."""
     patient: Annotated[Text | None, _TABLE] = None
     """The column that names each row's patient. No patient crosses the split, and ε is for a
     whole patient."""
@@ -70,8 +73,8 @@ class Data(Section):
     identifying: Annotated[list[Text], _TABLE] = []
     """Unused columns that still count in a row's identity, and so in the split; `*` is all that are
     not ignored. A sweep over `features` or `ignore` fills it in, so that all arms share a split."""
-    missing: Annotated[list[Text], _TABLE] = []
-    """Further texts that mean a missing value."""
+    missing: Annotated[list[Text] | dict[Text, list[Text]], _TABLE] = []
+    """Further values that mean a missing one: `[-999, unknown]`, or by column, `{hour: [99]}`."""
     decimal: Annotated[str | None, one_of(".", ","), _TABLE] = None
     """The decimal mark, where the file leaves it ambiguous."""
     encoding: Annotated[Text, _TABLE] = "utf-8"
@@ -160,6 +163,11 @@ class Data(Section):
         is_any = "*" in self.identifying and not is_among(column, self.ignore)
         return is_any or self.learns_from(column) or is_among(column, self.identifying)
 
+    def missing_in(self, column: str) -> list[str]:
+        if isinstance(self.missing, list):
+            return self.missing
+        return [m for name, own in self.missing.items() if fold(name) == fold(column) for m in own]
+
     def range_of(self, column: str) -> tuple[float, float] | None:
         """Two declared numbers are a range, unless the column holds categories or classes."""
         if fold(column) == fold(self.label or "") and not self.is_regression:
@@ -184,6 +192,13 @@ class Data(Section):
     @property
     def is_regression(self) -> bool:
         return self.task == "regression" and _HAS_TARGETS.holds(self)
+
+    @property
+    def is_table_without_sites(self) -> bool:
+        """Whether the study alone shows that. The files of a folder or pattern are sites."""
+        path = self.path or ""
+        is_one = path.lower().endswith(TABLE_SUFFIXES) and not is_pattern(path)
+        return self.source == "table" and not self.site and is_one
 
     @property
     def is_public(self) -> bool:

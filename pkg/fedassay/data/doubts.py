@@ -1,0 +1,203 @@
+"""What may make a table's results mislead. These read all rows, and shape no run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fedassay.data.columns import Column
+from fedassay.errors import listed
+
+GIVEAWAY_AUROC = 0.95
+GIVEAWAY_EXPLAINED = 0.9
+BINS, FOLDS = 20, 5
+FEWEST_EVENTS = 5
+MOST_ROWS = 50_000
+MOST_WARNINGS = 3
+
+
+@dataclass(frozen=True)
+class Association:
+    """Of one column with the label."""
+
+    values: np.ndarray
+    """Numbers or levels' codes, and NaN for a missing one."""
+    is_numeric: bool
+    answers: np.ndarray
+    """Classes' numbers, or a regression's floats."""
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each row's level, or its number's bin. Missing values are a group."""
+        values = pd.Series(self.values)
+        if self.is_numeric and values.nunique() > BINS:
+            values = (values.rank(pct=True, method="min") * min(BINS, len(values) // 10 + 2)) // 1
+        return values.factorize(use_na_sentinel=False)[0]
+
+    @cached_property
+    def giveaway(self) -> str | None:
+        """How the column nearly gives the label away, if it does."""
+        if self.answers.dtype.kind == "f":
+            left = np.var(self.answers - self._predicted(self.answers)) / (
+                self.answers.var() or np.inf
+            )
+            ranks = pd.DataFrame({"x": self._filled, "y": self.answers}).corr("spearman").iloc[0, 1]
+            share = np.nanmax([1 - left, ranks**2 if self.is_numeric else 0])
+            is_sure = (
+                share >= GIVEAWAY_EXPLAINED and len(self.answers) >= 20 and np.ptp(self.answers)
+            )
+            return f"alone it explains {share:.0%} of its variance" if is_sure else None
+        if not self._classes:
+            return None
+        weights = [is_class.sum() for is_class in self._classes]
+        auroc = np.average([self._auroc(is_class) for is_class in self._classes], weights=weights)
+        rarest = min(min(weights), len(self.answers) - max(weights))
+        # Four standard errors above a column of noise.
+        if auroc >= max(GIVEAWAY_AUROC, min(0.999, 0.5 + 4 / np.sqrt(12 * rarest))):
+            return f"alone it has an AUROC of {auroc:.2f}"
+        return next(filter(None, map(self._implies, self._classes)), None)
+
+    @property
+    def rules_out(self) -> bool:
+        """Whether a level all but excludes a class, as a discharge home does a death. A number's
+        tail may do that honestly, so of numbers only a missing or a much repeated one counts."""
+        values = pd.Series(self.values)
+        groups = values.factorize(use_na_sentinel=False)[0]
+        sizes = np.bincount(groups)
+        for is_class in self._classes:
+            expected, found = sizes * is_class.mean(), np.bincount(groups, is_class)
+            is_large = (expected >= 30) & (sizes >= 0.1 * len(groups))
+            if (is_large & (found <= expected / 12)).any() and is_class.mean() <= 0.5:
+                return True
+        return False
+
+    @cached_property
+    def _classes(self) -> list[np.ndarray]:
+        counts = [] if self.answers.dtype.kind == "f" else np.bincount(self.answers)
+        most = len(self.answers) - FEWEST_EVENTS
+        return [
+            self.answers == n for n, count in enumerate(counts) if FEWEST_EVENTS <= count <= most
+        ]
+
+    @cached_property
+    def _filled(self) -> np.ndarray:
+        return (
+            pd.Series(self.values)
+            .fillna(pd.Series(self.values).dropna().mean())
+            .fillna(0)
+            .to_numpy()
+        )
+
+    def _predicted(self, answers: np.ndarray) -> np.ndarray:
+        """Each row's group's mean in the other folds."""
+        cells = self.groups * FOLDS + np.random.default_rng(0).integers(FOLDS, size=len(answers))
+        sums, counts = (
+            np.bincount(self.groups, own)[self.groups] - np.bincount(cells, own)[cells]
+            for own in (answers, np.ones(len(answers)))
+        )
+        return (sums + 0.1 * answers.mean()) / (counts + 0.1)
+
+    def _auroc(self, is_class: np.ndarray) -> float:
+        def auroc(scores: np.ndarray) -> float:
+            ranks = pd.Series(scores).rank().to_numpy()
+            return (ranks[is_class].mean() - (is_class.sum() + 1) / 2) / (~is_class).sum()
+
+        plain = abs(auroc(self._filled) - 0.5) + 0.5 if self.is_numeric else 0
+        return max(plain, auroc(self._predicted(is_class.astype(float))))
+
+    def _implies(self, is_class: np.ndarray) -> str | None:
+        """A cause of death gives away those who have one, though many deaths lack it."""
+        absent = np.isnan(self.values)
+        sides = [~absent, absent] + (
+            []
+            if self.is_numeric and np.ptp(self.groups) > 2
+            else [
+                self.groups == group
+                for group in np.flatnonzero(np.bincount(self.groups) >= 20)[:100]
+            ]
+        )
+        for rows in sides if is_class.mean() <= 0.5 else ():
+            found = is_class[rows].sum()
+            if found >= max(20, 0.98 * rows.sum(), 0.4 * is_class.sum()):
+                return f"it marks {found / is_class.sum():.0%} of one class, and hardly anyone else"
+        return None
+
+
+def association(column: Column, values: np.ndarray, answers: np.ndarray) -> Association:
+    rows = np.random.default_rng(0).permutation(len(values))[:MOST_ROWS]
+    own = np.where(column.is_missing[column.codes[rows]], np.nan, values[rows])
+    return Association(own, column.holds_numbers, answers[rows])
+
+
+def giveaways(columns: dict[Column, np.ndarray], answers: np.ndarray) -> Iterator[str]:
+    found = {c: how for c, own in columns.items() if (how := association(c, own, answers).giveaway)}
+    for column, how in list(found.items())[:MOST_WARNINGS]:
+        yield (
+            f"Column '{column.header}' nearly gives the label away: {how}. If it is known only "
+            f"after the outcome, {column.leave_out}."
+        )
+    if rest := list(found)[MOST_WARNINGS:]:
+        yield f"These nearly give the label away too: {listed((c.header for c in rest), 100)}."
+
+
+def constant_at_sites(
+    columns: dict[Column, np.ndarray], sites: np.ndarray, names: list[str]
+) -> Iterator[str]:
+    """Columns that have one value at some site, though they vary at others, beyond chance."""
+    found = []
+    for column, values in columns.items():
+        if (constant := constant_sites(column, values, sites, len(columns))).size:
+            found.append((constant["surprise"].iloc[0], column, constant))
+    found.sort(key=lambda one: -one[0])
+    for _, column, constant in found[:MOST_WARNINGS]:
+        where = (f"{names[own.Index]} ({own.text})" for own in constant.itertuples())
+        yield (
+            f"Column '{column.header}' is constant at {listed(where)}, and varies at other sites. "
+            "A model can tell the site by it. If a value means 'not measured', list it under "
+            "data.missing."
+        )
+    rest = (
+        f"{c.header} at {listed([names[n] for n in own.index], 1)}"
+        for _, c, own in found[MOST_WARNINGS:]
+    )
+    if found[MOST_WARNINGS:]:
+        yield f"These are constant at some sites too: {'; '.join(rest)}."
+
+
+def constant_sites(
+    column: Column, values: np.ndarray, sites: np.ndarray, tries: int
+) -> pd.DataFrame:
+    """A row for each such site, the least likely first, with its value as `text`. Gaps beside one
+    value do not count as variation."""
+    absent = column.is_missing[column.codes]
+    rows = pd.DataFrame(
+        {"site": sites, "value": np.where(absent, np.nan, values), "text": column.codes}
+    )
+    own = (
+        rows[~absent]
+        .groupby("site")
+        .agg(
+            kinds=("value", "nunique"),
+            rows=("value", "size"),
+            value=("value", "first"),
+            text=("text", "first"),
+        )
+    )
+    varying = rows[np.isin(sites, own.index[own["kinds"] > 1])]["value"]
+    own = own[own["kinds"] == 1]
+    shares = (own["value"].map(varying.value_counts()).fillna(0) + 1) / (varying.count() + 2)
+    texts = [f"always {text[:24]!r}" for text in column.texts.iloc[own["text"]]]
+    own = own.assign(text=texts, surprise=-own["rows"] * np.log(shares))
+    empty = rows[~np.isin(sites, sites[~absent])].groupby("site").size().to_frame("rows")
+    empty = empty.assign(
+        text="always missing",
+        surprise=-empty["rows"] * np.log((varying.isna().sum() + 1) / (len(varying) + 2)),
+    )
+    both = pd.concat([own[["rows", "text", "surprise"]], empty])
+    # Chance would flag one table in a thousand.
+    least = np.log(1000 * tries * (sites.max() + 1)) if varying.count() else np.inf
+    return both[(both["surprise"] > least) & (both["rows"] >= 10)].sort_values(
+        "surprise", ascending=False
+    )

@@ -1,0 +1,37 @@
+"""Several faults of a user's file, reported together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fedassay.errors import FedassayError
+
+MOST_SHOWN = 100
+
+
+class Faults(list[str]):
+    @contextmanager
+    def collected(self) -> Iterator[None]:
+        """End the block at its first fault, and keep that for `stop`."""
+        try:
+            yield
+        except SeveralFaults as error:
+            self.extend(error.faults)
+        except FedassayError as error:
+            self.append(str(error))
+
+    def stop(self) -> None:
+        """Raise all that were collected, if any were."""
+        if faults := list(dict.fromkeys(self)):
+            raise SeveralFaults.of(faults) if faults[1:] else FedassayError(faults[0])
+
+
+class SeveralFaults(FedassayError):
+    faults: list[str]
+
+    @classmethod
+    def of(cls, faults: list[str]) -> "SeveralFaults":
+        more = [f"and {len(faults) - MOST_SHOWN:,} more."] if faults[MOST_SHOWN:] else []
+        lines = [f"the data have {len(faults):,} faults.", *faults[:MOST_SHOWN], *more]
+        error = cls("\n- ".join(lines))
+        error.faults = faults
+        return error

@@ -1,0 +1,58 @@
+"""Further rows for a table's features: the server's, and those that a released model is given."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fedassay.data import roles, sentinels
+from fedassay.data.columns import Column, proven_marks
+from fedassay.data.dataset import Info
+from fedassay.data.encoding import NUMBER, Feature
+from fedassay.data.faults import Faults
+from fedassay.data.joined import read_joined
+from fedassay.data.raw import class_codes
+from fedassay.data.sheets import Sheet
+from fedassay.study.sections.data import Data, is_among
+
+Values = dict[str, np.ndarray]
+
+
+def read_rows(
+    paths: list[Path], types: dict[str, str], features: list[Feature], data: Data, key: str
+) -> tuple[Sheet, Values]:
+    """The columns that have these `types`, read by the rules of the table behind `features`."""
+    numbers = {name: [-1e30, 1e30] for name, kind in types.items() if kind == NUMBER}
+    label = {name: own for name, own in data.columns.items() if is_among(name, [data.label or ""])}
+    changes = {"columns": numbers | label, "categories": [n for n in types if n not in numbers]}
+    changes |= {"features": list(types), "site": None, "patient": None, "split": None}
+    typed = data.model_copy(update=changes | {"identifying": []})
+    wanted = dict.fromkeys([*types, *filter(None, [data.label])], key)
+    sheet, faults, values = read_joined(paths, wanted, typed), Faults(), {}
+    if data.label:
+        sheet, _ = roles.labelled(Column(sheet, sheet.header(data.label, key), typed))
+    columns = {}
+    for name in types:
+        with faults.collected():
+            columns[name] = Column(sheet, sheet.header(name, key), typed)
+    marks = proven_marks(columns.values())
+    scalings = {feature["column"]: feature for feature in features if "mean" in feature}
+    for name, column in columns.items():
+        with faults.collected():
+            values[name] = column.values(marks)
+            if name in scalings:
+                sentinels.refuse(
+                    column, sentinels.sentinels_for(column, values[name], scalings[name])
+                )
+    faults.stop()
+    return sheet, values
+
+
+def server_rows(path: Path, info: Info, data: Data) -> tuple[Values, np.ndarray]:
+    assert data.label
+    data = data.model_copy(update={"sheet": None})
+    sheet, values = read_rows([path], info.columns, info.features, data, "server.path")
+    label = Column(sheet, sheet.header(data.label, "server.path"), data)
+    if data.is_regression:
+        return values, roles.targets_of(label)
+    labels, names = roles.classes_of(label)
+    return values, class_codes(names, info.class_names, path)[labels]

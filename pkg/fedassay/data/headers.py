@@ -1,0 +1,54 @@
+"""What a column's header suggests."""
+
+import re
+
+from fedassay.names import fold
+
+_GAP = r"[ _.-]?"
+_PERSON = r"(?:patient|subject|participant|person|pat|pt)"
+_NUMBER = r"(?:id|no|nr|nbr|num|number|key|code)\.?"
+
+MAYBE_IDENTIFIER = r"(?:.*[^a-z])?(?:id|index|row|no|nr|number|mrn)\.?"
+IDENTIFIER = (
+    r"(?:.*[^a-z])?(?:id|mrn|uuid|guid)|#|unnamed: [0-9]+|rownames|obs|patient|record|case|row"
+    rf"|(?:(?:patient|record|case|row|serial){_GAP})?(?:index|no|nr|number)\.?"
+    rf"|(?:{_PERSON}|record|case|row|nhs|chart|accession|insurance){_GAP}{_NUMBER}"
+    r"|(?:encounter|visit|admission|episode|stay|study|sample|user|usub?j|subj)id"
+)
+NAME = (
+    rf"(?:{_PERSON}(?:'?s)?{_GAP})?(?:(?:first|last|given|family|middle|maiden|full|sur|fore){_GAP})?"
+    rf"names?|initials|e-?mail(?:{_GAP}address)?|(?:tele)?phone(?:{_GAP}{_NUMBER})?|address|ssn"
+    r"|(?:vor|nach|familien)name|nom|pr[eé]nom|nombre|apellidos?|cognome|achternaam"
+)
+PATIENT = (
+    rf"(?:patient|subject|participant|person|usubj|subj){_GAP}(?:{_NUMBER})?|mrn|p(?:at|t)?_?id"
+)
+
+QUANTITY = (
+    "age ages weight bw bwt height length size volume count counts cost costs charge charges price "
+    "income salary amount total dose score level load platelet platelets plt wbc rbc cells copies "
+    "steps calories duration time day days week weeks month months year years hours minutes date "
+    "birth birthweight yob rate pressure distance area"
+)
+CLINICAL_CODE = (
+    "diagnosis diagnoses diag dx icd drg procedure cpt opcs atc snomed loinc ndc drug medication "
+    "condition disease cause"
+)
+PLACE = (
+    "site hospital centre center clinic ward unit department doctor physician surgeon provider "
+    "practice town city county region district country state zip zipcode postcode"
+)
+PERSONAL = "sex gender male female age birth dob yob ethnicity race height name surname"
+
+
+def is_headed(header: str, pattern: str) -> bool:
+    return bool(re.fullmatch(pattern, fold(header)))
+
+
+def words_of(header: str) -> set[str]:
+    """'HospNum_2' has 'hosp' and 'num'."""
+    return set(re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))))
+
+
+def mentions(header: str, *vocabularies: str) -> bool:
+    return not words_of(header).isdisjoint(" ".join(vocabularies).split())

@@ -1,0 +1,49 @@
+"""The files that a table's path names: itself, a folder's tables, or a pattern's matches."""
+
+from pathlib import Path
+
+TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".pq"),
+    *(".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt"),
+    # These are refused when they are read, which is better than a site passed over.
+    *(".xls", ".ods", ".numbers", ".gz", ".zip"),
+)
+TEXT_SUFFIXES = (".txt", ".dat", ".data", ".tab")
+CATALOGUE = "catalogue"
+
+
+def is_pattern(path: str) -> bool:
+    return bool(set(path) & set("*?["))
+
+
+def table_files(folder: Path, path: str) -> list[Path]:
+    """In order. `path` starts at `folder`, whose own name is never taken for a pattern."""
+    whole = folder / Path(path).expanduser()
+    if whole.is_file() or not (whole.exists() or is_pattern(path)):
+        return [whole]
+    if whole.is_dir():
+        files = [file for file in whole.iterdir() if _is_record(file)]
+        # Beside other tables, a text file is a note.
+        tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
+        return sorted(tables or [file for file in files if file.suffix.lower() in TEXT_SUFFIXES])
+    start = next(parent for parent in whole.parents if parent.is_dir())
+    return sorted(filter(_is_record, start.glob(str(whole.relative_to(start)))))
+
+
+def value_catalogue(table: Path) -> Path | None:
+    """SAS keeps value labels in a file of their own."""
+    beside = (table.with_suffix(".sas7bcat"), table.with_name("formats.sas7bcat"))
+    is_sas = table.suffix.lower() == ".sas7bdat"
+    return next((file for file in beside if is_sas and file.is_file()), None)
+
+
+def by_role(tables: list[Path]) -> dict[str, Path]:
+    """All that reading these tables opens."""
+    files = {f"path {n}" if n else "path": table for n, table in enumerate(tables)}
+    catalogues = dict.fromkeys(filter(None, map(value_catalogue, tables)))
+    return files | {f"{CATALOGUE} {n}": file for n, file in enumerate(catalogues)}
+
+
+def _is_record(file: Path) -> bool:
+    """Excel keeps a '~$' file beside each that it has open."""
+    return file.is_file() and not file.name.startswith((".", "~$"))
