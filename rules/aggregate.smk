@@ -49,7 +49,7 @@ rule aggregate:
     conda:
         ENVIRONMENT
     resources:
-        **asks(mem_mb=3000, runtime=60),
+        **asks(mem_mb=3000, runtime=60, tables_of=TABLE),
     shell:
         command()
 
@@ -74,7 +74,7 @@ rule derive:
     conda:
         ENVIRONMENT
     resources:
-        **asks(mem_mb=2000, runtime=10),
+        **asks(mem_mb=2000, runtime=10, tables_of=TABLE),
     shell:
         command()
 
@@ -140,6 +140,6 @@ rule export:
     conda:
         ENVIRONMENT
     resources:
-        **asks(mem_mb=3000, runtime=10),
+        **asks(mem_mb=3000, runtime=10, tables_of=EXPORT),
     shell:
         command()

@@ -112,12 +112,18 @@ def everything(wildcards):
         return SESSION.everything()
 
 
-def asks(mem_mb, runtime, threads=1):
-    """A stage's resources, which grow with each retry."""
-    request = cache(lambda attempt: REQUESTS.stage(mem_mb, runtime, threads, attempt))
-    return request(1) | {
-        "mem_mb": lambda wildcards, attempt: request(attempt)["mem_mb"],
-        "runtime": lambda wildcards, attempt: request(attempt)["runtime"],
+def asks(mem_mb, runtime, threads=1, tables_of=None):
+    """A stage's resources, which grow with each retry, and with the tables that its job holds."""
+    request = cache(lambda more, attempt: REQUESTS.stage(mem_mb + more, runtime, threads, attempt))
+
+    def memory(wildcards, attempt):
+        is_sized = tables_of and SESSION.is_submitting
+        more = SESSION.table_mb(tables_of.output.format(**wildcards)) if is_sized else 0
+        return request(more, attempt)["mem_mb"]
+
+    return request(0, 1) | {
+        "mem_mb": memory,
+        "runtime": lambda wildcards, attempt: request(0, attempt)["runtime"],
     }
 
 
@@ -133,17 +139,21 @@ def asked(study):
 
 
 @cache
-def training_request(study, cores, attempt):
+def training_request(study, output, cores, attempt):
     with plain_errors():
-        return REQUESTS.training(asked(study), cores, attempt)
+        resources = asked(study)
+        if output:
+            resources = SESSION.training_resources(study, output, REQUESTS.gpus(resources) > 0)
+        return REQUESTS.training(resources, cores, attempt)
 
 
-def study_asks():
-    """A training job's resources, from its study's."""
+def study_asks(jobs):
+    """A training job's resources, from its study's and, when it is submitted, its forecast."""
 
     def resource(name):
         def value(wildcards, threads, attempt):
-            return training_request(wildcards.study, threads, attempt)[name]
+            output = SESSION.is_submitting and jobs.output.format(**wildcards)
+            return training_request(wildcards.study, output, threads, attempt)[name]
 
         return value
 

@@ -29,7 +29,7 @@ rule plot:
     conda:
         ENVIRONMENT
     resources:
-        **asks(mem_mb=2000, runtime=10),
+        **asks(mem_mb=2000, runtime=10, tables_of=PLOT),
     shell:
         command()
 
@@ -53,7 +53,7 @@ rule report:
     conda:
         ENVIRONMENT
     resources:
-        **asks(mem_mb=2000, runtime=10),
+        **asks(mem_mb=2000, runtime=10, tables_of=REPORT),
     shell:
         command()
 

@@ -19,7 +19,7 @@ rule train:
         training_environment
     threads: training_cores
     resources:
-        **study_asks(),
+        **study_asks(TRAIN),
         fresh=str(SESSION.config.fresh),
     shell:
         command("{resources.tasks} {resources.device} {resources.fresh}")

@@ -29,7 +29,7 @@ sweep:
   clients.eta: [0, 0.25, 0.5, 0.75, 1]
   privacy.allocation: [uniform, fulcrum]
 seeds: [0, 1, 2]
-resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 240}
+resources: {gpus: 1, threads: 4}
 claims:
   - says: Fulcrum's allocation has a lower score K* than uniform noise
     metric: k_star

@@ -10,7 +10,7 @@ sweep:
   privacy.budget: [0.05, 0.1, 0.2, 0.4, 0.8, 1.6]
   privacy.allocation: [uniform, fulcrum]
 seeds: [0, 1, 2]
-resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 240}
+resources: {gpus: 1, threads: 4}
 claims:
   - says: Fulcrum's allocation has a lower score K* than uniform noise
     metric: k_star

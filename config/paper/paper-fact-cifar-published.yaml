@@ -23,7 +23,7 @@ sweep:
     - {partition: dirichlet, alpha: 0.3}
   clients.count: [16]
 seeds: [0, 1, 2]
-resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 240}
+resources: {gpus: 1, threads: 4}
 claims:
   - says: Under FACT, agents' net cost is at least 4 times lower than their loss alone
     metric: loss_ratio

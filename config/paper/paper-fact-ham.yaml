@@ -12,7 +12,7 @@ training:
   class_weights: complement
 incentives: {name: fact, cost: 7.79e-07, k: 1}
 seeds: [0, 1, 2]
-resources: {gpus: 1, threads: 4, mem_mb: 32000, runtime: 480}
+resources: {gpus: 1, threads: 4}
 claims:
   - says: Under FACT, agents' net cost is at least 4 times lower than their loss alone
     metric: loss_ratio

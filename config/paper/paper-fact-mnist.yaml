@@ -11,7 +11,7 @@ sweep:
   clients.count: [16]
   incentives.cost_spread: [0, 0.1]
 seeds: [0, 1, 2]
-resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 240}
+resources: {gpus: 1, threads: 4}
 claims:
   - says: Under FACT, agents' net cost is at least 4 times lower than their loss alone
     metric: loss_ratio

@@ -15,7 +15,7 @@ free_riders: {share: 0.25}
 sweep:
   free_riders.clients: [0, 1, 4, 8]
 seeds: [0, 1, 2]
-resources: {gpus: 1, threads: 4, mem_mb: 32000, runtime: 480}
+resources: {gpus: 1, threads: 4}
 claims:
   - says: With 8 free riders of 10, FACT still lowers the agents' net cost
     metric: loss_ratio

@@ -33,7 +33,7 @@ sweep:
   attack.clients: [8]
 seeds: [0, 1, 2, 3, 4]
 figures: [matrix, attack_success]
-resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 240}
+resources: {gpus: 1, threads: 4}
 claims:
   - says: Against an attack written for it, probe still beats FLTrust
     where: {defence: {name: probe}, attack: {name: evade}}

@@ -13,4 +13,4 @@ sweep:
   attack.clients: [0, 6]
 seeds: [0, 1, 2, 3, 4]
 figures: [protection_cost, final_accuracy]
-resources: {gpus: 1, threads: 4, mem_mb: 16000, runtime: 480}
+resources: {gpus: 1, threads: 4}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from fedassay.data.raw import require_images
+from fedassay.data.shapes import require_images
 from fedassay.engine.records import Uniform
 
 MAX_ROTATION = math.radians(20)

@@ -13,7 +13,8 @@ from fedassay.data.download import verify
 from fedassay.data.encoding import channel_scaling, ranged, standardised
 from fedassay.data.identity import first_in_line, is_at_home, mixed, of_names
 from fedassay.data.public_facts import refuse_lone_class, stated_sizes
-from fedassay.data.raw import Raw, Request, require_images
+from fedassay.data.raw import Raw, Request
+from fedassay.data.shapes import require_images
 from fedassay.data.small_sites import lend_training_units
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
 from fedassay.data.splits import SERVER, TEST, TRAIN, UNUSED, VALIDATION, strata, stratified_choice

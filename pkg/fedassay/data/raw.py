@@ -77,13 +77,6 @@ def class_codes(found: list[str], class_names: list[str], path: Path) -> np.ndar
     return np.array([known.index(fold(name)) for name in found])
 
 
-def require_images(shape: tuple[int, ...]) -> None:
-    if len(shape) != 4:
-        raise FedassayError(
-            f"data.augment: changes images, and these records are {shape[1]} features. Remove it."
-        )
-
-
 def channels_first(images: np.ndarray) -> np.ndarray:
     """From `[records, height, width]` or `[records, height, width, channels]`."""
     return images[:, None] if images.ndim == 3 else images.transpose(0, 3, 1, 2)

@@ -40,8 +40,9 @@ from fedassay.engine.world import World
 from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
 
-MOST_HELD_FLOATS = 2**26
-"""Plain averaging holds about this many values of updates at a time on a CPU."""
+MOST_HELD_FLOATS = 2**22
+"""Plain averaging holds about this many values of updates at a time on a CPU: few enough that
+the next ones reuse their memory."""
 MOST_HELD_ON_DEVICE = 2**29
 
 
@@ -229,8 +230,9 @@ class Federation:
             self._means(state),
         )
         most = MOST_HELD_FLOATS if self.records.inputs.is_cpu else MOST_HELD_ON_DEVICE
-        failures = []
-        for part in np.array_split(own, len(own) * state.weights.shape[1] // most + 1):
+        # Each part costs a pass over all models.
+        held, failures = max(len(state.weights), most // state.weights.shape[1]), []
+        for part in np.array_split(own, max(1, -(-len(own) // held))):
             updates, buffers, failed = self._send(state, part, round, means, plans)
             failures.append(failed)
             if failed.any() and not self._noises_updates:

@@ -55,9 +55,10 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         training.milestones or (),
         training.gamma,
     )
+    present = training.clients_per_round or cohort.count
     plain = Federation(
         model=model,
-        records=records.to(machine.device),
+        records=records.to(machine.device_for(model, sample, present * training.batch_size)),
         shards=shards.train,
         sizes=shards.declared,
         test_rows=cohort.dataset.test_rows,

@@ -65,7 +65,7 @@ def train(
         return _fit(*members[0], machine)
     salt = machine.world.agree(_salt(members[0][0], checkpoint) if machine.world.rank == 0 else "")
     runs, privates = zip(*(prepare(c, e.identity + salt, machine) for c, e in members), strict=True)
-    started = time.monotonic()
+    started, machine = time.monotonic(), replace(machine, device=runs[0].records.device)
     if valuation := members[0][0].settings.valuation:
         finish = partial(run_with_checkpoints, checkpoint=checkpoint, name=name)
         record = load(valuation.method.play)(members[0][0], runs[0], finish)

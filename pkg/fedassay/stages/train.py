@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
-from fedassay.data.dataset import open_dataset
+from fedassay.data.dataset import Dataset, open_dataset
 from fedassay.data.shards import Shards
 from fedassay.files import atomic
 from fedassay.progress import Progress
@@ -38,9 +38,8 @@ def train(
     label, started, trained, done = output.name.rpartition(".")[0], time.monotonic(), 0, 0
     opened, members = cache(open_dataset), []
     for training in trainings:
-        phase, dataset = training.phase, opened(training.dataset)
-        own = Shards.load(shards / f"{phase.key}.npz")
-        cohort = Cohort(phase, dataset, own, training.reads.folder, training.weights)
+        dataset = opened(training.dataset)
+        cohort = cohort_of(training, dataset, shards)
         members.append((training, cohort, Entry(store, training.identity(dataset))))
         members[-1][2].note(training.alias)
     progress = Progress(label, len(members), "run")
@@ -56,6 +55,11 @@ def train(
                 entry.link_to(scratch, training.phase.key)
     seconds = time.monotonic() - started
     log.info("%s: trained %d, reused %d, in %.0f s", label, trained, done - trained, seconds)
+
+
+def cohort_of(training: Training, dataset: Dataset, shards: Path) -> Cohort:
+    own = Shards.load(shards / f"{training.phase.key}.npz")
+    return Cohort(training.phase, dataset, own, training.reads.folder, training.weights)
 
 
 def _train_missing(members: list[Member], name: str, fresh: bool, machine: Machine) -> int:

@@ -6,9 +6,12 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import torch
+
 from fedassay.engine.world import World
 from fedassay.errors import FedassayError
-from fedassay.runs.machine import Machine, choose_device
+from fedassay.runs.machine import Machine
+from fedassay.workflow.cards import take_card
 from fedassay.workflow.messages import plain_errors
 
 
@@ -16,7 +19,7 @@ from fedassay.workflow.messages import plain_errors
 def joined(ranks: int, device: str) -> Iterator[Machine]:
     """This rank's machine. A rank that fails ends them all, or they would wait for it for ever."""
     if ranks == 1:
-        yield Machine(device=choose_device(device))
+        yield Machine.asked(device, card=lambda: take_card(torch.cuda.device_count()))
         return
     try:
         from mpi4py import MPI
@@ -36,7 +39,7 @@ def joined(ranks: int, device: str) -> Iterator[Machine]:
     try:
         with plain_errors():
             on_node = world.Split_type(MPI.COMM_TYPE_SHARED).rank
-            yield Machine(World(world), choose_device(device, on_node))
+            yield Machine.asked(device, World(world), lambda: on_node)
     except BaseException as error:
         if isinstance(error, SystemExit):
             print(error.code, file=sys.stderr)

@@ -47,7 +47,7 @@ def peak_bytes(run: Federation) -> float:
 
 def _update_bytes(run: Federation) -> float:
     size, present = len(run.flat.weights), run.clients_per_round or len(run.shards)
-    held = present if run.has_hooks else min(present, MOST_HELD_FLOATS // size + 1)
+    held = present if run.has_hooks else min(present, MOST_HELD_FLOATS // size + run.mixing.models)
     return 4 * COPIES * size * held
 
 

@@ -13,6 +13,8 @@ from fedassay.workflow.warm import ONE_THREAD
 
 Request = dict[str, int | str | None]
 """By the names of Snakemake's SLURM plugin. None asks for nothing."""
+USUAL_MB, USUAL_MINUTES = 3000, 60
+"""For a training of which neither the study nor a forecast says more."""
 
 
 @dataclass(frozen=True)
@@ -60,17 +62,19 @@ class Requests:
             start += shlex.split(launcher.replace("{threads}", str(threads)))
         elif ranks > 1:
             start += [self.software.mpiexec(), "-n", str(ranks)]
-        request = self.stage(asked.mem_mb, asked.runtime, threads, attempt)
+        mem_mb, runtime = asked.mem_mb or USUAL_MB, asked.runtime or USUAL_MINUTES
+        request = self.stage(mem_mb, runtime, threads, attempt)
         request |= {
             "python": shlex.join([*start, *self.software.python(self.kind(asked))]),
             "tasks": ranks,
-            # Where SLURM does not fence GPUs off, a job without one must not take another's.
-            "device": "cpu" if self.on_cluster and not gpus else asked.device,
+            "device": asked.device,
         }
         if not self.on_cluster:
             return request
         several, per_node = ranks > 1, config.ranks_per_node
         return request | {
+            # A job must use the GPU that it was given, and must not take another's.
+            "device": "cuda" if gpus else "cpu",
             "mpi": "launcher" if several else None,
             "nodes": math.ceil(ranks / per_node) if per_node else None if several else 1,
             # The study gives each rank's memory, and SLURM's --mem is each node's.

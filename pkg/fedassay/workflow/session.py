@@ -1,5 +1,6 @@
 """One call of Snakemake: its configuration, and the plans of the studies that it asks for."""
 
+import os
 import sys
 from collections.abc import Iterable
 from functools import cached_property
@@ -13,10 +14,11 @@ from fedassay.privacy.secret import share_key
 from fedassay.study.load import load_study
 from fedassay.study.sections.training import Resources
 from fedassay.study.study import Study
-from fedassay.workflow import folders, warm
+from fedassay.workflow import cards, folders, warm
 from fedassay.workflow.config import read_config
 from fedassay.workflow.jobs import Job, in_order
 from fedassay.workflow.messages import log
+from fedassay.workflow.needs import Needs, table_mb
 from fedassay.workflow.paths import HERE, JOBS, ROOT
 from fedassay.workflow.plan import Plan, download_job, find_data_dir, index_job
 from fedassay.workflow.software import Software
@@ -38,6 +40,8 @@ class Session:
         self._studies: dict[str, Study] = {}
         self._written: dict[str, tuple[Path, dict[str, list[str]]]] = {}
         self._held: list[object] = []
+        self._needs: Needs | None = None
+        """Only while this process submits jobs to a cluster."""
         if self.config.study:
             study = load_study(self.config.study)
             self._studies[study.name], self._files = study, {study.name: study.file}
@@ -55,6 +59,23 @@ class Session:
         asked = self._study(name).resources if name in self._files else Resources()
         overrides = {n: value for n in ("ranks", "device") if (value := getattr(self.config, n))}
         return asked.model_copy(update=overrides)
+
+    def training_resources(self, name: str, output: str, on_gpu: bool) -> Resources:
+        """The study's, completed for this job. Snakemake asks again once the job is ready."""
+        asked = self.resources(name)
+        job = self._training_jobs.get(output)
+        if self._needs and job and all(one.output.exists() for one in job.upstream):
+            return self._needs.of_training(job, asked, on_gpu)
+        return asked
+
+    def table_mb(self, output: str) -> int:
+        """What this job's tables add to its memory."""
+        _, needs = self.job_of(output)
+        return table_mb(needs.get("aggregate", []), needs.get("train", []))
+
+    @property
+    def is_submitting(self) -> bool:
+        return self._needs is not None
 
     def job_of(self, output: str) -> tuple[Path, dict[str, list[str]]]:
         """The file of the job that writes `output`, and the outputs that it needs, by stage."""
@@ -105,6 +126,9 @@ class Session:
             from fedassay.workflow.slurm import correct_plugin
 
             correct_plugin()
+            self._needs = Needs()
+        else:
+            os.environ[cards.FOLDER] = str(HERE.work)
         # Elsewhere than on Linux, system libraries are not safe to fork.
         if self.software.method == "host" and not self.on_cluster and sys.platform == "linux":
             self._held.append(warm.start())
@@ -161,6 +185,11 @@ class Session:
         for name in held:
             del self.plans[name]
         return [name for name in self._main if name not in held]
+
+    @cached_property
+    def _training_jobs(self) -> dict[str, Job]:
+        plans = self.plans.values()
+        return {str(job.output): job for plan in plans for job in plan.training_jobs.values()}
 
     @cached_property
     def _index(self) -> Job:

@@ -67,10 +67,10 @@ def walk(
 def _train(plan: Plan, job: Job, fresh: bool, device: str | None) -> None:
     import torch
 
-    from fedassay.runs.machine import Machine, choose_device
+    from fedassay.runs.machine import Machine
 
     resources, threads = plan.study.resources, torch.get_num_threads()
-    machine = Machine(device=choose_device(device or resources.device))
+    machine = Machine.asked(device or resources.device)
     torch.set_num_threads(resources.threads)
     try:
         perform(read_call(job.text()), machine=machine, fresh=fresh)

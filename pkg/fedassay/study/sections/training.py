@@ -81,12 +81,12 @@ class Resources(Section):
     threads: Count = 1
     """CPU threads of each rank."""
     device: Annotated[str, one_of(*DEVICES)] = "auto"
-    """`auto` takes CUDA, then MPS, then the CPU."""
+    """`auto` takes CUDA for a model that is large enough to gain from it, and else the CPU."""
     gpus: Natural = 0
-    """GPUs to ask a cluster for."""
+    """GPUs to ask a cluster for. A job that cannot use them fails."""
     runs_per_job: Count | None = None
     """By default 128 of a seed's trainings for linear models and MLPs, and otherwise 1."""
-    mem_mb: Count = 3000
-    """Memory, in megabytes."""
-    runtime: Count = 60
-    """Time, in minutes."""
+    mem_mb: Count | None = None
+    """Memory, in megabytes. By default from the forecast, and at least 3000."""
+    runtime: Count | None = None
+    """Time, in minutes. By default from the forecast, and without a GPU at least 60."""

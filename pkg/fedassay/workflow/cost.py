@@ -1,0 +1,137 @@
+"""What one training will cost, from its model's operations and its clients' steps."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from fedassay.engine.stacked import StackedExecutor
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.machine import Machine, flops_a_record
+from fedassay.runs.train import prepare
+from fedassay.study.phases import COALITIONS, Phase
+from fedassay.study.settings import Settings
+from fedassay.workflow.rehearsal import made_up_inputs, peak_bytes, rehearse
+
+
+@dataclass(frozen=True)
+class Rates:
+    flops_a_second: float
+    stacked_step_seconds: float
+    """What a step of all clients takes, apart from its arithmetic."""
+    looped_step_seconds: float
+    """The same for one client's step in the loop."""
+
+
+CORE = Rates(2e10, 2e-4, 1e-3)
+"""One core of a recent server, to within a factor of about three."""
+GPU = Rates(3e12, 1e-2, 1e-2)
+"""Assumed, not measured: a sixth of an A100's peak in single precision."""
+SECONDS_PER_GATHERED_FLOAT = 1e-8
+"""Attacks, observers and defences see every update on the host."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What setting a training up has shown."""
+
+    path: str
+    is_stacked: bool
+    flops: int
+    """Of one record's forward pass."""
+    gathered_floats: int
+    """Of each client's update, in each round."""
+    peak_bytes: float
+
+
+@dataclass(frozen=True)
+class Cost:
+    cohort: Cohort
+    setup: Setup
+
+    @property
+    def steps(self) -> int:
+        return int(self._client_steps.sum())
+
+    def seconds(self, rates: Rates) -> float:
+        cohort, setup, steps = self.cohort, self.setup, self._own_steps
+        overhead = rates.stacked_step_seconds if setup.is_stacked else rates.looped_step_seconds
+        is_together = setup.is_stacked and cohort.phase.kind != "pooled"
+        overhead *= steps.max() if is_together else steps.sum()
+        tests = (cohort.count if cohort.phase.kind == "alone" else 1) * len(
+            cohort.schedule.evaluated
+        )
+        if cohort.phase.kind == COALITIONS:
+            tests = len(cohort.coalitions.members)
+            overhead *= tests ** (0.5 if setup.is_stacked and _is_plain(cohort.settings) else 1)
+        # The backward pass costs twice the forward one, and DP-SGD about as much again.
+        trained = self._client_steps @ cohort.sampling.expected_batch
+        passes = trained * (5 if cohort.sampling.poisson else 3)
+        passes += tests * cohort.dataset.is_test.sum()
+        gathered = setup.gathered_floats * self._present * cohort.schedule.rounds
+        arithmetic = passes * setup.flops / rates.flops_a_second
+        return float(overhead + arithmetic + gathered * SECONDS_PER_GATHERED_FLOAT)
+
+    @property
+    def _present(self) -> int:
+        return self.cohort.settings.training.clients_per_round or self.cohort.count
+
+    @property
+    def _own_steps(self) -> np.ndarray:
+        cohort = self.cohort
+        return self._present / cohort.count * cohort.sampling.steps_after(cohort.schedule.rounds)
+
+    @property
+    def _client_steps(self) -> np.ndarray:
+        """Each client's, over all the coalitions that it is in."""
+        if self.cohort.phase.kind != COALITIONS:
+            return self._own_steps
+        return self._own_steps * self.cohort.coalitions.members.sum(0)
+
+
+@dataclass
+class Costs:
+    """Sets each training up once for all its seeds, of which only a random graph's can matter."""
+
+    _setups: dict[str, Setup] = field(default_factory=dict)
+
+    def of(self, cohort: Cohort) -> Cost:
+        seed = cohort.phase.seed if cohort.settings.topology.mixing == "gossip" else 0
+        if (key := replace(cohort.phase, seed=seed).key) not in self._setups:
+            self._setups[key] = _set_up(cohort)
+        return Cost(cohort, self._setups[key])
+
+
+def _set_up(cohort: Cohort) -> Setup:
+    """This also tries the user's code, for the errors that the training would meet."""
+    dataset = replace(cohort.dataset, inputs=made_up_inputs(cohort.dataset.inputs.shape))
+    quick = replace(cohort, dataset=dataset, phase=_quick(cohort.phase))
+    # What stands for the records takes no memory, and cannot be written.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        run, _ = prepare(quick, "rehearsal", Machine())
+    if cohort.phase.plugins:
+        rehearse(run)
+    return Setup(
+        run.local.executor.path,
+        isinstance(run.local.executor, StackedExecutor),
+        flops_a_record(run.model, run.records.fetch(torch.arange(2))),
+        len(run.flat.weights) if run.has_hooks else 0,
+        peak_bytes(run),
+    )
+
+
+def _is_plain(settings: Settings) -> bool:
+    """Whether its coalitions share their steps."""
+    forges = settings.attack and settings.attack.method.forges
+    return settings.defence.is_fedavg and not (forges or settings.watches_riders)
+
+
+def _quick(phase: Phase) -> Phase:
+    """The phase without what takes long to set up: the server's training, and finding the noise
+    for an ε, which `fedassay plan` does."""
+    resolved = phase.resolved | {"server": phase.resolved["server"] | {"pretrain_epochs": 0}}
+    if (privacy := phase.settings.privacy) and privacy.epsilon:
+        resolved["privacy"] = {"level": privacy.level, "clip": privacy.clip, "noise_multiplier": 1}
+    return replace(phase, resolved=resolved)

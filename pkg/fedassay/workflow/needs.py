@@ -1,0 +1,71 @@
+"""The time and memory that a cluster's job will need, found out once its inputs exist."""
+
+import math
+import zipfile
+from collections.abc import Iterable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedassay.study.sections.training import Resources
+from fedassay.workflow.jobs import Job
+from fedassay.workflow.requests import USUAL_MB, USUAL_MINUTES
+
+if TYPE_CHECKING:
+    from fedassay.workflow.cost import Costs
+
+MARGIN = 2
+"""On the forecast. Each retry resumes with more, so a job may take six times what it asks."""
+START_MINUTES = 10
+GPU_LIBRARY_MB = 4000
+BYTES_PER_TABLE_BYTE = 8
+BYTES_PER_LOGGED_BYTE = 32
+"""A row of 49 bytes in a table, or 8 in a step log, peaks at 200 to 290 bytes in memory."""
+
+
+class Needs:
+    def of_training(self, job: Job, asked: Resources, on_gpu: bool) -> Resources:
+        """`asked`, with what it leaves open taken from the forecast. The submitting host runs no
+        code of the user's, which may need the image's packages and is not forecast anyway."""
+        trainings, shards = job.arguments["trainings"], job.arguments["shards"]
+        if (asked.runtime and asked.mem_mb) or any(one.phase.plugins for one in trainings):
+            return asked
+        from fedassay.data.dataset import open_dataset
+        from fedassay.stages.train import cohort_of
+        from fedassay.workflow.cost import CORE, GPU
+
+        cohorts = (cohort_of(one, open_dataset(one.dataset), shards) for one in trainings)
+        try:
+            costs = [self._costs.of(cohort) for cohort in cohorts if not cohort.phase.classifier]
+        except Exception:
+            # The job meets the same error, and fails without stopping the others.
+            return asked
+        seconds = sum(cost.seconds(GPU if on_gpu else CORE) for cost in costs)
+        minutes = START_MINUTES + math.ceil(MARGIN * seconds / 60)
+        peak = math.ceil(MARGIN * max((cost.setup.peak_bytes for cost in costs), default=0) / 1e6)
+        found = {
+            "runtime": asked.runtime or (minutes if on_gpu else max(minutes, USUAL_MINUTES)),
+            "mem_mb": asked.mem_mb or (peak + GPU_LIBRARY_MB if on_gpu else max(peak, USUAL_MB)),
+        }
+        return asked.model_copy(update=found)
+
+    @cached_property
+    def _costs(self) -> "Costs":
+        from fedassay.workflow.cost import Costs
+
+        return Costs()
+
+
+def table_mb(tables: Iterable[str], trainings: Iterable[str]) -> int:
+    """The memory for reading the largest of these tables, or for making one with a row for each
+    step that these training jobs have logged."""
+    sizes = [Path(table).stat().st_size for table in tables if Path(table).exists()]
+    read = BYTES_PER_TABLE_BYTE * max(sizes, default=0)
+    logged = sum(_logged_bytes(file) for one in trainings for file in Path(one).glob("*.npz"))
+    return max(read, BYTES_PER_LOGGED_BYTE * logged) // 10**6
+
+
+@cache
+def _logged_bytes(record: Path) -> int:
+    with zipfile.ZipFile(record) as archive:
+        return sum(one.file_size for one in archive.filelist if "step_log" in one.filename)
