@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from fedassay.data.catalogue import locate
 from fedassay.data.dataset import open_dataset
 from fedassay.data.download import download
 from fedassay.data.preprocess import preprocess
@@ -80,17 +81,22 @@ CASES = PLAIN | {
 }
 
 
-def write_data(folder):
-    download("sklearn/digits.npz", folder / "digits.npz")
-    files = {"sklearn/digits.npz": folder / "digits.npz"}
-    preprocess(Request(Settings(**BASE).data, files, folder), folder / "digits")
+def write_data(folder, changes=None):
+    data = Settings(**BASE | (changes or {})).data
+    files = locate(data, folder, None, folder)
+    for name in (name for name, path in files.items() if not path.exists()):
+        download(name, files[name])
+    preprocess(Request(data, files, folder), folder / "data")
     (folder / "batch_norm.py").write_text(BATCH_NORM)
 
 
+def cohorts(folder, changes, seed=0):
+    phases, dataset = run_phases(Settings(**BASE | changes), seed), open_dataset(folder / "data")
+    return {kind: Cohort(one, dataset, shard(one, dataset), folder) for kind, one in phases.items()}
+
+
 def build(folder, changes, machine, seed=0):
-    phase = run_phases(Settings(**BASE | changes), seed)["federated"]
-    dataset = open_dataset(folder / "digits")
-    return prepare(Cohort(phase, dataset, shard(phase, dataset), folder), "test", machine)[0]
+    return prepare(cohorts(folder, changes, seed)["federated"], "test", machine)[0]
 
 
 def tensors(state):

@@ -65,7 +65,7 @@ STEP_COPIES = {
     "traced": 0,
     "Adam, step log": 0,
     "client rule": 0,
-    "attack and defence": 0,
+    "attack and defence": 1,
     "augmented": 3,
     "dense, DP-SGD": 2,
     "traced, DP-SGD": 2,

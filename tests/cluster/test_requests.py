@@ -64,7 +64,7 @@ def test_gpu_jobs_alone_get_the_gpu_partition_and_the_cuda_image():
     assert gpu["slurm_partition"] == "gpu"
     assert "--nv results/_images/cuda." in gpu["python"]
     assert "--nv" not in cpu["python"]
-    assert cpu["device"] == "cpu"
+    assert (cpu["device"], gpu["device"]) == ("cpu", "cuda")
 
 
 def test_the_sites_launcher_starts_the_containers():

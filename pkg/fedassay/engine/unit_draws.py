@@ -61,11 +61,14 @@ class OwnMasks(TorchDispatchMode):
             return op(*args, **kwargs or {})
         aten = torch.ops.aten
         if op is aten.native_dropout.default and len(args[0]) == len(self.draws.units):
-            mask = self.draws.mask(args[0].shape[1:], 1 - args[1]).to(args[0].device)
+            mask = torch.empty_like(args[0], dtype=torch.bool)
+            mask.copy_(self.draws.mask(args[0].shape[1:], 1 - args[1]))
             return args[0] * mask / (1 - args[1]), mask
         if op in (aten.bernoulli_.float, aten.bernoulli.p) and len(args[0]) == len(
             self.draws.units
         ):
-            mask = self.draws.mask(args[0].shape[1:], args[1] if args[1:] else 0.5).to(args[0])
-            return args[0].copy_(mask) if op is aten.bernoulli_.float else mask
+            mask = self.draws.mask(args[0].shape[1:], args[1] if args[1:] else 0.5)
+            return (args[0] if op is aten.bernoulli_.float else torch.empty_like(args[0])).copy_(
+                mask
+            )
         raise RuntimeError(f"{op} draws by position")

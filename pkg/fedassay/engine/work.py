@@ -1,7 +1,7 @@
 """One round's local training, as every executor receives it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -28,21 +28,23 @@ class Drawn:
     """Which of the `stamps` each record gets, from 1; or 0."""
     stamps: Sequence[Callable[[Tensor], Tensor]] = ()
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Drawn":
-        marks = None if self.marks is None else change(self.marks)
-        return Drawn(change(self.rows), change(self.labels), marks, self.stamps)
-
     def take(self, places: np.ndarray, device: torch.device) -> "Drawn":
-        return self.map(lambda values: torch.from_numpy(values.numpy()[places]).to(device))
+        """Marks stay on the host, so that finding the marked records waits for no device."""
+        taken = self._map(lambda values: torch.from_numpy(values.numpy()[places]))
+        return replace(taken, rows=taken.rows.to(device), labels=taken.labels.to(device))
 
     def span(self, start: int, end: int) -> "Drawn":
-        return self.map(lambda values: values[start:end])
+        return self._map(lambda values: values[start:end])
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Drawn":
+        marks = None if self.marks is None else change(self.marks)
+        return Drawn(change(self.rows), change(self.labels), marks, self.stamps)
 
     def inputs(self, records: Records, augment_with: Uniform | None = None) -> Tensor:
         inputs = records.fetch(self.rows, augment_with)
         for mark, stamp in enumerate(self.stamps, 1):
             assert self.marks is not None
-            if len(rows := (self.marks == mark).nonzero()[:, 0]):
+            if len(rows := (self.marks == mark).nonzero()[:, 0].to(inputs.device)):
                 inputs[rows] = stamp(inputs[rows]).detach().to(inputs)
         return inputs
 

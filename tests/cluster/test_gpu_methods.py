@@ -1,0 +1,94 @@
+"""Every declared method and built-in model, from set-up to stored record, on a pretend GPU."""
+
+import numpy as np
+import pytest
+
+from cluster import cases
+from fedassay.declare import Algorithm, Attack, Defence, Inference, Valuation
+from fedassay.record import load_record
+from fedassay.registry import declared
+from fedassay.runs.machine import Machine
+from fedassay.runs.store import Entry
+from fedassay.runs.train import train
+from fedassay.study.sections.model import MODELS, PLUGIN
+from pretend import DEVICE, pretend_gpu
+
+SHORT = {"rounds": 2, "local_steps": 1, "batch_size": 8}
+SMALL = {
+    "data": {"source": "digits", "test_samples": 40},
+    "clients": {"count": 7, "size": 20},
+    "training": SHORT,
+}
+PRIVATE = {"noise_multiplier": 1.0, "audit": 100}
+SERVER = {"server": {"clean_samples": 30, "pretrain_epochs": 1}}
+NEEDS = {"tadi": {"sensitive_class": 0}}
+
+
+def named(kind, section, **keys):
+    return {
+        f"{section} {name}": {section: {"name": name} | keys | NEEDS.get(name, {})}
+        for name in declared(kind)
+    }
+
+
+METHODS = {
+    **{name: one | cases.FLIPS for name, one in named(Defence, "defence").items()},
+    **{name: one | SERVER for name, one in named(Attack, "attack", clients=2).items()},
+    **named(Algorithm, "algorithm"),
+    **named(Inference, "inference"),
+    **{
+        name: one | {"clients": {"count": 3}} for name, one in named(Valuation, "valuation").items()
+    },
+    **{name: cases.PLAIN[name] for name in ("central DP", "regions", "fedprox and yogi")},
+    "free riders": {"free_riders": {"name": "replay", "clients": 2}},
+    "FACT": cases.FACT | {"baselines": ["pooled", "personalised"]},
+    "record audit": {"privacy": PRIVATE},
+    "silo audit": {"privacy": PRIVATE | {"level": "silo"}},
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("digits")
+    cases.write_data(folder, SMALL)
+    return folder
+
+
+def record(cohort, store, machine):
+    entry = Entry(store, cohort.phase.key)
+    train([(cohort, entry)], store / "checkpoint", "test", machine)
+    return load_record(entry.record)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_method_leaves_the_record_that_it_leaves_on_the_cpu(name, folder, tmp_path):
+    for cohort in cases.cohorts(folder, SMALL | METHODS[name]).values():
+        expected = record(cohort, tmp_path / "cpu", Machine())
+        with pretend_gpu() as counts:
+            found = record(cohort, tmp_path / "gpu", Machine(device=DEVICE))
+        assert counts["up"]
+        for group in set(expected) - {"machine"}:
+            for column, values in expected[group].items():
+                if values.dtype.kind == "f" and "seconds" not in column:
+                    np.testing.assert_allclose(found[group][column], values, 1e-2, 1e-3)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != PLUGIN])
+def test_a_model_trains_with_every_augmentation(name, tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(2, 6, 28, 28, 3), dtype=np.uint8)
+    labels = dict.fromkeys(("train_labels", "test_labels"), np.arange(6) % 2)
+    np.savez(tmp_path / "images.npz", train_images=images[0], test_images=images[1], **labels)
+    steps = ["crop", "hflip", "vflip", "rotate", "jitter"]
+    settings = {
+        "data": {"source": "npz", "path": "images.npz", "augment": steps},
+        "clients": {"count": 2, "min_size": 2},
+        "model": {"name": name} | ({"weights": "random"} if name == "resnet50" else {}),
+        "training": SHORT | {"rounds": 1, "lr": 1e-3},
+    }
+    cases.write_data(tmp_path, settings)
+    with pretend_gpu() as counts:
+        run = cases.build(tmp_path, settings, Machine(device=DEVICE))
+        state = run.run()
+    assert counts["down"] >= state.weights.nbytes
+    assert state.weights.isfinite().all()
+    assert not state.weights[0].equal(run.flat.weights)
