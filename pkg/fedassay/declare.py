@@ -220,8 +220,13 @@ class Metric(Declaration):
     table: str = "runs"
     column: str = ""
     """Where that differs from its name."""
-    channels: tuple[str, ...] = ()
-    """The values of `channel` in a table with several rows for a run. The first is the default."""
+    channels: Mapping[str, str] = field(default_factory=dict)
+    """The values of `channel` in a table with several rows for a run, each with its label. The
+    first is the default."""
+    has_ends: bool = False
+    """Whether the table has `…_low` and `…_high`, each run's 95% interval over the patients."""
+    bound: str = ""
+    """The column with the most that the run's ε allows."""
     task: str = ""
     """The only `data.task` that it suits."""
     constant: str = ""

@@ -21,6 +21,7 @@ PACKAGES = (
     "fedassay.methods.valuation",
     "fedassay.methods.fulcrum",
     "fedassay.methods.tadi",
+    "fedassay.methods.membership",
 )
 
 _Kind = TypeVar("_Kind", bound=Declaration)

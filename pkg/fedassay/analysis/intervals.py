@@ -10,11 +10,14 @@ from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.sampling import margin
 from fedassay.analysis.statistics import CONFIDENCE, seeds_margin
 from fedassay.declare import Metric, always
+
+_ENDS = ("_low", "", "_high")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Interval:
     failed: int
     """Runs that failed, and so count as the worst that the metric can be."""
     covers: str
-    """`seeds and test records`, `seeds`, or for a guarantee `every run`."""
+    """`seeds and test records`, `seeds and patients`, `seeds`, or for a guarantee `every run`."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,12 @@ class Intervals:
         if self.metric.code and "influence" in self.results.study["tables"]:
             half = np.hypot(half, self._records_margin(own, rival, confidence))
             covers = "seeds and test records"
+        down = up = half
+        if self.metric.has_ends:
+            down, up = np.hypot(half, self._reach(own, rival, confidence))
+            covers = "seeds and patients"
         limits = (least - most, most - least) if rival else (least, most)
-        low, high = np.clip([value - half, value + half], *limits)
+        low, high = np.clip([value - down, value + up], *limits)
         return Interval(float(value), float(low), float(high), count, int(np.sum(failed)), covers)
 
     def least(self, own: Side) -> float:
@@ -108,6 +115,18 @@ class Intervals:
         shares = counted / (exists.sum(0) // seeds.nunique()) / len(cells)
         places = seeds.factorize()[0]
         return np.bincount(places, shares.sum(1)), np.bincount(places, failed.sum(1))
+
+    def _reach(self, own: Side, rival: Side | None, confidence: float) -> np.ndarray:
+        """How far the runs' own intervals go down and up. Seeds share their patients, so averaging
+        over them narrows nothing."""
+
+        def reach(side: Side) -> np.ndarray:
+            metrics = (replace(self.metric, column=self._column(side) + end) for end in _ENDS)
+            ends = [replace(self, metric=metric)._by_seed(side)[0].mean() for metric in metrics]
+            return np.diff(ends)
+
+        scale = special.ndtri((1 + confidence) / 2) / special.ndtri((1 + CONFIDENCE) / 2)
+        return scale * np.hypot(reach(own), reach(rival)[::-1] if rival else 0)
 
     def _failed(self, baseline: str | None) -> pd.DataFrame:
         return self._grid(f"{baseline}_failed" if baseline else "failed", self._scores) == 1

@@ -66,7 +66,9 @@ def sentence(
     `runs` are those that the claim tests."""
     where = {key: label(value) for key, value in claim.where.items()}
     context = labels.settings({k: v for k, v in where.items() if k not in claim.changes})
-    name = metric_words(metric, labels) + (f" on {claim.channel}" if claim.channel else "")
+    name = metric_words(metric, labels) + (
+        f", by {metric.channels[claim.channel]}," if claim.channel else ""
+    )
     if math.isnan(found.value):
         words = f"{name} is not defined in every run"
     elif claim.rival is None:

@@ -113,7 +113,7 @@ class DenseNetwork:
         for layer in self.layers:
             activations.append(layer.forward(weights, activations[-1]))
         delta = task.gradient(activations[-1], labels)
-        deltas = self._backpropagate(weights, activations, delta.mul_(scale[:, None]))
+        deltas = self.backpropagate(weights, activations, delta.mul_(scale[:, None]))
         chain = list(zip(self.layers, activations, deltas, strict=False))
         if clip_as:
             squares = [(d * d).sum(1) * ((a * a).sum(1) + layer.has_bias) for layer, a, d in chain]
@@ -130,7 +130,7 @@ class DenseNetwork:
                 pieces.append(delta.sum(2))
         return pieces, activations[-1]
 
-    def _backpropagate(
+    def backpropagate(
         self, weights: Tensor, activations: list[Tensor], delta: Tensor
     ) -> list[Tensor]:
         deltas = []

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fedassay.declare import Figure, Inference, Metric, Table
-from fedassay.methods.tadi.options import CHANNELS, CONTROLS, TadiOptions, conflicts
+from fedassay.methods.tadi.options import LABELS, TadiOptions, conflicts
 
 
 def is_used(settings: Any) -> bool:
@@ -19,7 +19,7 @@ def _over_a_range(study: Any) -> bool:
 
 
 def _metric(name: str, label: str, **rest: Any) -> Metric:
-    found: Any = {"table": "inference", "channels": CHANNELS + CONTROLS, "leak": True}
+    found: Any = {"table": "inference", "channels": LABELS, "leak": True}
     return Metric(
         name, "", label, "lower", applies=is_used, needs="inference: tadi", **found, **rest
     )

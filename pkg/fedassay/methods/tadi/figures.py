@@ -11,15 +11,8 @@ from fedassay.figures.heatmap import draw_heatmaps
 from fedassay.figures.layout import Layout, Quantity, beside
 from fedassay.figures.panels import INTERVALS, draw_panels
 from fedassay.figures.style import Drawn
+from fedassay.methods.tadi.options import LABELS
 
-CHANNELS = {
-    "A1": "parameters (A1)",
-    "A2_topo": "topology",
-    "A2_org": "organisation",
-    "A2_full": "all three",
-    "index_only": "control: index",
-    "permuted": "control: permuted",
-}
 MOST_SETTINGS = 6
 """Past this many panels, the heatmaps show single settings better."""
 LIFT_MEANS = (
@@ -117,7 +110,7 @@ def _heatmap(results: Results, metric: str, centre: float, caption: str) -> Draw
 
 def _scores(results: Results) -> pd.DataFrame:
     table = results.table("inference")
-    return table.assign(channel=table["channel"].map(CHANNELS))
+    return table.assign(channel=table["channel"].map(LABELS))
 
 
 def _lift(table: pd.DataFrame) -> Quantity:

@@ -8,7 +8,14 @@ from pydantic import Field
 from fedassay.study.keys import ClassName, Conflict, Natural, Section, When, one_of
 
 CHANNELS = ("A1", "A2_topo", "A2_org", "A2_full")
-CONTROLS = ("index_only", "permuted")
+LABELS = {
+    "A1": "parameters (A1)",
+    "A2_topo": "topology",
+    "A2_org": "organisation",
+    "A2_full": "all three",
+    "index_only": "control: index",
+    "permuted": "control: permuted",
+}
 UNLIKE_SHADOWS = "shadows need the target's model and number of clients. Remove that change."
 
 

@@ -1,0 +1,117 @@
+"""The patients whose membership is guessed: members, and outsiders who match them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fedassay.data.identity import is_at_home
+from fedassay.randomness import Streams
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.sharding import is_by_site
+
+MOST_PER_MATCH = 5
+"""In a site's class, neither side outnumbers the other by more than this."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """One record for each patient, client by client."""
+
+    rows: np.ndarray
+    clients: np.ndarray
+    is_member: np.ndarray
+    weights: np.ndarray
+    """Members for each outsider of the same site and class. Weighted so, the outsiders have the
+    members' mix of both, and an attack gains nothing from knowing it."""
+    halves: np.ndarray
+    """A member's is that of `half_of_rows`. Outsiders take those of their site's and class's
+    members in turn, since a member's half has one more of its kind than the other, on average."""
+
+
+def candidates(cohort: Cohort, most: int) -> Candidates:
+    """An outsider is a patient on none of whose records anyone trains or tunes. Records that no
+    client was dealt are preferred to test records, which may come from another time or place.
+    Attackers and riders who do not train have no candidates."""
+    dataset, rng = cohort.dataset, Streams(cohort.phase.seed).generator("candidates")
+    members, outsiders = _owners(cohort, cohort.shards.train), _outsiders(cohort, rng)
+    rows = _one_row_each(cohort, rng)
+    table = pd.DataFrame(
+        {
+            "row": rows,
+            "client": np.maximum(members, outsiders)[rows],
+            "label": dataset.labels[rows],
+            "is_member": members[rows] >= 0,
+            "is_test": dataset.is_test[rows],
+        }
+    )
+    riders = cohort.settings.free_riders
+    absent = [-1, *cohort.attackers, *(cohort.free_riders if riders and riders.are_idle else ())]
+    table = table[~table["client"].isin(absent)]
+    spare = _alike(table, ~table["is_member"] & ~table["is_test"])
+    table = _matched(table[~table["is_test"] | (spare < _alike(table, table["is_member"]))])
+    table = _matched(table[:most]).sort_values(["client", "label", "is_member"], ascending=False)
+    rows, clients, is_member = (table[name].to_numpy() for name in ("row", "client", "is_member"))
+    ins, outs = (_alike(table, table["is_member"] == side).to_numpy() for side in (True, False))
+    place = table.groupby(["client", "label"]).cumcount().to_numpy()
+    halves = half_of_rows(cohort)[rows[np.arange(len(rows)) - place + place % ins]]
+    # A candidate's place must not tell its side.
+    order = np.lexsort((rng.random(len(rows)), clients))
+    return Candidates(*(own[order] for own in (rows, clients, is_member, ins / outs, halves)))
+
+
+def half_of_rows(cohort: Cohort) -> np.ndarray:
+    """0 or 1 for each row, by patient."""
+    _, patients = np.unique(cohort.dataset.patients, return_inverse=True)
+    rng = Streams(cohort.phase.seed).generator("halves")
+    return rng.permutation(patients.max() + 1)[patients] % 2
+
+
+def _alike(table: pd.DataFrame, counted: pd.Series) -> pd.Series:
+    """For each row, how many of its site and class are counted."""
+    return counted.groupby([table["client"], table["label"]]).transform("sum")
+
+
+def _matched(table: pd.DataFrame) -> pd.DataFrame:
+    is_member = table["is_member"]
+    others = _alike(table, ~is_member).where(is_member, _alike(table, is_member))
+    place = table.groupby(["client", "label", "is_member"]).cumcount()
+    return table[place < MOST_PER_MATCH * others]
+
+
+def _owners(cohort: Cohort, shards: list[np.ndarray]) -> np.ndarray:
+    """Each row's client, or −1."""
+    owners = np.full(len(cohort.dataset.labels), -1)
+    owners[np.concatenate(shards)] = np.repeat(np.arange(len(shards)), [*map(len, shards)])
+    return owners
+
+
+def _outsiders(cohort: Cohort, rng: np.random.Generator) -> np.ndarray:
+    """The client for which each row can stand as an outsider, or −1."""
+    dataset, shards = cohort.dataset, cohort.shards
+    owners, members = _owners(cohort, shards.test), _owners(cohort, shards.train)
+    is_used = (members >= 0) | dataset.is_server | dataset.is_validation
+    is_used[shards.clean] = True
+    # A patient with fewer rows is likelier to have none dealt, and may differ in other ways.
+    if len(np.unique(dataset.patients)) == len(dataset.patients):
+        spare = np.flatnonzero(~is_used & ~dataset.is_test)
+        if is_by_site(cohort.settings, dataset):
+            owners[spare] = dataset.sites[spare]
+        else:
+            for label in np.unique(dataset.labels[members >= 0]):
+                own = spare[dataset.labels[spare] == label]
+                owners[own] = rng.choice(
+                    members[(members >= 0) & (dataset.labels == label)], len(own)
+                )
+    return np.where(np.isin(dataset.patients, dataset.patients[is_used]), -1, owners)
+
+
+def _one_row_each(cohort: Cohort, rng: np.random.Generator) -> np.ndarray:
+    """In random order, and chosen without regard to who trains. An ε for single rows says nothing
+    of a patient who has several, so under one those are left out."""
+    dataset = cohort.dataset
+    rows = rng.permutation(len(dataset.labels))
+    if dataset.info.names_patients and is_by_site(cohort.settings, dataset):
+        rows = rows[is_at_home(dataset.units, dataset.sites, dataset.info.site_names)[rows]]
+    _, first, counts = np.unique(dataset.patients[rows], return_index=True, return_counts=True)
+    return rng.permutation(rows[first[counts == 1] if cohort.privacy_unit == "row" else first])

@@ -1,0 +1,130 @@
+"""Products of single records' loss gradients, with directions and with one another.
+
+All are taken at `[1, parameters]` weights, and without dropout.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedassay.engine.dense import Dense, DenseNetwork
+from fedassay.engine.federation import Federation
+from fedassay.engine.flat import FlatModel, Tensors
+from fedassay.engine.per_record import PerRecord
+from fedassay.engine.records import Records
+from fedassay.engine.unit_draws import UnitDraws
+
+CHUNK_FLOATS = 2**22
+MOST_SKETCHED = 2**14
+
+
+class Factored:
+    """For linear layers. A layer's gradient is d aᵀ, for its input a and the gradient d at its
+    output, so none is ever formed."""
+
+    def __init__(self, network: DenseNetwork, records: Records) -> None:
+        self.network, self.records = network, records
+
+    def cost(self, directions: int) -> float:
+        """Of one record's cosines, in records trained on."""
+        return (3 + directions) / 4
+
+    def sketch(self, vectors: Tensor) -> Tensor:
+        """What `gram` needs of directions."""
+        return vectors
+
+    def dots(
+        self, weights: Tensor, _: Tensors, rows: Tensor, directions: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`[records, directions]` products, and each gradient's squared norm."""
+        floats = self.network.floats_per_record * len(directions) // 4 + 1
+        found, squares = [], []
+        for part in rows.split(max(1, CHUNK_FLOATS // floats)):
+            factors = self._factors(weights, part)
+            found.append(_factored_dots(factors, directions))
+            own = [(d * d).sum(0) * ((a * a).sum(0) + layer.has_bias) for layer, a, d in factors]
+            squares.append(torch.stack(own).sum(0))
+        return torch.cat(found), torch.cat(squares)
+
+    def gram(
+        self, weights: Tensor, _: Tensors, rows: Tensor, sketches: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`[records, directions]` and `[records, records]` products."""
+        factors = self._factors(weights, rows)
+        own = [(d.T @ d) * (a.T @ a + layer.has_bias) for layer, a, d in factors]
+        return _factored_dots(factors, sketches), torch.stack(own).sum(0)
+
+    def _factors(self, weights: Tensor, rows: Tensor) -> list[tuple[Dense, Tensor, Tensor]]:
+        layers, labels = self.network.layers, self.records.labels[rows].to(weights.device)
+        activations = [self.records.fetch(rows).flatten(1).T[None]]
+        for layer in layers:
+            activations.append(layer.forward(weights, activations[-1]))
+        delta = self.records.task.gradient(activations[-1], labels[None])
+        # Only directions matter, and the squares of a well-fitted record's gradient would vanish.
+        delta = delta / delta.abs().amax(1, keepdim=True).clamp(min=1e-37)
+        deltas = self.network.backpropagate(weights, activations, delta)
+        return [(own, a[0], d[0]) for own, a, d in zip(layers, activations, deltas, strict=False)]
+
+
+def _factored_dots(factors: list[tuple[Dense, Tensor, Tensor]], directions: Tensor) -> Tensor:
+    terms = []
+    for layer, a, d in factors:
+        matrices = layer.matrix(directions)
+        matrices, wide, narrow = (matrices, a, d) if len(a) > len(d) else (matrices.mT, d, a)
+        terms.append(((matrices.flatten(0, 1) @ wide).view(-1, *narrow.shape) * narrow).sum(1))
+        if layer.has_bias:
+            terms.append(directions[:, layer.end - layer.outputs : layer.end] @ d)
+    return torch.stack(terms).sum(0).T
+
+
+class Formed:
+    """Likewise for any model, a few records at a time. `gram` looks at a fixed random sample of a
+    large model's parameters."""
+
+    def __init__(self, federation: Federation) -> None:
+        self.records, self.streams = federation.records, federation.streams
+        self.model = FlatModel(federation.model, self.records.device)
+        self.per_record = PerRecord(self.model.module.eval(), self.records)
+        size = len(self.model.weights)
+        places = self.streams.generator("sketch").choice(size, min(size, MOST_SKETCHED), False)
+        self.sketched = torch.from_numpy(np.sort(places))
+
+    def cost(self, directions: int) -> float:
+        return 6
+
+    def sketch(self, vectors: Tensor) -> Tensor:
+        return vectors[:, self.sketched.to(vectors.device)]
+
+    def dots(
+        self, weights: Tensor, buffers: Tensors, rows: Tensor, directions: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        parts = [(g @ directions.T, g.norm(dim=1)) for g in self._each(weights, buffers, rows)]
+        found, norms = zip(*parts, strict=True)
+        return torch.cat(found), torch.cat(norms).square()
+
+    def gram(
+        self, weights: Tensor, buffers: Tensors, rows: Tensor, sketches: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        gradients = torch.cat([self.sketch(g) for g in self._each(weights, buffers, rows)])
+        return gradients @ sketches.T, gradients @ gradients.T
+
+    def _each(self, weights: Tensor, buffers: Tensors, rows: Tensor) -> Iterator[Tensor]:
+        self.model.load(weights, buffers, 0)
+        floats = max(weights.shape[1], 64 * self.records.blank.numel())
+        for part in rows.split(max(1, 2 * CHUNK_FLOATS // floats)):
+            inputs, labels = self.records.fetch(part), self.records.labels[part].to(weights.device)
+            draws = UnitDraws(self.streams, 0, 0, 0, np.arange(len(part)))
+            found, _ = self.per_record.gradients(self.model.module, inputs, labels, draws)
+            yield torch.cat([found[name].reshape(len(part), -1) for name in self.model.shapes], 1)
+
+
+Gradients = Factored | Formed
+
+
+def gradients_of(federation: Federation) -> Gradients:
+    network = getattr(federation.local.executor, "network", None)
+    if isinstance(network, DenseNetwork):
+        return Factored(network, federation.records)
+    return Formed(federation)

@@ -1,0 +1,82 @@
+"""The attacks on the final model, as any recipient sees it, and the control."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fedassay.engine.aggregate import Mixing
+from fedassay.engine.evaluate import Evaluator
+from fedassay.engine.federation import Federation
+from fedassay.engine.flat import Tensors
+from fedassay.engine.noise import Noise
+from fedassay.engine.state import State
+from fedassay.methods.membership.candidates import Candidates, half_of_rows
+from fedassay.randomness import Streams
+from fedassay.runs.target import Target
+
+OFFLINE = 0.3
+"""RMIA's a: how far a reference model that lacks a record stands for one that has it."""
+
+
+def scores(target: Target, final: State, candidates: Candidates) -> dict[str, np.ndarray]:
+    """With p the true label's probability, `loss` is ln p under the final model. `control` is ln p̄,
+    the same under the reference model that trained on the other half of the patients, and so on
+    nobody whom it scores. `rmia` (Zarifzadeh et al., ICML 2024) is
+
+        ln p − ln(½(1 + a) p̄ + ½(1 − a)).
+
+    Departures: a is not tuned, and the ratio is not turned into its rank among a population, which
+    would change no ROC curve. For a regression, p is exp(−loss).
+    """
+    rows = candidates.rows
+    own = _log_likelihoods(target.federation.evaluator, *final.mean_model(), rows)
+    references, trained_on = _references(target)
+    state, other = references.run(), np.full(len(rows), np.nan)
+    for model, half in enumerate(trained_on):
+        if (unseen := candidates.halves != half).any():
+            buffers = {name: values[model, None] for name, values in state.buffers.items()}
+            weights = state.weights[model, None]
+            other[unseen] = _log_likelihoods(references.evaluator, weights, buffers, rows[unseen])
+    expected = (1 + OFFLINE) / 2 * np.exp(other) + (1 - OFFLINE) / 2
+    return {"loss": own, "rmia": own - np.log(expected), "control": other}
+
+
+def _log_likelihoods(
+    evaluator: Evaluator, weights: torch.Tensor, buffers: Tensors, rows: np.ndarray
+) -> np.ndarray:
+    predictions = evaluator.predict(weights, buffers, torch.from_numpy(rows)).double()
+    records = evaluator.records
+    return -records.task.outcomes(predictions, records.labels[rows][None])["loss"][0].numpy()
+
+
+def _references(target: Target) -> tuple[Federation, np.ndarray]:
+    """Two FedAvg federations like the target, as one, and the half on which each trains. Clients
+    are merged in pairs, so that both together cost what it did. They clip, without noise."""
+    like, patients = target.federation, target.cohort.dataset.patients
+    members, halves = target.members, half_of_rows(target.cohort)
+    if like.sampling.rows is not None:
+        members = [rows[np.unique(patients[rows], return_index=True)[1]] for rows in members]
+    pairs = [np.concatenate(members[n : n + 2]) for n in range(0, len(members), 2)]
+    shards = [own for half in (0, 1) for rows in pairs if len(own := rows[halves[rows] == half])]
+    trained_on, homes = np.unique([halves[rows[0]] for rows in shards], return_inverse=True)
+    sizes = np.array([*map(len, shards)])
+    streams = Streams(like.streams.integer("references"))
+    return Federation(
+        model=like.model,
+        records=like.records,
+        shards=shards,
+        sizes=sizes,
+        test_rows=like.test_rows,
+        sampling=replace(like.sampling, sizes=sizes, rows=None, stated=None),
+        optimiser=like.optimiser,
+        learning_rates=like.learning_rates,
+        streams=streams,
+        mixing=Mixing(homes),
+        noise=like.noise and Noise(like.noise.level, like.noise.clip, 0.0 * sizes, streams),
+        server=like.server,
+        clients_per_round=like.clients_per_round and min(len(shards), like.clients_per_round),
+        evaluated=[],
+        may_diverge=True,
+        allow_stacked=like.allow_stacked,
+    ), trained_on

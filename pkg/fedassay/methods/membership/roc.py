@@ -1,0 +1,123 @@
+"""How well a score tells members from outsiders, in each of many groups at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from fedassay.analysis.statistics import CONFIDENCE
+
+Ends = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Roc:
+    """Each array has an entry for each patient. Results have one for each group, which are numbered
+    from 0, and all have members and outsiders."""
+
+    scores: np.ndarray
+    is_member: np.ndarray
+    weights: np.ndarray
+    """What an outsider counts for, or would in this member's place."""
+    groups: np.ndarray
+    confidence: float = CONFIDENCE
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        return self._sum(self.is_member)
+
+    @cached_property
+    def outsiders(self) -> np.ndarray:
+        return self._sum(~self.is_member)
+
+    @cached_property
+    def auroc(self) -> np.ndarray:
+        """The chance that a member scores above an outsider, a tie counting half."""
+        above, tied = self._outsiders_above
+        return 1 - self._mean(above + tied / 2)
+
+    def auroc_ends(self) -> Ends:
+        """Newcombe's score interval (Statistics in Medicine 25, 2006, method 5), which holds for
+        few patients and at an AUROC of 1. It is widened where DeLong's variance is the larger."""
+        found, m, n = self.auroc, self.members, self._effective
+
+        def variance(a: np.ndarray) -> np.ndarray:
+            shape = (1 - a) / (2 - a) + a / (1 + a)
+            return a * (1 - a) * (1 + ((m + n) / 2 - 1) * shape) / (m * n)
+
+        own = self._shares(self.is_member)
+        above, tied = self._outsiders_above
+        members_above, members_tied = self._above(own)
+        places = np.where(self.is_member, 1 - above - tied / 2, members_above + members_tied / 2)
+        influences = (own + self._outsider_shares) * (places - found[self.groups])
+        widening = np.maximum(1, self._sum(influences**2) / np.maximum(variance(found), 1e-12))
+        limit = special.ndtri((1 + self.confidence) / 2) ** 2 * widening
+        inside, outside = np.stack([found, found]), np.stack([0 * found, 0 * found + 1])
+        for _ in range(24):
+            middle = (inside + outside) / 2
+            is_inside = (middle - found) ** 2 <= limit * variance(middle)
+            inside, outside = np.where(is_inside, (middle, outside), (inside, middle))
+        return inside[0], inside[1]
+
+    def tpr(self, fpr: float) -> np.ndarray:
+        """The share of members that a test finds which wrongly accuses exactly `fpr` of new
+        outsiders: a member's rank among n outsiders is spread over its 1 / (n + 1) of the scale.
+
+        The plain rate above the highest of few outsiders would accuse far more than that, and pass
+        any bound by chance. So n outsiders can show a rate of at most (n + 1) · `fpr`.
+        """
+        above, tied = self._outsiders_above
+        own = self.weights / self._sum(self.weights * ~self.is_member)[self.groups]
+        return self._mean(np.clip((fpr * (1 + own) - above) / (tied + own), 0, 1))
+
+    def tpr_ends(self, fpr: float) -> Ends:
+        """Clopper–Pearson limits, above thresholds that are themselves confidence limits for the
+        outsiders' quantile. The lower is scaled down to `fpr`, as by accusing only some."""
+        tail, m, n = (1 - self.confidence) / 2, self.members, np.rint(self._effective)
+        above, tied = (share * n[self.groups] for share in self._outsiders_above)
+        strict = np.ceil(fpr * n)
+        lenient = np.ceil(special.bdtrik(1 - tail, n, fpr)) + 1
+        fewest = self._sum(self.is_member & (above + tied < strict[self.groups] - 0.5))
+        most = self._sum(self.is_member & (above < lenient[self.groups] - 0.5))
+        accused = special.betaincinv(strict, n + 1 - strict, 1 - tail)
+        low = np.nan_to_num(special.betaincinv(fewest, m - fewest + 1, tail), nan=0)
+        high = np.nan_to_num(special.betaincinv(most + 1, m - most, 1 - tail), nan=1)
+        found = self.tpr(fpr)
+        return np.minimum(low * np.minimum(1, fpr / accused), found), np.maximum(high, found)
+
+    @cached_property
+    def _effective(self) -> np.ndarray:
+        """Kish's effective number of outsiders."""
+        return 1 / self._sum(self._outsider_shares**2)
+
+    @cached_property
+    def _outsider_shares(self) -> np.ndarray:
+        return self._shares(self.weights * ~self.is_member)
+
+    @cached_property
+    def _outsiders_above(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._above(self._outsider_shares)
+
+    def _above(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each patient, the sum of their group's `shares` that score higher, and the same."""
+        tied = np.bincount(self._ties, shares)
+        # The shares of each earlier group add up to 1.
+        above = (np.cumsum(tied) - tied)[self._ties] - self.groups
+        return above.clip(0, 1), tied[self._ties]
+
+    @cached_property
+    def _ties(self) -> np.ndarray:
+        """A number for each group and score, rising with the group and falling with the score."""
+        ranks = np.unique(-self.scores, return_inverse=True)[1]
+        return np.unique(self.groups * len(ranks) + ranks, return_inverse=True)[1]
+
+    def _shares(self, values: np.ndarray) -> np.ndarray:
+        return values / self._sum(values)[self.groups]
+
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        """Over each group's members."""
+        return (self._sum(values * self.is_member) / self.members).clip(0, 1)
+
+    def _sum(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.groups, values)

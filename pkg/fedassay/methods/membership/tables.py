@@ -1,0 +1,96 @@
+"""What the membership attacks found, beside what each site's ε allows."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from fedassay.analysis.runs import Run
+from fedassay.analysis.stacking import for_each_run
+from fedassay.methods.membership import is_used
+from fedassay.methods.membership.guesses import Guesses
+from fedassay.methods.membership.options import CHANNELS
+from fedassay.methods.membership.roc import Roc
+from fedassay.privacy.tradeoff import ACCUSED, TradeOff, client_curve
+
+FPRS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1])
+ENDS = [f"{name}_{end}" for name in ("auroc", "tpr_at_1pct") for end in ("low", "high")]
+SCORES = ["members", "outsiders", "auroc", *ENDS[:2], "tpr_at_1pct", *ENDS[2:]]
+BOUNDS = ["bound_auroc", "bound_tpr_at_1pct"]
+
+
+@for_each_run(is_used)
+def membership(run: Run) -> pd.DataFrame:
+    guesses, names = Guesses(run.observed("membership")), run.federated["clients"]["client"]
+    bounds = _bounds(run)[BOUNDS]
+    rows = [
+        _scores(guesses, guesses.by_site(channel) if channel in guesses.scores else None)
+        .set_axis(guesses.sites if channel in guesses.scores else [])
+        .reindex(bounds.index)
+        .assign(client=names, attack=channel, **bounds)
+        for channel in _channels(guesses)
+    ]
+    table = pd.concat(rows).sort_index(kind="stable")[["client", "attack", *SCORES, *BOUNDS]]
+    return table.astype({"members": "Int64", "outsiders": "Int64"})
+
+
+@for_each_run(is_used)
+def leakage(run: Run) -> pd.DataFrame:
+    """All sites together, under the bound of the least private."""
+    guesses = Guesses(run.observed("membership"))
+    bounds = _bounds(run)[BOUNDS].iloc[guesses.sites].max(skipna=False)
+    rows = [
+        _scores(guesses, guesses.together(channel) if channel in guesses.scores else None)
+        .reindex([0])
+        .assign(channel=channel, **bounds)
+        for channel in _channels(guesses)
+    ]
+    return pd.concat(rows)[["channel", *SCORES, *BOUNDS]]
+
+
+@for_each_run(is_used)
+def membership_roc(run: Run) -> pd.DataFrame:
+    """Each attack on all sites together, which have no `client`, and the best at each site."""
+    guesses, names = Guesses(run.observed("membership")), run.federated["clients"]["client"]
+    bounds = _bounds(run)[FPRS].to_numpy()[guesses.sites]
+
+    def curves(roc: Roc, clients: np.ndarray, channel: str, bound: np.ndarray) -> pd.DataFrame:
+        found = np.column_stack([roc.tpr(fpr) for fpr in FPRS]).ravel()
+        where = {"client": clients.repeat(len(FPRS)), "attack": channel}
+        rates = {"fpr": np.tile(FPRS, len(clients)), "tpr": found, "bound_tpr": bound.ravel()}
+        return pd.DataFrame(where | rates)
+
+    if "best" not in guesses.scores:
+        return pd.DataFrame(columns=["client", "attack", "fpr", "tpr", "bound_tpr"])
+    rows = [curves(guesses.together(c), np.array([None]), c, bounds.max(0)) for c in guesses.scores]
+    return pd.concat([*rows, curves(guesses.by_site("best"), names[guesses.sites], "best", bounds)])
+
+
+def _channels(guesses: Guesses) -> list[str]:
+    return [name for name in CHANNELS if name == "best" or name in guesses.found]
+
+
+def _scores(guesses: Guesses, roc: Roc | None) -> pd.DataFrame:
+    if roc is None:
+        return pd.DataFrame(columns=SCORES, dtype=float)
+    counts = roc.members.astype(int), roc.outsiders.astype(int)
+    found = *counts, roc.auroc, *roc.auroc_ends(), roc.tpr(ACCUSED), *roc.tpr_ends(ACCUSED)
+    table = pd.DataFrame(dict(zip(SCORES, found, strict=True)))
+    return table.assign(**dict.fromkeys(ENDS, np.nan)) if guesses.is_unmatched else table
+
+
+def _bounds(run: Run) -> pd.DataFrame:
+    """For each client, `BOUNDS` and the largest TPR at each of `FPRS`; NaN where it has no ε."""
+    privacy = run.settings.privacy
+
+    @cache
+    def of(curve: TradeOff | None) -> list[float]:
+        if curve is None:
+            return [np.nan] * (len(BOUNDS) + len(FPRS))
+        # That ε is for a silo's absence, and a patient's replaces one silo's data by another's.
+        curve = curve.twice() if privacy and privacy.observer == "model" else curve
+        return [curve.auroc, float(curve.tpr(ACCUSED)), *curve.tpr(FPRS)]
+
+    clients = pd.DataFrame(run.federated["clients"]).to_dict("records")
+    curves = (client_curve(client, run.settings.hides_updates) for client in clients)
+    return pd.DataFrame([of(curve) for curve in curves], columns=[*BOUNDS, *FPRS])

@@ -1,0 +1,42 @@
+"""The membership attacks on one training, within a budget of time."""
+
+import math
+
+import numpy as np
+
+from fedassay.engine.flat import Tensors
+from fedassay.engine.hooks import Watch
+from fedassay.engine.state import State
+from fedassay.methods.membership import model, updates
+from fedassay.methods.membership.candidates import candidates as draw
+from fedassay.methods.membership.gradients import gradients_of
+from fedassay.runs.target import Target
+
+FEWEST_CANDIDATES = 2000
+
+
+def watch(target: Target, watch_every: int | None = None, candidates: int | None = None) -> Watch:
+    """The record keeps each candidate's client, membership, weight, half and scores, and no row."""
+    cohort, federation = target.cohort, target.federation
+    sampling, rounds, gradients = federation.sampling, federation.rounds, gradients_of(federation)
+    present = (federation.clients_per_round or cohort.count) / cohort.count
+    trained = present * sampling.steps_after(rounds) @ (sampling.sizes / sampling.steps_per_epoch)
+    affordable = trained / gradients.cost(min(cohort.count, updates.MOST_COMPARED))
+    drawn = draw(cohort, candidates or max(FEWEST_CANDIDATES, int(affordable / 3)))
+    every = watch_every or max(1, math.ceil(len(drawn.rows) * rounds / affordable))
+
+    def finish(state: Tensors, final: State) -> dict[str, np.ndarray]:
+        found = {
+            "client": drawn.clients,
+            "is_member": drawn.is_member,
+            "weight": drawn.weights,
+            "half": drawn.halves,
+        }
+        if not len(drawn.rows):
+            return found
+        return found | updates.scores(state) | model.scores(target, final, drawn)
+
+    attacks = updates.UpdateAttacks(drawn, gradients, every, rounds)
+    return Watch(
+        finish, attacks.observe if len(drawn.rows) and not cohort.settings.hides_updates else None
+    )

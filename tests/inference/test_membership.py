@@ -1,0 +1,168 @@
+"""Membership inference, from the gradients to the verdicts."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.stats import norm
+from torch import nn
+
+import fedassay
+from building import federation
+from fedassay.engine.hooks import Watch
+from fedassay.engine.state import load_checkpoint, save_checkpoint
+from fedassay.methods.membership import updates
+from fedassay.methods.membership.candidates import Candidates, candidates
+from fedassay.methods.membership.gradients import gradients_of
+
+SMALL = {
+    "data": {"source": "digits"},
+    "clients": {"count": 4, "partition": "iid", "size": 30},
+    "training": {"rounds": 10},
+    "inference": "membership",
+    "seeds": [0, 1],
+}
+
+
+def with_batch_norm():
+    return nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 3))
+
+
+def watched(every=1, **changes):
+    """Five clients of six records, each with four candidates."""
+    run = federation(sizes=(6,) * 5, **changes)
+    rows = np.arange(30).reshape(5, 6)[:, :4].ravel()
+    drawn = Candidates(rows, rows // 6, rows % 2 == 0, np.ones(20), rows % 2)
+    run.observers = {
+        "m": updates.UpdateAttacks(drawn, gradients_of(run), every, run.rounds).observe
+    }
+    return run, drawn
+
+
+@pytest.mark.parametrize("changes", [{}, {"allow_stacked": False}, {"build": with_batch_norm}])
+def test_the_scores_are_those_of_plain_gradients(changes):
+    (run, drawn), seen = watched(rounds=2, **changes), []
+    run.observers["seen"] = lambda *given: seen.append(copy.deepcopy(given)) or {}
+    found, cosines, fedmia = updates.scores(run.run().of_hook("m")), [], []
+    for sent, context in seen:
+        run.flat.load(context.weights, context.buffers, 0)
+        module, gradients = run.flat.module.eval(), []
+        for row in drawn.rows:
+            x, y = run.records.inputs[row, None], run.records.labels[row, None]
+            loss = nn.functional.cross_entropy(module(x), y)
+            parts = torch.autograd.grad(loss, list(module.parameters()))
+            gradients.append(
+                nn.functional.normalize(torch.cat([g.flatten() for g in parts]), dim=0)
+            )
+        gradients = torch.stack(gradients).numpy()
+        each = gradients @ nn.functional.normalize(-sent).numpy().T
+        is_own = drawn.clients[:, None] == np.arange(5)
+        others = each[~is_own].reshape(20, 4)
+        cosines.append(each[is_own])
+        fedmia.append(norm.cdf(each[is_own], others.mean(1), np.sqrt(others.var(1) + 1e-8)))
+    assert found["cosine"] == pytest.approx(np.mean(cosines, 0), abs=1e-4)
+    assert found["fedmia"] == pytest.approx(np.mean(fedmia, 0), abs=1e-4)
+    inverse = np.linalg.inv(gradients[:4] @ gradients[:4].T + updates.RIDGE * np.eye(4))
+    descent = -sum(sent[0] for sent, _ in seen).numpy()
+    unmixed = inverse @ gradients[:4] @ descent / inverse.diagonal() ** 0.5
+    assert found["unmixing"][:4] == pytest.approx(unmixed / np.mean(unmixed**2) ** 0.5, abs=1e-3)
+
+
+def test_fedmia_drops_a_client_that_lies_three_deviations_above_the_others():
+    others = torch.tensor([[0.1, -0.1] * 8 + [5.0]])
+    assert updates.against_others(torch.tensor([0.1]), others) == pytest.approx(norm.cdf(1), 1e-4)
+
+
+def test_memory_is_flat_in_the_rounds_and_a_resumed_run_finds_the_same(tmp_path):
+    (run, _), sizes = watched(every=3, rounds=12, clients_per_round=3), []
+
+    def after_round(state):
+        sizes.append(sum(values.numel() for values in state.hooks.values()))
+        if state.round == 4:
+            save_checkpoint(state, tmp_path / "checkpoint")
+
+    whole = updates.scores(run.run(after_round=after_round).of_hook("m"))
+    assert sizes[:3] == sizes[-3:]
+    resumed = updates.scores(run.run(load_checkpoint(tmp_path / "checkpoint")).of_hook("m"))
+    assert all((whole[name] == resumed[name]).all() for name in updates.NAMES)
+
+
+def test_it_has_teeth_stays_under_the_bound_and_never_supports_safety(tmp_path):
+    plain, noisy = {"privacy": None}, {"privacy": {"epsilon": 1}}
+    claims = [
+        {"says": "Leaks", "metric": "membership_auroc", "where": plain, "at_least": 0.8},
+        {"says": "Safe", "metric": "membership_auroc", "where": plain, "at_most": 0.6},
+        {"says": "Safe", "metric": "membership_auroc", "where": noisy, "at_most": 0.9},
+    ]
+    sweep = {"privacy": [None, {"epsilon": 1}]}
+    study = SMALL | {"sweep": sweep, "claims": claims, "seeds": [0, 1, 2]}
+    results = fedassay.run(study, tmp_path)
+    verdicts, sites = results.table("verdicts"), results.table("membership")
+    assert verdicts["verdict"].tolist() == ["supported", "contradicted", "not found by this attack"]
+    # Seeds share patients, so three of them leave the interval no narrower than one run's.
+    own = results.table("leakage").query("cell == 1 and channel == 'best'")
+    assert verdicts["high"][2] >= own["auroc_high"].mean()
+    assert sites.groupby(["run", "client"]).size().tolist() == [7] * 24
+    assert sites.query("cell == 0 and attack == 'best'")["auroc"].min() > 0.8
+    assert sites.query("attack == 'control'")["auroc"].mean() == pytest.approx(0.5, abs=0.04)
+    private = sites.query("cell == 1")
+    assert private["bound_auroc"].to_numpy() == pytest.approx(0.575, abs=0.002)
+    assert private["bound_tpr_at_1pct"].to_numpy() == pytest.approx(0.020, abs=0.001)
+    assert (private.groupby("attack")["auroc"].mean() < 0.6).all()
+    for name in ("membership", "membership_roc", "membership_roc_by_site"):
+        assert results.figure(name).axes
+
+
+def visits(folder, shift=0.0):
+    """Three rows for each of 400 patients. The sites differ in class mix, and one is tiny."""
+    rng, patient = np.random.default_rng(0), np.arange(400).repeat(3)
+    site = np.where(patient < 2, 2, patient % 2)
+    sick = (rng.random(400)[patient] < 0.15 + 0.7 * (site == 1)) * 1
+    split = np.where(patient % 7 < 2 * (site < 2), "test", "train")
+    x = rng.normal(size=(400, 3))[patient] + (sick * (2 - shift * (split == "test")))[:, None]
+    table = pd.DataFrame(x + 0.1 * rng.normal(size=x.shape), columns=["a", "b", "c"])
+    table.assign(id=patient, site=site, sick=sick, split=split).to_csv(
+        folder / "v.csv", index=False
+    )
+    columns = {"label": "sick", "site": "site", "patient": "id", "split": "split"}
+    return {"source": "table", "path": "v.csv", **columns}
+
+
+def test_outsiders_are_other_patients_of_the_same_site_and_class_who_tune_nothing(tmp_path):
+    def check(target):
+        data, drawn = target.cohort.dataset, candidates(target.cohort, 10**6)
+        patients, trained = data.patients[drawn.rows], np.concatenate(target.members)
+        assert data.is_validation.any() and not data.is_validation[drawn.rows].any()
+        assert len(np.unique(patients)) == len(patients) > 250
+        assert (np.isin(patients, data.patients[trained]) == drawn.is_member).all()
+        assert (data.sites[drawn.rows] == drawn.clients).all()
+        kinds = 2 * drawn.clients + data.labels[drawn.rows]
+        signed = np.where(drawn.is_member, 1, -drawn.weights)
+        assert np.bincount(kinds, signed) == pytest.approx(0, abs=1e-9)
+        return Watch(lambda *_: {})
+
+    data = visits(tmp_path) | {"validation_fraction": 0.2}
+    study = {"data": data, "training": {"rounds": 3}, "inference": [check, "membership"]}
+    results = fedassay.run(study | {"seeds": [0]}, tmp_path)
+    sites = results.table("membership").query("attack == 'loss'").set_index("client")
+    assert sites["auroc"].isna().tolist() == [False, False, True]
+    assert (sites["auroc_low"][:2] < 0.5).all()
+    assert not results.table("runs")["membership_unmatched"].any()
+
+
+def test_test_records_from_another_time_fail_the_control_and_support_no_leak(tmp_path):
+    claim = {"says": "Leaks", "metric": "membership_auroc", "channel": "loss", "at_least": 0.55}
+    study = {"data": visits(tmp_path, shift=3), "training": {"rounds": 5}, "claims": [claim]}
+    results = fedassay.run(study | {"inference": "membership", "seeds": [0, 1]}, tmp_path)
+    assert results.table("runs")["membership_unmatched"].all()
+    verdict = results.table("verdicts").iloc[0]
+    assert verdict["value"] > 0.65 and verdict["verdict"] == "inconclusive"
+
+
+def test_a_trusted_server_leaves_only_the_final_model_and_a_patient_counts_as_two_silos(tmp_path):
+    privacy = {"level": "silo", "observer": "model", "epsilon": 1}
+    found = fedassay.run(SMALL | {"privacy": privacy, "seeds": [0]}, tmp_path).table("leakage")
+    assert found["channel"].tolist() == ["best", "rmia", "loss", "control"]
+    assert found["bound_auroc"][0] == pytest.approx(norm.cdf(2 * 0.268 / 2**0.5), abs=0.001)
