@@ -4,6 +4,7 @@ import argparse
 import atexit
 import csv
 import gc
+import shlex
 import shutil
 import signal
 import sys
@@ -31,14 +32,36 @@ from fedassay.workflow.status import status_text
 from fedassay.workflow.walk import due, is_small, walk
 
 MOST_CELLS_SHOWN = 40
+TABLE_OPTIONS = {
+    "label": "the column to predict",
+    "site": "the column that names each row's site",
+    "patient": "the column that names each row's patient",
+    "sheet": "the worksheet of a workbook",
+    "encoding": "default: utf-8",
+    "decimal": "the decimal mark, where the table leaves it ambiguous",
+}
 
 
 def init(arguments: argparse.Namespace) -> None:
-    """Write a commented study to start from."""
-    if arguments.study.exists():
-        raise FedassayError(f"{arguments.study} exists. Name another file, or move it away.")
-    arguments.study.write_bytes(Path(__file__).with_name("template.yaml").read_bytes())
-    print(f"Wrote {arguments.study}. Edit it, or run it as it is with `fedassay run`.")
+    """Write a commented study to start from: with --table, the standard assay of that table."""
+    file, given = arguments.study, {key: getattr(arguments, key) for key in TABLE_OPTIONS}
+    if file.exists() or file.is_symlink():
+        raise FedassayError(f"{file} exists. Name another file, or move it away.")
+    if bool(arguments.table) != bool(arguments.label) or (
+        any(given.values()) and not arguments.table
+    ):
+        raise FedassayError("a study of your table needs both --table FILE and --label COLUMN.")
+    if arguments.table:
+        from fedassay.data.first_study import first_study
+
+        text, decisions = first_study(file, arguments.table, **given)
+    else:
+        text, decisions = Path(__file__).with_name("template.yaml").read_text("utf-8"), []
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("x", encoding="utf-8") as handle:
+        handle.write(text)
+    command = "fedassay run" + ("" if file == Path("study.yaml") else f" {shlex.quote(str(file))}")
+    print(*decisions, f"Wrote {file}. Edit it, or run it as it is with `{command}`.", sep="\n")
 
 
 def check(arguments: argparse.Namespace) -> None:
@@ -240,7 +263,15 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument(
             "study", nargs="?", type=Path, default="study.yaml", help="default: %(default)s"
         )
-        if command is not init:
+        if command is init:
+            own.add_argument(
+                "--table", type=Path, help="a file, or a folder with one for each site"
+            )
+            for key, words in TABLE_OPTIONS.items():
+                own.add_argument(
+                    f"--{key}", help=words, choices=[".", ","] if key == "decimal" else None
+                )
+        else:
             own.add_argument("--data-dir", help="a folder of data files already fetched")
         if command is run:
             own.add_argument("--cores", type=_count, help="default: all")

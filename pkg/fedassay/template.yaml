@@ -4,7 +4,7 @@ version: 1
 
 data:
   source: breast_cancer     # ships with scikit-learn, so it needs no download
-  # For your own table (CSV, TSV, Excel or Parquet), use these lines instead:
+  # For your own table, run `fedassay init --table FILE --label COLUMN`, or use these lines:
   # source: table
   # path: sites.csv
   # label: outcome          # the column to predict

@@ -13,7 +13,7 @@ from fedassay.errors import listed
 GIVEAWAY_AUROC = 0.95
 GIVEAWAY_EXPLAINED = 0.9
 BINS, FOLDS = 20, 5
-FEWEST_EVENTS = 5
+FEWEST_EVENTS, FEWEST_ROWS = 5, 10
 MOST_ROWS = 50_000
 MOST_WARNINGS = 3
 
@@ -146,58 +146,46 @@ def constant_at_sites(
     columns: dict[Column, np.ndarray], sites: np.ndarray, names: list[str]
 ) -> Iterator[str]:
     """Columns that have one value at some site, though they vary at others, beyond chance."""
-    found = []
-    for column, values in columns.items():
-        if (constant := constant_sites(column, values, sites, len(columns))).size:
-            found.append((constant["surprise"].iloc[0], column, constant))
-    found.sort(key=lambda one: -one[0])
-    for _, column, constant in found[:MOST_WARNINGS]:
-        where = (f"{names[own.Index]} ({own.text})" for own in constant.itertuples())
+    found = {c: own for c in columns if (own := constant_sites(c, columns[c], sites, len(columns)))}
+    worst = sorted(found, key=lambda column: -max(found[column].values())[0])
+    for column in worst[:MOST_WARNINGS]:
+        where = (f"{names[site]} ({words})" for site, (_, words) in found[column].items())
         yield (
             f"Column '{column.header}' is constant at {listed(where)}, and varies at other sites. "
             "A model can tell the site by it. If a value means 'not measured', list it under "
             "data.missing."
         )
-    rest = (
-        f"{c.header} at {listed([names[n] for n in own.index], 1)}"
-        for _, c, own in found[MOST_WARNINGS:]
-    )
-    if found[MOST_WARNINGS:]:
-        yield f"These are constant at some sites too: {'; '.join(rest)}."
+    if rest := worst[MOST_WARNINGS:]:
+        where = (f"{c.header} at {listed((names[site] for site in found[c]), 2)}" for c in rest)
+        yield f"These are constant at some sites too: {'; '.join(where)}."
 
 
 def constant_sites(
     column: Column, values: np.ndarray, sites: np.ndarray, tries: int
-) -> pd.DataFrame:
-    """A row for each such site, the least likely first, with its value as `text`. Gaps beside one
-    value do not count as variation."""
-    absent = column.is_missing[column.codes]
-    rows = pd.DataFrame(
-        {"site": sites, "value": np.where(absent, np.nan, values), "text": column.codes}
-    )
-    own = (
-        rows[~absent]
-        .groupby("site")
-        .agg(
-            kinds=("value", "nunique"),
-            rows=("value", "size"),
-            value=("value", "first"),
-            text=("text", "first"),
-        )
-    )
-    varying = rows[np.isin(sites, own.index[own["kinds"] > 1])]["value"]
-    own = own[own["kinds"] == 1]
-    shares = (own["value"].map(varying.value_counts()).fillna(0) + 1) / (varying.count() + 2)
-    texts = [f"always {text[:24]!r}" for text in column.texts.iloc[own["text"]]]
-    own = own.assign(text=texts, surprise=-own["rows"] * np.log(shares))
-    empty = rows[~np.isin(sites, sites[~absent])].groupby("site").size().to_frame("rows")
-    empty = empty.assign(
-        text="always missing",
-        surprise=-empty["rows"] * np.log((varying.isna().sum() + 1) / (len(varying) + 2)),
-    )
-    both = pd.concat([own[["rows", "text", "surprise"]], empty])
-    # Chance would flag one table in a thousand.
-    least = np.log(1000 * tries * (sites.max() + 1)) if varying.count() else np.inf
-    return both[(both["surprise"] > least) & (both["rows"] >= 10)].sort_values(
-        "surprise", ascending=False
-    )
+) -> dict[int, tuple[float, str]]:
+    """For each such site, the least likely first: −log of its probability, and its value in words.
+    Gaps beside one value do not count as variation."""
+    absent, count = column.is_missing[column.codes], sites.max() + 1
+    low, high, texts = np.full(count, np.inf), np.full(count, -np.inf), np.zeros(count, int)
+    np.minimum.at(low, sites[~absent], values[~absent])
+    np.maximum.at(high, sites[~absent], values[~absent])
+    texts[sites[~absent]] = column.codes[~absent]
+    varies, found = (low < high)[sites], {}
+    others = np.sort(values[varies & ~absent])
+    rows, filled = np.bincount(sites), np.bincount(sites[~absent], minlength=count)
+    for site in np.flatnonzero(low >= high) if len(others) else ():
+        if size := filled[site]:
+            alike = others.searchsorted(low[site], "right") - others.searchsorted(low[site])
+            share, words = (
+                (alike + 1) / (len(others) + 2),
+                repr(column.texts.iloc[texts[site]][:24]),
+            )
+        else:
+            share = (varies.sum() - len(others) + 1) / (varies.sum() + 2)
+            size, words = rows[site], "missing"
+        # Chance would flag one table in a thousand.
+        if size >= FEWEST_ROWS and (surprise := -size * np.log(share)) > np.log(
+            1000 * tries * count
+        ):
+            found[site] = surprise, f"always {words}"
+    return dict(sorted(found.items(), key=lambda item: -item[1][0]))

@@ -44,6 +44,10 @@ class Readings:
 
     @cached_property
     def values(self) -> dict[str, np.ndarray]:
+        if not self.texts.str.contains("[0-9]").any():
+            return dict.fromkeys(".,", np.full(len(self.texts), np.nan))
+        if self.texts.str.fullmatch("[0-9]{0,15}").all():
+            return dict.fromkeys(".,", pd.to_numeric(self.texts).to_numpy(float))
         return {mark: _parse(self._bare, mark) for mark in ".,"}
 
     @cached_property
@@ -52,7 +56,7 @@ class Readings:
 
     @cached_property
     def is_bound(self) -> np.ndarray:
-        return self.is_number & (self._bare != self.texts).to_numpy(bool)
+        return self.is_number & self.texts.str.contains(_BOUND).to_numpy(bool)
 
     @cached_property
     def is_plain(self) -> np.ndarray:

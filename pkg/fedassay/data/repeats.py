@@ -12,6 +12,7 @@ from fedassay.data.identity import mixed
 FEWEST_HEADED, FEWEST_PATIENTS, FEWEST_REPEATS = 10, 20, 5
 MOST_MEAN_ROWS = 30
 MOST_PAIRS = 2000
+AGREEING = 3
 
 
 def names_patients_again(column: Column, others: list[Column]) -> bool:
@@ -30,6 +31,8 @@ def names_patients_again(column: Column, others: list[Column]) -> bool:
         or not names + FEWEST_REPEATS <= rows <= names * MOST_MEAN_ROWS
     ):
         return False
+    if rows < 0.8 * len(column.codes):
+        return False
     if (numbers := whole_numbers(column)) is not None:
         is_issued = _are_issued_numbers(column, numbers[column.codes[present[column.codes]]])
     elif (column.readings.is_number | column.look_like_dates)[present].mean() > 0.5:
@@ -40,7 +43,7 @@ def names_patients_again(column: Column, others: list[Column]) -> bool:
 
 
 def others_agree(column: Column, others: list[Column]) -> bool:
-    """Whether rows with one value agree in a personal column or in two others, where rows with
+    """Whether rows with one value agree in a personal column or in three others, where rows with
     neighbouring values do not. An age's band agrees for neighbouring ages too."""
     numbers, rows = whole_numbers(column), np.flatnonzero(~column.is_missing[column.codes])
     ranks = column.texts.rank().to_numpy() if numbers is None else numbers
@@ -49,12 +52,17 @@ def others_agree(column: Column, others: list[Column]) -> bool:
     within, between = (
         p[:, :: p.shape[1] // MOST_PAIRS + 1] for p in (pairs[:, is_same], pairs[:, ~is_same])
     )
-    evidence = 0.0
+    evidence = 0
     for other in (other for other in others if other is not column):
-        agreed, chance = (np.equal(*other.codes[some]).mean() for some in (within, between))
-        if agreed >= 0.95 and chance <= 0.7 and chance ** within.shape[1] < 1e-4:
-            evidence += 1 if mentions(other.header, headers.PERSONAL) else 0.5
-    return evidence >= 1
+        agreed, beside = (np.equal(*other.codes[some]).mean() for some in (within, between))
+        if agreed < 0.95 or beside > 0.7:
+            continue
+        chance = max(beside, ((np.bincount(other.codes[rows]) / len(rows)) ** 2).sum())
+        if chance <= 0.7 and chance ** within.shape[1] < 1e-4:
+            # A code's description agrees too, but has as many values.
+            is_twin = len(other.texts) >= 0.9 * len(column.texts)
+            evidence += AGREEING if mentions(other.header, headers.PERSONAL) else not is_twin
+    return evidence >= AGREEING
 
 
 def copied_rows(columns: list[Column]) -> int:

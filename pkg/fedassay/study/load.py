@@ -31,6 +31,10 @@ TUNING_SHARE = 0.2
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
+def can_name_a_folder(name: str) -> bool:
+    return name != "all" and bool(re.fullmatch(r"[^\W_]([\w .-]{0,78}\w)?", name))
+
+
 class Header(Section):
     """The keys of a study that no sweep can vary."""
 
@@ -67,7 +71,7 @@ class Header(Section):
     @field_validator("name")
     @classmethod
     def _can_name_a_folder(cls, name: str) -> str:
-        if name == "all" or not re.fullmatch(r"[^\W_]([\w .-]{0,78}\w)?", name):
+        if not can_name_a_folder(name):
             raise ValueError(
                 f"'{name}' cannot name the study's folders. Set a name of up to 80 letters, "
                 "digits, spaces, dots and hyphens, other than 'all'."

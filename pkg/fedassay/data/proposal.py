@@ -1,0 +1,302 @@
+"""What `fedassay init` makes of a table: its `data` keys, and a reason against doubtful columns."""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedassay.data import doubts, headers, roles
+from fedassay.data.columns import Column, proven_marks
+from fedassay.data.headers import is_headed, mentions
+from fedassay.data.identifiers import (
+    is_headed_as_identifier,
+    is_identifier,
+    whole_numbers,
+)
+from fedassay.data.later import recorded_later
+from fedassay.data.numbers import UNKNOWN
+from fedassay.data.repeats import names_patients_again, others_agree
+from fedassay.data.sentinels import sentinels
+from fedassay.data.sources.table import Table
+from fedassay.errors import FedassayError, listed
+from fedassay.names import fold
+from fedassay.study.sections.data import Data
+
+MOST_GRADES = 7
+MOST_MISSING = 0.9
+_CODED = "race ethnicity ethnic type category cat code id"
+_CALENDAR = {
+    "(?:.*[^a-z])?hour(?!s)": (23, 24),
+    "(?:.*[^a-z])?min(?!utes|s)": (59,),
+    "(?:.*[^a-z])?(?:week)?day(?!s)": (6, 7, 31),
+    "(?:.*[^a-z])?month(?!s)": (12,),
+}
+"""The header of each part of a date or time, and its highest values."""
+_EVENTS = ("1", "yes", "y", "true", "positive", "pos", "+", "died", "dead", "death")
+
+
+@dataclass
+class Proposal:
+    table: Table
+    keys: dict[str, Any] = field(default_factory=dict)
+    """Those of `data` that were not given."""
+    remarks: dict[str, str] = field(default_factory=dict)
+    """Why, by key."""
+    doubtful: dict[str, str] = field(default_factory=dict)
+    """Why not, for each column that is left out."""
+    cautions: dict[str, str] = field(default_factory=dict)
+    """For some that are kept."""
+
+    def set(self, key: str, value: Any, why: str) -> None:
+        self.keys[key], self.remarks[key] = value, why
+        self.table = replace(self.table, data=self.table.data.model_copy(update={key: value}))
+
+    @property
+    def columns(self) -> list[Column]:
+        """In the file's order."""
+        by_header = {column.header: column for column in self.table.columns}
+        return [by_header[header] for header in self.table.sheet.cells if header in by_header]
+
+
+def propose(paths: list[Path], data: Data) -> Proposal:
+    proposal = Proposal(Table.read(paths, data))
+    _settle_reading(proposal)
+    _settle_task(proposal)
+    if not data.patient:
+        _settle_patients(proposal)
+    _choose_features(proposal)
+    return proposal
+
+
+def _settle_reading(proposal: Proposal) -> None:
+    """The decimal mark, the values that mean a missing one, and the numbers that are codes."""
+    table, label = proposal.table, proposal.table.roles["label"]
+    marks, columns = proven_marks(table.columns), [label, *proposal.columns]
+    is_doubtful = any(c.holds_numbers and c.readings.is_ambiguous.any() for c in columns)
+    is_plain = (
+        marks == {"."}
+        and table.sheet.delimiter != ";"
+        and not any(c.texts[c.readings.is_ambiguous].str.contains(",").any() for c in columns)
+    )
+    if (
+        len(marks) == 1
+        and not table.data.decimal
+        and table.sheet.delimiter
+        and (marks == {","} or (is_doubtful and not is_plain))
+    ):
+        proposal.set("decimal", min(marks), "as the table's other numbers show")
+    missing = {c.header: found for c in columns if (found := _markers(c, c is label))}
+    if missing:
+        proposal.set("missing", missing, "these seem to mean 'not known'")
+        sheet, notes = roles.labelled(proposal.table.roles["label"])
+        proposal.table = Table(sheet, proposal.table.data, notes)
+    owners = proposal.table.owners
+    coded = [
+        column.header
+        for column in proposal.columns
+        if _is_coded(column)
+        and not is_identifier(column, owners)
+        and not names_patients_again(column, proposal.table.columns)
+    ]
+    if coded:
+        proposal.set("categories", coded, "their numbers seem to be codes")
+
+
+def _markers(column: Column, is_label: bool) -> list[str]:
+    present = ~column.is_missing
+    words = present & ~column.readings.is_number
+    is_unknown = words & column.texts.str.lower().str.fullmatch(UNKNOWN).to_numpy(bool)
+    numbers = np.where(present, np.fmin(*column.readings.values.values()), np.nan)
+    if (words & ~is_unknown).any() or column.is_categorical or np.isnan(numbers).all():
+        return column.texts[is_unknown].tolist() if is_label else []
+    return column.texts[is_unknown | sentinels(column, numbers[column.codes])].tolist()
+
+
+def _is_coded(column: Column) -> bool:
+    present, is_number = ~column.is_missing, column.readings.is_plain & ~column.is_missing
+    if not is_number.any() or column.is_categorical or present.sum() <= 2:
+        return False
+    share = is_number[column.codes].sum() / present[column.codes].sum()
+    labels = column.sheet.value_labels.get(column.header, {})
+    if (
+        column.texts.isin(labels).to_numpy()[column.codes].sum()
+        >= 0.9 * present[column.codes].sum()
+    ):
+        return True
+    if mentions(column.header, headers.QUANTITY, "num number n"):
+        return False
+    is_clinical = mentions(column.header, "diagnosis diag dx icd drg cpt")
+    is_named = mentions(column.header, _CODED) and whole_numbers(column) is not None
+    return share < 0.5 or is_clinical or is_named
+
+
+def _settle_task(proposal: Proposal) -> None:
+    label = proposal.table.roles["label"]
+    # A few grades may end in '3+'.
+    is_graded = label.readings.is_bound.any() and len(label.texts) <= MOST_GRADES
+    numbers = label.values(set()) if not is_graded and label.holds_numbers else np.array([])
+    values, counts = np.unique(numbers, return_counts=True)
+    if len(values) > MOST_GRADES:
+        proposal.set("task", "regression", f"the label has {len(values):,} different numbers")
+        bounds = [-_rounded_up(-values[0]), _rounded_up(values[-1])]
+        why = "privacy needs a public range: put the codebook's in place of this guess"
+        proposal.set("columns", {label.header: bounds}, why)
+        return
+    labels, names = roles.labels_of(label)
+    if (
+        len(values) >= 4
+        and (values == np.arange(len(values))).all()
+        and (np.diff(counts) <= 0).all()
+        and counts[0] > 1.2 * counts[1]
+    ):
+        why = "the label seems a grade. Remove this and `positive` to predict each"
+        proposal.set("merge_classes", {names[0]: names[:1], "above 0": names[1:]}, why)
+        proposal.set("positive", "above 0", "the class whose risk is predicted")
+    elif len(names) == 2:
+        events = [
+            name for name in names if fold(name) in _EVENTS and values.tolist() in ([], [0, 1])
+        ]
+        rarer = names[int(2 * labels.sum() <= len(labels))]
+        proposal.set("positive", [*events, rarer][0], "the class whose risk is predicted")
+
+
+def _rounded_up(value: float) -> float:
+    """To 0, or to 1, 2 or 5 times a power of ten, so that it is nobody's own value."""
+    if value <= 0:
+        return 0
+    power = 10 ** math.floor(math.log10(value))
+    return next(step * power for step in (2, 5, 10, 20) if step * power > value)
+
+
+def _settle_patients(proposal: Proposal) -> None:
+    table = proposal.table
+    found = [column for column in proposal.columns if names_patients_again(column, table.columns)]
+    found.sort(key=lambda column: not is_headed(column.header, headers.PATIENT))
+    proposal.doubtful |= {column.header: "seems to name patients" for column in found}
+    if usable := [c for c in found if not (c.is_missing.any() or _is_numbered_by_site(c, table))]:
+        proposal.set("patient", usable[0].header, "it seems to name patients with several rows")
+        del proposal.doubtful[usable[0].header]
+    elif found:
+        why = "if one names patients with several rows, make it `patient` instead"
+        proposal.set("ignore", [column.header for column in found], why)
+
+
+def _is_numbered_by_site(column: Column, table: Table) -> bool:
+    """Whether its values repeat only because each site has counted its own patients."""
+    if "site" not in table.roles:
+        return False
+    is_once = (
+        not pd.DataFrame({"a": column.codes, "b": table.roles["site"].codes}).duplicated().any()
+    )
+    is_shared = (np.bincount(column.codes) > 1).mean() > 0.5
+    return is_once and is_shared and not others_agree(column, table.columns)
+
+
+def _choose_features(proposal: Proposal) -> None:
+    data = proposal.table.data.model_copy(update={"independent": True})
+    proposal.table = table = replace(proposal.table, data=data)
+    label, columns = table.roles["label"], proposal.columns
+    answers = roles.targets_of(label) if data.is_regression else roles.labels_of(label)[0]
+    answers = np.minimum(answers, 1) if data.merge_classes else answers
+    sites, names = table.roles["site"].names() if "site" in table.roles else (None, [])
+    values = {}
+    for column in columns:
+        why = proposal.doubtful.get(column.header) or _unusable(column, table, sites)
+        if why:
+            proposal.doubtful[column.header] = why
+        else:
+            values[column] = column.values(table.marks)
+    for column, why in recorded_later(columns, values, label, answers).items():
+        proposal.doubtful.setdefault(column.header, why)
+    kept = [column for column in columns if column.header not in proposal.doubtful]
+    if not kept:
+        reasons = (f"{header} ({why})" for header, why in proposal.doubtful.items())
+        raise FedassayError(
+            f"{table.sheet.path} has no column to learn from. Add what was known before the "
+            f"outcome. Left out: {listed(reasons, 10) or 'none'}."
+        )
+    proposal.keys["features"] = [column.header for column in kept]
+    for column in kept if sites is not None else ():
+        if found := doubts.constant_sites(column, values[column], sites, len(kept)):
+            proposal.cautions[column.header] = f"constant at {listed([names[n] for n in found], 3)}"
+
+
+def _unusable(column: Column, table: Table, sites: np.ndarray | None) -> str | None:
+    """These reasons quote no cell, since a study may be shown to others."""
+    present = ~column.is_missing
+    filled = present[column.codes].mean()
+    if files := column.sheet.lacking.get(column.header):
+        return f"not in {listed((file.name for file in files), 3)}"
+    if not present.any():
+        return "empty"
+    if column.levels[present].head(100).nunique() == 1 and filled == 1:
+        return "constant"
+    if _is_date(column):
+        return "a date or a time"
+    if not column.is_declared and _is_free_text(column):
+        return "free text"
+    if is_headed_as_identifier(column) or column in table.identifiers:
+        return "an identifier or a name"
+    if sites is not None and (why := _follows_sites(column, sites)):
+        return why
+    if filled < 1 - MOST_MISSING:
+        return f"{math.floor(100 * (1 - filled))}% missing"
+    try:
+        table.check(column)
+    except FedassayError as error:
+        return next((why for sign, why in _FAULTS.items() if sign in str(error)), _UNREADABLE)
+    return None
+
+
+_UNREADABLE = "cannot be read as it is: list it, and `fedassay check` says why"
+_FAULTS = {
+    "seems to identify": "may be an identifier",
+    "with a unit": "numbers with a unit, or dates",
+    "is not a number, unlike": "words among its numbers: list it, and `fedassay check` shows them",
+    "data.decimal": "its decimal mark is unclear: set `decimal`",
+}
+
+
+def _is_date(column: Column) -> bool:
+    texts = column.texts[~column.is_missing]
+    if column.is_categorical:
+        return False
+    is_packed = texts.str.fullmatch(r"(?:19|20)[0-9]{2}[01][0-9][0-3][0-9]").all()
+    is_named = mentions(column.header, "date datetime timestamp dob") or (
+        fold(column.header).endswith("date") and texts.str.contains("[0-9]{2}").all()
+    )
+    if (numbers := whole_numbers(column)) is not None:
+        last = np.nanmax(numbers, where=~column.is_missing & (numbers != 99), initial=0)
+        for part, ends in _CALENDAR.items():
+            is_named |= bool(re.match(part, fold(column.header))) and last in ends
+    return bool(column.look_like_dates[~column.is_missing].mean() > 0.5 or is_packed or is_named)
+
+
+def _is_free_text(column: Column) -> bool:
+    texts = column.texts[~column.is_missing]
+    if mentions(column.header, headers.CLINICAL_CODE) or column.readings.is_number.mean() > 0.5:
+        return False
+    is_varied = len(texts) >= max(10, 0.2 * (~column.is_missing)[column.codes].sum())
+    is_named = mentions(column.header, "note notes comment comments remarks text")
+    is_wordy = texts.str.count(" ").mean() >= 1.5
+    return (is_varied and is_wordy) or (is_named and len(texts) > 5)
+
+
+def _follows_sites(column: Column, sites: np.ndarray) -> str | None:
+    pairs = pd.DataFrame({"site": sites, "text": column.codes}).value_counts()
+
+    def is_told_by(key: str, other: str) -> bool:
+        left = len(sites) - pairs.groupby(key).max().sum()
+        varies = len(sites) - pairs.groupby(other).sum().max()
+        groups = pairs.index.get_level_values(key).nunique()
+        return bool(left <= 0.02 * varies and varies > 0 and 3 * groups <= len(sites))
+
+    if is_told_by("site", "text"):
+        return "another column of sites: it is the same throughout each"
+    return (
+        "another column of sites: each value belongs to one" if is_told_by("text", "site") else None
+    )

@@ -1,0 +1,99 @@
+"""`fedassay init --table` writes a study that loads, with the doubtful columns commented out."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedassay.cli import main
+from fedassay.study.load import load_study
+
+ROWS = 400
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    age = rng.integers(25, 90, ROWS)
+    died = rng.random(ROWS) < 1 / (1 + np.exp(1 - (age - 57) / 20))
+    sexes, sites = rng.choice(["f", "m"], ROWS), rng.choice(["A", "B", "C"], ROWS)
+    return pd.DataFrame({"site": sites, "age": age, "sex": sexes, "y": died.astype(int)})
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch):
+    """The `data` section of the study for a frame, and why each column is commented out."""
+    monkeypatch.chdir(tmp_path)
+
+    def init(frame, file="study.yaml", table="t.csv", **saved):
+        frame.to_csv(table, index=False, **saved)
+        main(["init", file, "--table", table, "--label", "y", "--site", "site"])
+        reasons = re.findall(r"^    # - (\S+) +# (.*)", Path(file).read_text(), re.MULTILINE)
+        return load_study(file).cells[0].settings.data, dict(reasons)
+
+    return init
+
+
+def test_doubtful_columns_are_commented_out_with_their_reasons(init, frame):
+    rng, died = np.random.default_rng(1), frame["y"] == 1
+    doubtful = {
+        "went_to": (np.where(died, "morgue", "home"), "gives the label away"),
+        "followup_months": (rng.integers(12, size=ROWS), "recorded later"),
+        "ref": (rng.permutation(ROWS) + 7000, "identifier"),
+        "seen": ([f"2024-01-{n % 28 + 1:02}" for n in range(ROWS)], "date"),
+        "story": ([f"came in with pain number {n % 150}x" for n in rng.permutation(ROWS)], "text"),
+        "trial": ("IST", "constant"),
+        "centre": (frame["site"].map({"A": 1, "B": 2, "C": 3}), "column of sites"),
+        "wing": (frame["site"] + rng.choice(["n", "s"], ROWS), "column of sites"),
+        "rare": (np.where(np.arange(ROWS) % 40, None, rng.random(ROWS)), "% missing"),
+        "dose": ([f"{n % 7} mg" for n in range(ROWS)], "unit"),
+    }
+    columns = {name: values for name, (values, _) in doubtful.items()}
+    lactate = np.where(np.arange(ROWS) % 9, rng.normal(2, 0.5, ROWS).round(1).astype(str), "-999")
+    lactate[1] = "n.d."
+    more = {"lactate": lactate, "icd": rng.choice(["250.01", "V45", "428"], ROWS)}
+    data, reasons = init(frame.assign(**columns, **more))
+    assert data.features == ["age", "sex", "lactate", "icd"]
+    assert data.missing == {"lactate": ["-999", "n.d."]} and data.categories == ["icd"]
+    for name, (_, words) in doubtful.items():
+        assert words in reasons[name], name
+
+
+def test_columns_among_later_ones_are_doubted_only_where_the_order_shows_it(init, frame):
+    rng = np.random.default_rng(2)
+    early = {f"lab{chr(97 + n)}": rng.normal(size=ROWS).round(2) for n in range(12)}
+    leaks = {f"x{n}": frame["y"] * n for n in range(1, 7)}
+    treated = {"steroids": rng.integers(2, size=ROWS)}
+    data, reasons = init(frame.assign(**early, x0=frame["y"], **treated, **leaks))
+    assert data.features == ["age", "sex", *early] and "from x0 on" in reasons["steroids"]
+    data, _ = init(frame.assign(x0=frame["y"], **early, **treated, **leaks), "second.yaml")
+    assert data.features == ["age", "sex", *early, "steroids"]
+
+
+def test_names_and_paths_survive(init, frame, tmp_path):
+    names = ["yes", "007", "a: b # c", '"q" \\', "- [x], {y}", "µg/l 😀", "*", "1e3", "null"]
+    columns = {name: np.random.default_rng(n).normal(size=ROWS) for n, name in enumerate(names)}
+    frame = frame.assign(**columns).round(3)
+    data, _ = init(frame, "in here/my study (1).yaml", "t #1 [a].csv", sep=";", decimal=",")
+    assert data.features == ["age", "sex", *names] and data.decimal == ","
+    assert (tmp_path / "in here" / data.path).resolve() == tmp_path / "t #1 [a].csv"
+
+
+def test_a_quantity_a_grade_and_patients_are_recognised(init, frame):
+    who = [f"K{n // 2}" for n in range(ROWS)]
+    data, _ = init(frame.assign(y=np.arange(ROWS) * 7 % 30 + 1, who=who))
+    assert data.is_regression and data.range_of("y") == (0, 50) and data.patient == "who"
+    data, _ = init(frame.assign(y=np.resize([0, 0, 0, 0, 1, 1, 1, 2, 2, 3], ROWS)), "b.yaml")
+    assert data.merge_classes == {"0": ["0"], "above 0": ["1", "2", "3"]}
+
+
+def test_nothing_is_replaced_or_half_written(init, frame):
+    Path("study.yaml").write_text("mine")
+    with pytest.raises(SystemExit, match="exists"):
+        init(frame)
+    assert Path("study.yaml").read_text() == "mine"
+    with pytest.raises(SystemExit, match=r"--site t\.csv has no column 'site'\. Did you mean"):
+        init(frame.rename(columns={"site": "sites"}), "other.yaml")
+    assert not Path("other.yaml").exists()
