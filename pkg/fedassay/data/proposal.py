@@ -142,7 +142,7 @@ def _settle_task(proposal: Proposal) -> None:
     values, counts = np.unique(numbers, return_counts=True)
     if len(values) > MOST_GRADES:
         proposal.set("task", "regression", f"the label has {len(values):,} different numbers")
-        bounds = [-_rounded_up(-values[0]), _rounded_up(values[-1])]
+        bounds = [0.0 - _rounded_up(-values[0]), _rounded_up(values[-1])]
         why = "privacy needs a public range: put the codebook's in place of this guess"
         proposal.set("columns", {label.header: bounds}, why)
         return
@@ -167,8 +167,8 @@ def _settle_task(proposal: Proposal) -> None:
 def _rounded_up(value: float) -> float:
     """To 0, or to 1, 2 or 5 times a power of ten, so that it is nobody's own value."""
     if value <= 0:
-        return 0
-    power = 10 ** math.floor(math.log10(value))
+        return 0.0
+    power = 10.0 ** math.floor(math.log10(value))
     return next(step * power for step in (2, 5, 10, 20) if step * power > value)
 
 
