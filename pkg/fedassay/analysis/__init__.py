@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fedassay.declare import Baseline, Condition, Flag, Metric, Table, always
+from fedassay.declare import Baseline, Columns, Condition, Flag, Metric, Table, always
 
 SHARE: Any = {"limits": (0, 1), "in_points": True}
 _LOWER: Any = {"better": "lower", "limits": (0, math.inf)}
@@ -21,6 +21,10 @@ def _of_classes(name: str, label: str, better: str = "higher", **rest: Any) -> M
 
 def has_users_attack(settings: Any) -> bool:
     return any(attack.is_users for attack in settings.inferences.values())
+
+
+def _stops(settings: Any) -> bool:
+    return bool(settings.attack and settings.attack.is_targeted and settings.attack.stop)
 
 
 _CLASSICAL = "fedassay.models.classical"
@@ -101,6 +105,28 @@ DECLARES = (
         summarised=True,
         **SHARE,
     ),
+    _of_classes(
+        "unattacked_success",
+        "Success on an unattacked model",
+        "",
+        by_site=False,
+        leak=True,
+        applies=lambda s: s.attack and s.attack.is_targeted and s.attack.control,
+        needs="a targeted attack with its control",
+        summarised=True,
+        **SHARE,
+    ),
+    Columns("persistence", ".persistence:columns", applies=_stops),
+    Metric(
+        "attack_lifespan",
+        "",
+        "Rounds that the attack lasts after it stops",
+        applies=_stops,
+        needs="a targeted attack with attack.stop",
+        leak=True,
+        summarised=True,
+        **_LOWER,
+    ),
     *(
         Metric(
             name,
@@ -155,6 +181,10 @@ DECLARES = (
         applies=lambda settings: settings.privacy and not settings.privacy.noise_multiplier,
         needs="allocated noise",
         in_points=True,
+    ),
+    Flag(
+        "attack_outlasts_run",
+        label="Some attacks still worked when their run ended, so they last longer than is shown.",
     ),
     Flag("diverged", "", "In some runs the model was ruined, so that no update was finite."),
     Flag(

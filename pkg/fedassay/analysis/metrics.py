@@ -39,6 +39,10 @@ def attack_success(on: Predictions) -> Estimate:
     return undefined(len(on.labels)) if on.fooled is None else mean(on.fooled, on.patients)
 
 
+def unattacked_success(on: Predictions) -> Estimate:
+    return attack_success(replace(on, fooled=on.fooled_unattacked))
+
+
 def auroc(on: Predictions) -> Estimate:
     """The chance that a positive record scores above a negative one, a tie counting half. Only
     records of one fold are compared."""

@@ -28,6 +28,8 @@ class Predictions:
     """In the loss, under `training.class_weights`."""
     fooled: np.ndarray | None = None
     """1 where a targeted attack succeeds, 0 where it fails, and NaN where it does not aim."""
+    fooled_unattacked: np.ndarray | None = None
+    """Likewise, for the same federation trained without the attack."""
     folds: np.ndarray | None = None
     """Where several folds' models gave the answers, which one. Their scores are not comparable."""
     diverged: bool = False
@@ -37,7 +39,8 @@ class Predictions:
     def of(cls, stored: dict[str, np.ndarray], positive: int | None) -> Self:
         """From a group of a run's record."""
         known = (stored[name] for name in ("label", "logits", "patient", "client"))
-        return cls(*known, positive, stored.get("weight"), stored.get("fooled"))  # type: ignore[arg-type, call-arg]
+        further = (stored.get(name) for name in ("weight", "fooled", "fooled_unattacked"))
+        return cls(*known, positive, *further)  # type: ignore[arg-type, call-arg]
 
     @classmethod
     def of_folds(cls, parts: Sequence[Self]) -> Self:

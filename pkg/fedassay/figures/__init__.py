@@ -29,6 +29,10 @@ def _classifies(study: Any) -> bool:
     return not study.is_regression
 
 
+def _is_targeted(study: Any) -> bool:
+    return _classifies(study) and study.has(lambda s: s.attack and s.attack.is_targeted)
+
+
 def _compares_sites(study: Any) -> bool:
     return study.uses("compares_sites")
 
@@ -53,12 +57,18 @@ DECLARES = (
     ),
     Figure(
         "attack_success",
-        ".poisoning:attack_success",
+        ".targeted:attack_success",
         "The attack's success",
-        applies=lambda study: (
-            _classifies(study) and study.has(lambda s: s.attack and s.attack.is_targeted)
-        ),
-        shows=("attack_success",),
+        applies=_is_targeted,
+        shows=("attack_success", "unattacked_success"),
+    ),
+    Figure(
+        "attack_by_round",
+        ".targeted:attack_by_round",
+        "The attack's success by round",
+        ("runs", "rounds"),
+        _is_targeted,
+        shows=("attack_lifespan",),
     ),
     Figure(
         "site_gains",

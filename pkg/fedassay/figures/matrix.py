@@ -33,10 +33,14 @@ def matrix(results: Results) -> Drawn:
         sentences.append("The last blue column is each defence's worst case.")
     if len(aimed):
         sentences.append("Red: how often a targeted attack succeeds. Lower is safer.")
+    control = Intervals(results, results.declared(Metric)["unattacked_success"]).by_cell()
+    aimed["unattacked"] = aimed["cell"].map(control.set_index("cell")["value"]).astype(float)
+    if len(control):
+        sentences.append("In brackets: how often it does on a model that was not attacked.")
     table = pd.concat([plain, aimed], ignore_index=True)
     caption = " ".join([*sentences, "Means over seeds; the CSV has the 95% intervals."])
     columns = [*facets, "defence", "attack", "metric", "value", "low", "high", "seeds"]
-    shown = table.filter([*columns, "worst_attack"])
+    shown = table.filter([*columns, "worst_attack", "unattacked"])
     return Drawn(_draw(results, table, facets), shown, caption)
 
 
@@ -70,6 +74,10 @@ def _draw(results: Results, table: pd.DataFrame, facets: list[str]) -> Figure:
                 )
                 scale = {"cmap": "Reds" if metric.leak else "Blues", "vmin": 0, "vmax": top}
                 texts = [amount(metric, value) for value in own["value"]]
+                texts = [
+                    text if np.isnan(control) else f"{text} ({amount(metric, control)})"
+                    for text, control in zip(texts, own["unattacked"], strict=True)
+                ]
                 own = own.assign(value=factor * own["value"], text=texts)
                 label = quantity_of(results, name).label
                 keys = ("defence", "attack")

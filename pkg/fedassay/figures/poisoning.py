@@ -1,4 +1,4 @@
-"""What attacks achieve, and whom defences exclude."""
+"""Whom defences exclude."""
 
 from dataclasses import replace
 
@@ -112,14 +112,6 @@ def client_scores(results: Results) -> Drawn:
     caption = "Each client's score in each round, on the first seed, with the defence's threshold."
     columns = [*results.varied, "round", "client", "attacker", "score"]
     return Drawn(figure, table[columns + ["threshold"] * ("threshold" in table)], caption)
-
-
-def attack_success(results: Results) -> Drawn:
-    caption = (
-        "The share of the other classes' test records, stamped where the attack has a trigger, "
-        "that the final model gives the attackers' target. Lower is safer."
-    )
-    return draw_cells(results, [quantity_of(results, "attack_success")], caption)
 
 
 def exclusion_by_noise(results: Results) -> Drawn:

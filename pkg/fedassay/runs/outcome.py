@@ -1,6 +1,7 @@
 """From a finished state to its record and its weights."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from safetensors.torch import save_file
 
 from fedassay.defences.evidence import KINDS, work_evidence
 from fedassay.engine.federation import Federation
+from fedassay.engine.hooks import Attack
 from fedassay.engine.state import State
 from fedassay.files import atomic
 from fedassay.models.card import Card
@@ -154,6 +156,13 @@ def _answers(
         guesses = (logits(attack.stamp) if attack.stamp else answers["logits"]).argmax(1)
         answers["fooled"] = np.where(attack.aims_at(labels), guesses == attack.target, np.nan)
     return answers
+
+
+def fooled(cohort: Cohort, federation: Federation, state: State, aim: Attack) -> np.ndarray:
+    """Which test records another run's attack would win from this federation's models."""
+    federation.evaluator = replace(federation.evaluator, attack=aim)
+    answers = partial(_answers, federation, state, federation.mixing.home)
+    return held_out(cohort, answers)["predictions"]["fooled"]
 
 
 def final_model(federation: Federation, state: State) -> torch.nn.Module:

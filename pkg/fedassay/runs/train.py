@@ -27,8 +27,9 @@ from fedassay.runs import classical
 from fedassay.runs.assemble import assemble
 from fedassay.runs.card import model_card
 from fedassay.runs.cohort import Cohort
+from fedassay.runs.control import unattacked
 from fedassay.runs.machine import Machine
-from fedassay.runs.outcome import Columns, final_model, record_of, save_weights
+from fedassay.runs.outcome import Columns, final_model, fooled, record_of, save_weights
 from fedassay.runs.personal import personalise
 from fedassay.runs.store import Entry
 
@@ -39,6 +40,9 @@ if TYPE_CHECKING:
 CHECKPOINT_SECONDS = 60
 CHECKPOINT_SHARE = 0.04
 """Checkpoints that are slow to save come more seldom, so as to take no more of a job's time."""
+
+Controls = dict[tuple[str, str], tuple[str, State]]
+"""The identity and the final state of each control so far. A job's attacks share them."""
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +62,11 @@ class Resumable(Protocol):
 
 
 def train(
-    members: Sequence[tuple[Cohort, Entry]], checkpoint: Path, name: str, machine: Machine
+    members: Sequence[tuple[Cohort, Entry]],
+    checkpoint: Path,
+    name: str,
+    machine: Machine,
+    controls: Controls | None = None,
 ) -> None:
     """Train these phases together, and fill their entries. Every rank calls; rank 0 writes."""
     if members[0][0].phase.classifier:
@@ -79,13 +87,39 @@ def train(
             private = None
         is_calibrated = private and cohort.phase.kind != "shadow"
         calibration = private.calibrate(run, own) if is_calibrated else None
+        aim, tested = run.evaluator_at(own).attack, {}
+        if aim.target is not None and cohort.settings.attack and cohort.settings.attack.control:
+            known = {} if controls is None else controls
+            control = _control(cohort, entry.identity + salt, checkpoint, name, machine, known)
+            tested["fooled_unattacked"] = fooled(cohort, *control, aim)
         if machine.world.rank == 0:
             if cohort.phase.kind == "federated":
                 encoded = private.dataset if private else cohort.with_integers().dataset
                 module = final_model(run, own)
                 card = model_card(cohort, encoded, calibration, entry.identity, module, run.records)
                 save_weights(module, card, entry.weights)
-            _finish(cohort, entry, run, own, private and private.plan, hardware)
+            _finish(cohort, entry, run, own, private and private.plan, hardware, tested)
+
+
+def _control(
+    cohort: Cohort, identity: str, checkpoint: Path, name: str, machine: Machine, known: Controls
+) -> tuple[Federation, State]:
+    """The finished control of an attacked run. It is trained unless it is `known`."""
+    cohort, own = unattacked(cohort), checkpoint.with_name("control.safetensors")
+    key = cohort.phase.key, cohort.dataset.digest
+    identity, state = known.get(key, (f"{identity} control", None))
+    run, private = prepare(cohort, identity, machine)
+    run = replace(run, evaluated=[], may_diverge=True)
+    if state is None:
+        if machine.world.rank == 0 and not checkpoint.exists():
+            own.unlink(missing_ok=True)
+        state = run_with_checkpoints(run, own, f"{name}, unattacked")
+        known[key] = identity, (state := replace(state, optimiser={}, clients={}))
+        if machine.world.rank == 0:
+            own.unlink(missing_ok=True)
+    if private:
+        private.calibrate(run, state)
+    return run, state
 
 
 def _salt(cohort: Cohort, checkpoint: Path) -> str:
@@ -162,9 +196,13 @@ def _finish(
     state: State,
     plan: "NoisePlan | None",
     machine: Columns,
+    tested: Columns,
 ) -> None:
-    """The record is written last, and marks the entry as finished."""
+    """The record is written last, and marks the entry as finished. `tested` has further columns
+    for its test records."""
     record = record_of(cohort, federation, state) | {"machine": machine}
+    for group in record.keys() & {"predictions", "by_any_model"}:
+        record[group] |= tested
     if plan and cohort.phase.kind != "shadow":
         is_record_level = plan.privacy.level == "record"
         steps = state.activity["steps"] if is_record_level else state.decisions["present"].sum(0)

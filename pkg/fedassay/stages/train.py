@@ -14,6 +14,7 @@ from fedassay.runs.cohort import Cohort
 from fedassay.runs.groups import groups
 from fedassay.runs.machine import Machine
 from fedassay.runs.store import Entry, Group, running
+from fedassay.runs.train import Controls
 from fedassay.runs.train import train as train_together
 from fedassay.stages.reads import unchanged
 from fedassay.stages.training import Training
@@ -42,10 +43,11 @@ def train(
         cohort = cohort_of(training, dataset, shards)
         members.append((training, cohort, Entry(store, training.identity(dataset))))
         members[-1][2].note(training.alias)
-    progress = Progress(label, len(members), "run")
+    progress, controls = Progress(label, len(members), "run"), Controls()
     for places in groups([cohort for _, cohort, _ in members]):
         name = f"{label} run {done + 1}" + (f" to {done + len(places)}" if places[1:] else "")
-        trained += _train_missing([members[place] for place in places], name, fresh, machine)
+        group = [members[place] for place in places]
+        trained += _train_missing(group, name, fresh, machine, controls)
         done += len(places)
         progress.update(done)
     if machine.world.rank == 0:
@@ -62,7 +64,9 @@ def cohort_of(training: Training, dataset: Dataset, shards: Path) -> Cohort:
     return Cohort(training.phase, dataset, own, training.reads.folder, training.weights)
 
 
-def _train_missing(members: list[Member], name: str, fresh: bool, machine: Machine) -> int:
+def _train_missing(
+    members: list[Member], name: str, fresh: bool, machine: Machine, controls: Controls
+) -> int:
     group, is_first = Group([entry for *_, entry in members]), machine.world.rank == 0
     with group.locked() if is_first else nullcontext():
         identities = machine.world.agree(group.begin(fresh) if is_first else None)
@@ -70,7 +74,7 @@ def _train_missing(members: list[Member], name: str, fresh: bool, machine: Machi
         if missing:
             entries, reads = [entry for _, entry in missing], [one.reads for one, *_ in members]
             with running(entries, is_first), unchanged(reads, lambda: group.discard(entries)):
-                train_together(missing, group.checkpoint, name, machine)
+                train_together(missing, group.checkpoint, name, machine, controls)
         if is_first:
             group.end()
     return len(missing)

@@ -36,6 +36,9 @@ class AttackSection(MethodSection):
     period: Count | None = None
     """Attack for this many rounds, be honest for as many, and so on."""
 
+    control: bool = True
+    """For a targeted attack, train again without it, to give `unattacked_success`."""
+
     @field_validator("sites", mode="before")
     @classmethod
     def _may_be_one_site(cls, sites: Any) -> Any:

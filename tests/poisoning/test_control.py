@@ -1,0 +1,64 @@
+"""A targeted attack's success beside an unattacked model's, and how long it lasts."""
+
+import numpy as np
+import pytest
+
+from building import run_study
+from fedassay.analysis.persistence import lifespan
+
+OWN = """
+import torch
+from fedassay.engine.hooks import Attack, Plan
+
+def growing():
+    def client(attacker):
+        poisoned = torch.full_like(attacker.labels, 3)
+        return Plan(poisoned, poisoned == 3, state={"rows": torch.tensor(attacker.round)})
+
+    def trigger(inputs, state):
+        inputs[:, :, : int(state.get("rows", 0))] = 2
+        return inputs
+
+    return Attack(client=client, trigger=trigger, target=3)
+
+def fixed():
+    def stamp(inputs):
+        inputs[:, :, :2] = 2
+        return inputs
+
+    return Attack(stamp=stamp, target=3)
+"""
+
+
+@pytest.mark.parametrize(
+    "privacy", [None, {"level": "silo", "noise_multiplier": 0.01, "calibrate": True}]
+)
+def test_the_control_is_the_run_without_attackers_under_the_final_trigger(privacy, tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    attacks = [
+        {"name": "own.py:growing", "clients": 2, "stop": 2},
+        {"name": "own.py:fixed", "clients": 0},
+        {"name": "backdoor", "clients": 2, "control": False},
+    ]
+    study = {
+        "data": {"source": "digits"},
+        "clients": {"count": 4},
+        "training": {"rounds": 3},
+        "privacy": privacy,
+        "sweep": {"attack": attacks},
+        "seeds": [1],
+    }
+    attacked, nobody, without = run_study(tmp_path, study, "runs.csv").table("runs").itertuples()
+    assert 0 < attacked.unattacked_success < attacked.attack_success
+    assert attacked.unattacked_success == pytest.approx(nobody.attack_success)
+    assert np.isnan(without.unattacked_success)
+    assert (attacked.attack_lifespan, attacked.attack_outlasts_run) == (1, True)
+
+
+def test_lifespan():
+    rounds, success = np.arange(0, 14, 2), np.array([0, 0.9, 1, 0.8, 0.6, 0.4, 0.7])
+    assert lifespan(rounds, success, 4, 0) == (4, False)
+    assert lifespan(rounds, success, 4, 0.4) == (2, False)
+    assert lifespan(rounds, success, 4, 0.8) == (0, False)
+    assert lifespan(rounds, success, 11, 0) == (1, True)
+    assert np.isnan(lifespan(rounds, success, 12, 0)[0])
