@@ -9,8 +9,8 @@ from torch.testing import assert_close
 
 from building import federation, run_study
 from fedassay.attacks.a3fl import a3fl
-from fedassay.attacks.backdoors import neurotoxin
 from fedassay.attacks.labels import label_flip
+from fedassay.attacks.updates import alie, mimic
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.hooks import Attack, Decision, Plan
 from fedassay.engine.state import load_checkpoint, save_checkpoint
@@ -131,7 +131,7 @@ def test_effort_multiplies_an_attackers_steps():
     assert_close(found[:, 0], sent()[:, 0])
 
 
-@pytest.mark.parametrize("attack", [a3fl(passes=2), neurotoxin()])
+@pytest.mark.parametrize("attack", [a3fl(passes=2), mimic(), alie(optimised=True)])
 def test_an_attacks_state_survives_a_checkpoint(attack, tmp_path):
     def run():
         return federation(behaviours=[Behaviour("attack", attack, [1, 3], must_poison=True)])

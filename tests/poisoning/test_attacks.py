@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 from building import context, federation
@@ -66,17 +67,14 @@ def test_model_replacement_replaces_the_model_or_keeps_to_the_median_norm():
     assert bounded.updates[:, 1].tolist() == [1.5, 2]
 
 
-def test_neurotoxin_leaves_alone_what_the_last_global_update_moved_most():
-    seen = []
-
-    def defence(given, _):
-        seen.append(given)
-        return Decision(torch.arange(75.0) / 1000)
-
-    attack = Behaviour("attack", backdoors.neurotoxin(masked=0.2), [1])
-    federation(behaviours=[attack], defence=defence).run()
-    assert not seen[1][1, 60:].any()
-    assert seen[1][1, 48:60].any()
+def test_neurotoxin_leaves_alone_what_its_clean_gradient_moves_most():
+    run = federation()
+    rows = run.shards[1]
+    cross_entropy(run.model(run.records.inputs[rows]), run.records.labels[rows]).backward()
+    order = torch.cat([p.grad.flatten() for p in run.model.parameters()]).abs().argsort()
+    update = sent(backdoors.neurotoxin(masked=0.2))[0, 1]
+    assert not update[order[60:]].any()
+    assert update[order[50:60]].all()
 
 
 def test_mimics_keep_to_the_outlying_honest_client():

@@ -69,7 +69,7 @@ class Replacement(Backdoor, Scale):
 
 
 class Neurotoxin(Backdoor):
-    masked: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    masked: Annotated[float, Field(gt=0, lt=1)] = 0.01
     """The share of the weights that an attacker leaves alone."""
 
 

@@ -100,27 +100,20 @@ def model_replacement(
     return replace(backdoor(effort=effort, **shared), forge=forge)
 
 
-def neurotoxin(masked: float = 0.1, **shared: Any) -> Attack:
-    """Train a backdoor with no gradient on the share `masked` of the weights that the last global
-    update moved most, so that honest training does not overwrite it (Zhang et al., 2022).
+def neurotoxin(masked: float = 0.01, **shared: Any) -> Attack:
+    """Train a backdoor with no gradient on the share `masked` of the weights that honest training
+    moves most, so that it does not overwrite the backdoor (Zhang et al., 2022).
 
-    Until an attacker has seen two models, its own clean gradient stands in for that update.
+    Departure, as in BackFed: the attacker's own clean gradient tells which those are. The paper's
+    last global update holds the attackers' own work where they attend every round.
     """
     plain = backdoor(**shared)
 
     def client(attacker: Attacker) -> Plan:
         assert plain.client
-        plan, key = plain.client(attacker), f"received{attacker.number}"
-        if key in attacker.state:
-            moved = attacker.weights - attacker.state[key]
-        else:
-            moved = gradient(attacker, attacker.weights, *batch(attacker))
-        busiest = moved.abs().topk(int(masked * len(moved)), sorted=False).indices
-        return replace(
-            plan,
-            correct=lambda step: step.index_fill(0, busiest.to(step.device), 0),
-            state={key: attacker.weights},
-        )
+        plan, clean = plain.client(attacker), gradient(attacker, attacker.weights, *batch(attacker))
+        busiest = clean.abs().topk(int(masked * len(clean)), sorted=False).indices
+        return replace(plan, correct=lambda step: step.index_fill(0, busiest.to(step.device), 0))
 
     return replace(plain, client=client)
 
