@@ -124,7 +124,6 @@ def test_the_survey_counts_each_sites_rows_events_and_gaps(read):
             f"{len(own)}",
             f"{events.sum()}",
             f"{events.mean():.1%}",
-            "age",
-            f"{gaps}",
+            *f"{gaps}: age {gaps}".split(),
         ]
     assert lines["sex"][0] == "category:" and lines["lactate"][0] == "number"

@@ -47,7 +47,8 @@ def reading(column: Column, values: np.ndarray, features: list[Feature]) -> str:
 def changes(column: Column, values: np.ndarray, features: list[Feature]) -> list[str]:
     """Notes on the cells that the features do not take as they are written."""
     notes = [*bounds_read(column), *_departures(column, values)]
-    if not column.is_declared and len(features) == MAX_CATEGORIES < column.levels.nunique():
+    is_cut = len(features) == MAX_CATEGORIES and column.levels.nunique() > MAX_CATEGORIES
+    if is_cut and not _declared_levels(column):
         known = column.levels.isin([feature.get("equals") for feature in features]).to_numpy()
         rare = ~known & ~column.is_missing
         notes.append(

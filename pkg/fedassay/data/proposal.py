@@ -92,8 +92,7 @@ def _settle_reading(proposal: Proposal) -> None:
     missing = {c.header: found for c in columns if (found := _markers(c, c is label))}
     if missing:
         proposal.set("missing", missing, "these seem to mean 'not known'")
-        sheet, notes = roles.labelled(proposal.table.roles["label"])
-        proposal.table = Table(sheet, proposal.table.data, notes)
+        proposal.table = Table.of(table.whole, proposal.table.data)
     owners = proposal.table.owners
     coded = [
         column.header

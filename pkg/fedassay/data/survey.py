@@ -61,7 +61,10 @@ def _sites(dataset: Dataset, positive: int | None) -> list[str]:
     if info.readings:
         gaps = (Counter(info.gaps.get(site, {})).most_common() for site in info.site_names)
         columns["missing values"] = [
-            listed(f"{name} {count:,}" for name, count in own) or "none" for own in gaps
+            f"{sum(n for _, n in own):,}: {listed((f'{name} {n:,}' for name, n in own), 4)}"
+            if own
+            else "0"
+            for own in gaps
         ]
     return _aligned([list(columns), *map(list, zip(*columns.values(), strict=True))], numbers)
 

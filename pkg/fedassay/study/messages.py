@@ -48,11 +48,20 @@ def unknown_key(key: str, valid: Sequence[str]) -> str:
 
 
 def explain(error: ValidationError, valid_keys: Sequence[str]) -> tuple[str, str]:
-    """The key at fault and what to do about it."""
+    """The first key at fault and what to do about it, with a line for each other key."""
     # A misspelt key also shows as a missing one, and a union's members each add a finding.
-    finding = min(
+    first, *others = sorted(
         error.errors(), key=lambda e: (e["type"] != "extra_forbidden", e["type"] in _WANTED)
     )
+    faults: dict[tuple[Any, ...], tuple[str, str]] = {}
+    for finding in (first, *(other for other in others if other["type"] != "missing")):
+        faults.setdefault(finding["loc"][:2], _explained(finding, valid_keys))
+    (key, words), *rest = faults.values()
+    further = {other: own for other, own in reversed(rest) if not key.startswith(other)}
+    return key, words + "".join(f"\n- {other}: {further[other]}" for other in sorted(further))
+
+
+def _explained(finding: Any, valid_keys: Sequence[str]) -> tuple[str, str]:
     parts = [str(part) for n, part in enumerate(finding["loc"]) if n == 0 or isinstance(part, str)]
     if finding["type"] == "extra_forbidden":
         return ".".join(parts), unknown_key(".".join(parts), valid_keys)

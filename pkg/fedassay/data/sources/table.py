@@ -35,6 +35,8 @@ class Table:
     sheet: Sheet
     data: Data
     notes: list[str]
+    whole: Sheet
+    """With the rows that have no label too."""
 
     @classmethod
     def read(cls, paths: list[Path], data: Data) -> "Table":
@@ -49,8 +51,12 @@ class Table:
             with faults.collected():
                 sheet.header(name, f"data.{role}")
         faults.stop()
-        sheet, notes = roles.labelled(Column(sheet, sheet.header(named["label"], ""), data))
-        return cls(sheet, data, notes)
+        return cls.of(sheet, data)
+
+    @classmethod
+    def of(cls, whole: Sheet, data: Data) -> "Table":
+        sheet, notes = roles.labelled(Column(whole, whole.header(data.label or "", ""), data))
+        return cls(sheet, data, notes, whole)
 
     @cached_property
     def roles(self) -> dict[str, Column]:
@@ -168,7 +174,7 @@ def read_table(request: Request) -> Raw:
         )
     values = _describe(table, split == TRAIN, info)
     _survey(table, values, labels if targets is None else targets, sites, info)
-    info.origins = [str(_cells_digest(sheet))]
+    info.origins = [str(_cells_digest(table.whole))]
     if public := request.files.get("server"):
         more, more_labels = server_rows(public, info, request.data)
         if targets is not None:
