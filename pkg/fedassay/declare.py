@@ -102,6 +102,10 @@ class Defence(Method):
 
     logs: bool = True
     """Whether it logs a score for each client."""
+    server_weight: float = 0.0
+    """The default of that key."""
+    purifies: bool = False
+    """Likewise, of `purify`."""
     most_f: Callable[[int], int] = lambda clients: clients - 1
     warnings: Callable[[Any, int, int], Iterable[str]] = nothing
     """(settings, clients that a server hears, attackers among them) → its broken assumptions."""

@@ -188,6 +188,11 @@ DECLARES = (
     ),
     Flag("diverged", "", "In some runs the model was ruined, so that no update was finite."),
     Flag(
+        "filter_keeps_detail",
+        label="In some runs the model needed detail that the clean records do not span. Its "
+        "filter there removes patches, and lets faint patterns through.",
+    ),
+    Flag(
         "audit_exceeds_claim",
         label="The audit found more leakage than ε allows. Do not rely on these runs.",
     ),

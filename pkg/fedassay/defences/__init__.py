@@ -88,6 +88,30 @@ DECLARES = (
     ),
     Defence("dnc", ".dnc:dnc", "DnC", DnC, colour="#6699CC", needs=("f",)),
     Defence(
-        "oracle", ".oracle:oracle", "Oracle", colour="#000000", needs=("attackers",), logs=False
+        "purify",
+        ".robust:mean",
+        "purify",
+        colour="#117733",
+        needs=("clean_set", "classes"),
+        logs=False,
+        purifies=True,
+    ),
+    Defence(
+        "server_only",
+        ".server_only:server_only",
+        "Server only",
+        colour="#888888",
+        needs=("clean_set",),
+        logs=False,
+        server_weight=1.0,
+    ),
+    Defence(
+        "oracle",
+        ".oracle:oracle",
+        "Oracle",
+        colour="#000000",
+        needs=("attackers",),
+        logs=False,
+        server_weight=0.25,
     ),
 )

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fedassay.engine.flat import Tensors
 from fedassay.engine.hooks import Attack
+from fedassay.engine.input_filter import InputFilter
 from fedassay.engine.records import Records
 from fedassay.engine.work import Executor
 from fedassay.engine.world import World
@@ -32,6 +33,7 @@ class Evaluator:
     world: World
     calibration: Callable[[Tensor], Tensor] = lambda logits: logits
     """It takes and gives `[models, classes, rows]` logits."""
+    filter: InputFilter | None = None
 
     @torch.no_grad()
     def predict(
@@ -46,7 +48,10 @@ class Evaluator:
         weights, parts = weights.to(self.records.device), []
         for part in rows.split(max(8, floats // self.records.inputs.shape[1:].numel())):
             inputs = self.records.fetch(part)
-            parts.append(self.executor.logits(weights, buffers, stamp(inputs) if stamp else inputs))
+            inputs = stamp(inputs) if stamp else inputs
+            if self.filter:
+                inputs = self.filter(inputs) if stamp else self.filter.of_rows(part, inputs)
+            parts.append(self.executor.logits(weights, buffers, inputs))
         return self.calibration(self.records.task.predictions(torch.cat(parts, 2).cpu()))
 
     def score(self, weights: Tensor, buffers: Tensors) -> Tensors:

@@ -14,13 +14,13 @@ from torch import Tensor, nn
 
 from fedassay.engine.aggregate import Average, Mixing, defend, finite_rows, median_buffers, trial
 from fedassay.engine.behaviour import Behaviour, Plans
+from fedassay.engine.clean import CleanRecords, Purifier
 from fedassay.engine.evaluate import Evaluator
 from fedassay.engine.executors import choose_executor
 from fedassay.engine.flat import CPU, FlatModel, Tensors
 from fedassay.engine.hooks import (
     Attack,
     Attacker,
-    CleanSet,
     Client,
     ClientRule,
     Context,
@@ -71,6 +71,9 @@ class Federation:
     rule: ClientRule | None = None
     server: ServerOptimiser | None = None
     clean_rows: np.ndarray | None = None
+    server_weight: float = 0.0
+    """How much of its own update on those records the server adds after each round."""
+    purifier: Purifier | None = None
     members: np.ndarray | None = None
     """The clients who take part at all, in order. By default everyone."""
     clients_per_round: int | None = None
@@ -128,10 +131,19 @@ class Federation:
     def owners(self) -> np.ndarray:
         return self.world.owners(self.sampling.steps_after(1))
 
+    @cached_property
+    def clean(self) -> CleanRecords | None:
+        if self.clean_rows is None or not len(self.clean_rows):
+            return None
+        rows = torch.from_numpy(self.clean_rows)
+        return CleanRecords(rows, self.local, self.evaluator, self.purifier)
+
     def evaluator_at(self, state: State) -> Evaluator:
-        """With an optimised trigger as it stands in this state."""
+        """With the filter and an optimised trigger as they stand in this state."""
         aims = (b.aim(state) for b in self.behaviours if b.attack.trigger)
-        return next((replace(self.evaluator, attack=aim) for aim in aims), self.evaluator)
+        found = next((replace(self.evaluator, attack=aim) for aim in aims), self.evaluator)
+        filter = self.clean and self.clean.filter_for(state)
+        return replace(found, filter=filter) if filter else found
 
     def first_models(self) -> State:
         """A state with nothing but the weights and buffers from which training starts."""
@@ -196,6 +208,8 @@ class Federation:
         if not is_ruined or self._noises_updates:
             # No noise covers a buffer, so under privacy none leaves its client.
             average.apply(state, self.mixing, self.server, with_buffers=not self.noise)
+        if self.clean and self.server_weight:
+            self.clean.teach(state, self.server_weight, round, self.learning_rates[round - 1])
         is_attacked = any(behaviour.name == "attack" for behaviour in self.behaviours)
         if is_ruined and not (self.may_diverge or is_attacked):
             refuse_divergence(round)
@@ -210,6 +224,8 @@ class Federation:
 
         def attacker(client: int, **known: object) -> Attacker:
             home = self.mixing.home[client]
+            if self.clean and self.clean.filters:
+                known["filter"] = self.clean.filters[0]
             return self.local.attacker(state, self.flat, home, client, round, **known)
 
         found = (behaviour.plans(state, attacker, clients, round) for behaviour in self.behaviours)
@@ -370,35 +386,9 @@ class Federation:
             weights=weights,
             model=self.flat,
             streams=self.streams,
-            clean=self._clean_set(state, round),
+            clean=self.clean and self.clean.for_hooks(state, round, self.learning_rates[round - 1]),
             buffers={name: b[self.mixing.home[clients]] for name, b in state.buffers.items()},
         )
-
-    def _clean_set(self, state: State, round: int) -> CleanSet | None:
-        if self.clean_rows is None or not len(self.clean_rows):
-            return None
-        rows, first = torch.from_numpy(self.clean_rows), np.zeros(1, np.int64)
-        buffers = {name: values[:1].clone() for name, values in state.buffers.items()}
-        start = State(state.round, state.weights[:1].clone(), buffers)
-        start.activity["steps"] = torch.zeros(1, dtype=torch.int64)
-
-        def logits(weights: Tensor) -> Tensor:
-            shared = {name: b.expand(len(weights), *b.shape[1:]) for name, b in buffers.items()}
-            return self.evaluator.predict(weights, shared, rows).mT
-
-        def update() -> Tensor:
-            sampling = replace(
-                self.sampling, sizes=np.array([len(rows)]), poisson=False, rows=None, stated=None
-            )
-            streams = Streams(self.streams.integer("server"))
-            server = LocalTraining(
-                self.local.executor, self.records, [rows.numpy()], sampling, self.optimiser, streams
-            )
-            return server.train(start, first, first, round, self.learning_rates[round - 1])[0][
-                0
-            ].cpu()
-
-        return CleanSet(self.records.labels[rows], logits, update)
 
     def calibrate(self, state: State, calibration: Callable[[Tensor], Tensor]) -> None:
         """From now on, predict through `calibration`, and score the last round so too."""

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
 from scipy.special import softmax
 
 from fedassay.data.download import download_weights
@@ -23,6 +22,7 @@ from fedassay.data.sources.arrays import as_inputs, load_npz
 from fedassay.data.sources.folder import is_note
 from fedassay.engine.executors import choose_executor
 from fedassay.engine.flat import FlatModel
+from fedassay.engine.input_filter import load_weights
 from fedassay.engine.records import Records
 from fedassay.errors import FedassayError, listed
 from fedassay.files import check_format, read_json, visible_files
@@ -190,7 +190,7 @@ def _logits(
     sample, seed = records.made_up(2), described["seed"]
     module = build_model(section, sample, classes, seed, Path() if build else folder / CODE)
     try:
-        module.load_state_dict(load_file(folder / WEIGHTS))
+        filter = load_weights(module, folder / WEIGHTS)
     except (RuntimeError, OSError, SafetensorError) as error:
         raise FedassayError(
             f"{folder / WEIGHTS} does not fit {section.name} "
@@ -209,6 +209,7 @@ def _logits(
     flat = FlatModel(module)
     buffers = {name: buffer[None].clone() for name, buffer in flat.buffers.items()}
     batches = (records.fetch(rows) for rows in torch.arange(len(inputs)).split(BATCH))
+    batches = (filter(inputs) if filter else inputs for inputs in batches)
     return torch.cat(
         [executor.logits(flat.weights[None], buffers, x)[0].T for x in batches]
     ).numpy()

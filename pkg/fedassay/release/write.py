@@ -21,7 +21,7 @@ from fedassay.release.ledger import Entry, record
 from fedassay.release.statement import statement
 from fedassay.study.settings import Settings
 
-RELEASE_FORMAT = 1
+RELEASE_FORMAT = 2
 WEIGHTS, DESCRIPTION, CODE, STATEMENT = "model.safetensors", "model.json", "code", "PRIVACY.txt"
 
 

@@ -93,6 +93,8 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         rule=_client_rule(cohort),
         server=ServerOptimiser(**step) if (step := settings.server.step) else None,
         clean_rows=shards.clean,
+        server_weight=settings.defence.learning,
+        purifier=threats.purifier(cohort),
         members=cohort.members,
         clients_per_round=training.clients_per_round,
         test_folds=_test_folds(cohort) if is_settled else None,

@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 from fedassay.defences.evidence import KINDS, work_evidence
 from fedassay.engine.federation import Federation
 from fedassay.engine.hooks import Attack
+from fedassay.engine.input_filter import PREFIX, InputFilter
 from fedassay.engine.state import State
 from fedassay.files import atomic
 from fedassay.models.card import Card
@@ -46,6 +47,8 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
         },
     }
     record["clients"] |= _other_sizes(cohort)
+    if filter := federation.evaluator_at(state).filter:
+        record["run"]["filter_keeps_detail"] = filter.tensors["keeps_detail"].numpy()
     record |= findings(Target(cohort, federation), state)
     if "work" in federation.observers:
         evidence = zip(KINDS, work_evidence(state.of_hook("work")).T.numpy(), strict=True)
@@ -170,8 +173,13 @@ def final_model(federation: Federation, state: State) -> torch.nn.Module:
     return federation.flat.module
 
 
-def save_weights(module: torch.nn.Module, card: Card, path: Path) -> None:
+def save_weights(
+    module: torch.nn.Module, filter: InputFilter | None, card: Card, path: Path
+) -> None:
     tensors = module.state_dict()
+    tensors |= {
+        PREFIX + name: values for name, values in (filter.tensors if filter else {}).items()
+    }
     with atomic(path) as scratch:
         tensors = {name: tensor.clone().contiguous() for name, tensor in tensors.items()}
         save_file(tensors, scratch, card.as_metadata())

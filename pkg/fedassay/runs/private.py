@@ -84,7 +84,7 @@ class PrivateRun:
         plans = federation.plans(replace(state), np.flatnonzero(heard), state.round)
         held = federation.local.poisoned(plans)
         statistics = self._statistics(heard)
-        logits = federation.evaluator.predict(
+        logits = federation.evaluator_at(state).predict(
             *state.mean_model(), torch.from_numpy(statistics.rows)
         )
         labels = held.labels.numpy()[np.repeat(heard, self.cohort.shards.sizes)]

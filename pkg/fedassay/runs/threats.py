@@ -6,6 +6,7 @@ import numpy as np
 
 from fedassay.declare import load
 from fedassay.engine.behaviour import Behaviour
+from fedassay.engine.clean import Purifier
 from fedassay.engine.federation import Federation
 from fedassay.engine.hooks import Attack, Defence
 from fedassay.errors import FedassayError
@@ -13,7 +14,7 @@ from fedassay.plugins import is_plugin
 from fedassay.runs.cohort import Cohort
 from fedassay.study.classes import numbered_keywords
 from fedassay.study.sections.incentives import IDLE_RIDER
-from fedassay.study.sections.poisoning import AFTER_STEPS, AttackSection, DefenceSection
+from fedassay.study.sections.poisoning import AFTER_STEPS, PURIFIER, AttackSection, DefenceSection
 
 IMAGES_SEEN = 256
 
@@ -94,7 +95,20 @@ def try_out(run: Federation, section: AttackSection | None) -> None:
 
 def defence(cohort: Cohort) -> Defence | None:
     section, f = cohort.settings.defence, cohort.settings.tolerated
-    return None if section.is_fedavg else rule(section, f, cohort.attackers.tolist(), cohort.folder)
+    attackers = cohort.attackers.tolist()
+    return rule(section, f, attackers, cohort.folder) if section.reads_updates else None
+
+
+def purifier(cohort: Cohort) -> Purifier | None:
+    """Integers such as tokens have no span, so `probe` goes without its filter on them."""
+    section = cohort.settings.defence
+    if (takes_integers := cohort.dataset.inputs.dtype == np.int64) and (
+        section.purify or section.name == "purify"
+    ):
+        raise FedassayError(
+            "defence: purify filters numbers and images, and this model takes integers. Remove it."
+        )
+    return load(PURIFIER) if section.purifies and not takes_integers else None
 
 
 def rule(section: DefenceSection, f: int, attackers: list[int], folder: Path) -> Defence:

@@ -97,7 +97,7 @@ def train(
                 encoded = private.dataset if private else cohort.with_integers().dataset
                 module = final_model(run, own)
                 card = model_card(cohort, encoded, calibration, entry.identity, module, run.records)
-                save_weights(module, card, entry.weights)
+                save_weights(module, run.evaluator_at(own).filter, card, entry.weights)
             _finish(cohort, entry, run, own, private and private.plan, hardware, tested)
 
 

@@ -10,7 +10,7 @@ from fedassay.registry import declared
 from fedassay.study.sections.federation import OPTIMISER_KEYS
 from fedassay.study.sections.incentives import IDLE_RIDER
 from fedassay.study.sections.inference import Inference
-from fedassay.study.sections.poisoning import AFTER_STEPS
+from fedassay.study.sections.poisoning import AFTER_STEPS, PURIFIER
 from fedassay.study.sections.training import Training
 from fedassay.study.settings import Settings
 
@@ -133,7 +133,7 @@ def training_code(phase: Phase) -> tuple[str, ...]:
     riders, defence = settings.free_riders, settings.defence
     sections = (
         settings.attack,
-        None if defence.is_fedavg else defence,
+        defence if defence.reads_updates else None,
         settings.incentives,
         settings.algorithm,
         settings.valuation,
@@ -142,6 +142,7 @@ def training_code(phase: Phase) -> tuple[str, ...]:
     code += [settings.valuation.method.play] if settings.valuation else []
     code += filter(None, [settings.incentives.method.admits] if settings.incentives else [])
     code += [AFTER_STEPS] if defence.steps else []
+    code += [PURIFIER] if defence.purifies else []
     code += [IDLE_RIDER] if riders and riders.are_idle else []
     code += [attack.method.code for attack in phase.attacks]
     code += [phase.classifier] if phase.classifier else []

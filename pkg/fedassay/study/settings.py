@@ -190,6 +190,8 @@ class Settings(Section):
                 "these data have no sites. Use iid or dirichlet, or name a table's column in "
                 "data.site.",
             )
+        if self.defence.purify and self.data.is_regression:
+            yield Conflict("defence.purify", "needs classes, and this is a regression. Remove it.")
         if self.topology.mixing == "gossip" and not self.defence.is_fedavg:
             yield Conflict(
                 "defence.name",
@@ -240,6 +242,8 @@ class Settings(Section):
             for key, section in self.methods
             if "clean_set" in section.method.needs
         }
+        users["defence.server_weight"] = self.defence.server_weight and "learning"
+        users["defence.purify"] = self.defence.purify and "the filter"
         users["server.pretrain_epochs"] = self.server.pretrain_epochs and "pretraining"
         if self.is_secret:
             users = {"server.clean_samples": self.server.clean_samples, **users}
@@ -291,7 +295,7 @@ class Settings(Section):
         server's noise covers only the plain sum."""
         is_central = observer == "model"
         breaking = {
-            "defence": not self.defence.is_fedavg,
+            "defence": self.defence.reads_updates,
             "topology.mixing": self.topology.mixing
             not in ("server", "" if is_central else "regions"),
             "training.clients_per_round": self.training.clients_per_round and not is_central,

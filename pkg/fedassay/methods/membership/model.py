@@ -30,7 +30,7 @@ def scores(target: Target, final: State, candidates: Candidates) -> dict[str, np
     would change no ROC curve. For a regression, p is exp(−loss).
     """
     rows = candidates.rows
-    own = _log_likelihoods(target.federation.evaluator, *final.mean_model(), rows)
+    own = _log_likelihoods(target.federation.evaluator_at(final), *final.mean_model(), rows)
     references, trained_on = _references(target)
     state, other = references.run(), np.full(len(rows), np.nan)
     for model, half in enumerate(trained_on):

@@ -41,6 +41,7 @@ def can_train_together(run: Federation) -> bool:
     """Whether nothing looks across the clients but their average."""
     is_shared = run.clients_per_round or (run.rule and run.rule.sends)
     can_conspire = any(one.attack.client for one in run.behaviours)
+    is_shared = is_shared or (run.clean and run.server_weight)
     return not (run.has_hooks or is_shared or can_conspire or run.mixing.models > 1)
 
 

@@ -117,9 +117,8 @@ class Game:
         """A ruined model counts as the worst that the metric can be, whoever is tested."""
         own, rows = slice(place, place + 1), np.concatenate(self.cohort.shards.test)
         buffers = {name: values[own] for name, values in models.buffers.items()}
-        logits = self.federation.evaluator.predict(
-            models.weights[own], buffers, torch.from_numpy(rows)
-        )
+        evaluator = self.federation.evaluator_at(State(0, models.weights[own], buffers))
+        logits = evaluator.predict(models.weights[own], buffers, torch.from_numpy(rows))
         on = replace(self.tested, logits=logits[0].T.numpy())
         if on.has_failed:
             score = Estimate(self.metric.worst_value, np.zeros(len(rows)))

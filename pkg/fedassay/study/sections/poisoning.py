@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fedassay import declare
 from fedassay.errors import suggest
@@ -13,6 +13,8 @@ from fedassay.study.keys import Conflict, Count, Natural, one_of
 from fedassay.study.methods import MethodSection, with_methods
 
 AFTER_STEPS = "fedassay.defences.steps:after_steps"
+MEAN = "fedassay.defences.robust:mean"
+PURIFIER = "fedassay.defences.purify:fit"
 
 
 @with_methods
@@ -110,10 +112,29 @@ class DefenceSection(MethodSection):
     """Applied first, in order: clipping to the median norm, and nearest-neighbour mixing."""
     tolerate: Natural | None = None
     """f, for trimming, Krum, DnC and `nnm`. By default the true number: their best case."""
+    server_weight: Annotated[float | None, Field(ge=0, le=100)] = None
+    """After each round the server trains on its own records as a client would, and adds this share
+    of that update. By default 0.25 for `probe` and `oracle`, 1 for `server_only`, and else 0."""
+    purify: bool | None = None
+    """Whether the model is used behind [the filter](poisoning.md#purify). By default it is for
+    `purify` and `probe`."""
+
+    @property
+    def learning(self) -> float:
+        return self.method.server_weight if self.server_weight is None else self.server_weight
+
+    @property
+    def purifies(self) -> bool:
+        return self.method.purifies if self.purify is None else self.purify
+
+    @property
+    def reads_updates(self) -> bool:
+        """Whether it needs more of the clients than their weighted mean."""
+        return self.method.code != MEAN or bool(self.steps)
 
     @property
     def is_fedavg(self) -> bool:
-        return self.name == "mean" and not self.steps
+        return not (self.reads_updates or self.learning or self.purifies)
 
     @property
     def counts_attackers(self) -> bool:

@@ -1,0 +1,73 @@
+"""The filter through which a purified model sees its inputs. It is a few tensors, so that a
+released folder can hold it. `defences/purify.py` fits them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from fedassay.engine.flat import Tensors
+
+MOST_REMEMBERED_FLOATS = 2**25
+PREFIX = "input_filter."
+"""Of its tensors in a weights' file. A plain model refuses them, so none runs unfiltered."""
+
+
+@dataclass(frozen=True, eq=False)
+class InputFilter:
+    tensors: Tensors
+    _known: dict[bytes, Tensor] = field(default_factory=dict)
+    _placed: dict[torch.device, Tensors] = field(default_factory=dict)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Each record, on its own, as the clean records would explain it:
+
+        1. Clamp each value to the clean records' range.
+        2. Repair. For growing k, project on the first k clean directions, and replace each value
+           that is further than a limit from its projection by that projection. A patch does not
+           survive the first, coarse fits, and so never bends the later ones.
+        3. Project on all the directions, which drops a faint pattern, unless `keeps_detail`.
+        4. A record that is stranger than any clean one becomes the nearest class's mean.
+        """
+        if inputs.device not in self._placed:
+            self._placed[inputs.device] = {n: t.to(inputs.device) for n, t in self.tensors.items()}
+        own, given = self._placed[inputs.device], inputs.flatten(1)
+        clamped = pure = given.clamp(own["low"], own["high"]) - own["mean"]
+        for rank, limit in zip(
+            *(self.tensors[n].tolist() for n in ("ranks", "limits")), strict=True
+        ):
+            fitted = projected(pure, own["directions"][:rank])
+            pure = torch.where((clamped - fitted).abs() > limit, fitted, clamped)
+        if not self.tensors["keeps_detail"]:
+            pure = projected(pure, own["directions"])
+        pure = pure + own["mean"]
+        nearest = own["class_means"][torch.cdist(pure.detach(), own["class_means"]).argmin(1)]
+        is_strange = strangeness(given, own["centre"], own["spread"]) > own["strangest"]
+        return torch.where(is_strange[:, None], nearest, pure).view(inputs.shape)
+
+    def of_rows(self, rows: Tensor, inputs: Tensor) -> Tensor:
+        """The same for the unchanged inputs of these rows, which each evaluation needs."""
+        if (found := self._known.get(key := rows.numpy().tobytes())) is None:
+            found = self(inputs)
+            if sum(known.numel() for known in self._known.values()) < MOST_REMEMBERED_FLOATS:
+                self._known[key] = found
+        return found.clone()
+
+
+def load_weights(module: nn.Module, path: str | Path) -> InputFilter | None:
+    """Load a weights' file into the module, and give the filter that goes before it, if any."""
+    tensors = load_file(path)
+    own = {n.removeprefix(PREFIX): tensors.pop(n) for n in list(tensors) if n.startswith(PREFIX)}
+    module.load_state_dict(tensors)
+    return InputFilter(own) if own else None
+
+
+def projected(centred: Tensor, directions: Tensor) -> Tensor:
+    return centred @ directions.T @ directions
+
+
+def strangeness(values: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
+    """The mean of ln(1 + z²), which many odd values raise, and a few do not."""
+    return ((values - centre) / spread).square().log1p().mean(1)
