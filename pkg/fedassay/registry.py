@@ -22,6 +22,7 @@ PACKAGES = (
     "fedassay.methods.fulcrum",
     "fedassay.methods.tadi",
     "fedassay.methods.membership",
+    "fedassay.methods.reconstruction",
 )
 
 _Kind = TypeVar("_Kind", bound=Declaration)

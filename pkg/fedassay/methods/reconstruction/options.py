@@ -1,0 +1,51 @@
+"""The reconstruction attacks' keys in the `inference` section."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from fedassay.study.keys import Conflict, Count, Section
+
+ATTACKS = {"analytic": "analytic attack", "tableak": "TabLeak", "inversion": "gradient inversion"}
+CHANNELS = {"best": "best attack", **ATTACKS}
+SCORES = (
+    "recovered",
+    "guessed",
+    "whole_recovered",
+    "whole_guessed",
+    "psnr_recovered",
+    "psnr_guessed",
+    "iterations",
+)
+NOTES = (
+    "",
+    "not among the victims",
+    "sent no update from that round on",
+    "no dense first layer with a bias",
+    "too slow by default: set inference.iterations",
+    "the model's gradient has no derivative",
+)
+"""Why an attack was not tried on a site. Records hold the number, so add only at the end."""
+
+
+class ReconstructionOptions(Section):
+    round: Count = 1
+    """Attack each site's first update from this round on."""
+    victims: Count = 4
+    """How many honest sites to attack. The smallest are the most exposed, and come first."""
+    iterations: Count | None = None
+    """Of the search for records that give the update. By default 400, or as many as take about
+    ten seconds for a site. Where that is under 40, the search is left out."""
+    starts: Annotated[int | None, Field(ge=1, le=100)] = None
+    """Searches from different starts, which are pooled. By default 16 for a table and 1 for
+    images."""
+
+
+def conflicts(settings: Any, count: int | None) -> Iterator[Conflict]:
+    round, training = settings.inferences["reconstruction"].own.round, settings.training
+    if not training.epochs and round > training.length:
+        yield Conflict(
+            "inference.round",
+            f"is {round}, and training ends with round {training.length}. Lower it.",
+        )
