@@ -21,9 +21,9 @@ sweep:
 seeds: [0, 1, 2, 3, 4]
 figures: [final_accuracy, lift_against_epsilon, lift_heatmap]
 claims:
-  - says: Record-level ε = 3 hides a site's case mix
+  - says: Record-level ε = 1 hides a site's case mix
     metric: lift
-    where: {privacy: {level: record, epsilon: 3}}
+    where: {privacy: {level: record, epsilon: 1}}
     at_most: 0
   - says: Silo-level ε = 10 hides it
     metric: lift

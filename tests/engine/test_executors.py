@@ -229,7 +229,10 @@ def test_a_model_that_is_no_plain_chain_equals_textbook_fedavg(build, stacked):
 
 @pytest.mark.parametrize(("sigma", "level"), [(None, None), (0.7, "record"), (0.1, "silo")])
 def test_joined_runs_equal_separate_ones(sigma, level):
-    shared = {"observers": {"tadi": partial(observe, classes=3)}, "level": level}
+    shared = {
+        "observers": {"tadi": partial(observe, classes=3, logits=lambda u, _: u[:, :3].double())},
+        "level": level,
+    }
     runs = [
         federation(sizes=sizes, seed=n, sigma=sigma and sigma * (1 + n), **shared)
         for n, sizes in enumerate([(7, 40, 40), (30, 2, 25, 30), (87,)])

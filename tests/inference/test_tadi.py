@@ -1,14 +1,18 @@
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
-from building import federation, run_study
+from building import context, federation, run_study
 from fedassay.methods.tadi.features import Observations
+from fedassay.methods.tadi.logits import logit_changes
 from fedassay.methods.tadi.observer import observe, summaries
 from fedassay.methods.tadi.options import TadiOptions
 from fedassay.methods.tadi.regressors import fit, folds
+from fedassay.runs.target import Target
 
 
 def test_running_sums_equal_summaries_of_the_whole_series():
@@ -18,7 +22,8 @@ def test_running_sums_equal_summaries_of_the_whole_series():
         seen.append((context.weights[1].double(), (context.weights + updates)[1].double()))
         return {}
 
-    run = federation(rounds=6, observers={"tadi": partial(observe, classes=3), "test": remember})
+    tadi = partial(observe, classes=3, logits=lambda updates, _: updates[:, :3].double())
+    run = federation(rounds=6, observers={"tadi": tadi, "test": remember})
     state = run.run()
     names, values = summaries(state.of_hook("tadi"), run.flat, 3)
     found = dict(zip(names, values[1], strict=True))
@@ -34,13 +39,13 @@ def test_running_sums_equal_summaries_of_the_whole_series():
         expected = [x.mean(), x.std(), x[-1], np.polyfit(range(6), x, 1)[0]]
         kinds = ("mean", "std", "last", "slope")
         assert [found[f"{name}:{kind}"] for kind in kinds] == pytest.approx(expected, abs=1e-6)
-    assert state.of_hook("tadi")["sums"].shape == (5, 6, 4 + 4 + 1 + 3 * 3)
+    assert state.of_hook("tadi")["sums"].shape == (5, 6, 4 + 4 + 1 + 5 * 3)
 
 
 def observations(runs, seed):
     rng, client = np.random.default_rng(seed), np.tile(np.arange(6), runs)
     share = rng.random(len(client))
-    parameters = np.column_stack([3 * share, rng.random(len(share))])
+    parameters = np.column_stack([rng.random(len(share)), 3 * share])
     structure = np.ones((len(share), 3)), np.eye(6)[client]
     return Observations(
         np.repeat(np.arange(runs), 6), client, share, parameters, *structure, client
@@ -64,14 +69,14 @@ def test_no_run_is_divided_between_folds():
         assert not set(shadows.run[train]) & set(shadows.run[held_out])
 
 
-def test_tadi_finds_real_leakage_and_none_under_overwhelming_noise(tmp_path):
+def test_tadi_finds_leakage_through_record_level_noise_and_none_under_overwhelming_noise(tmp_path):
     study = {
         "data": {"source": "breast_cancer", "test_fraction": 0.4},
         "clients": {"count": 10, "partition": "dirichlet", "alpha": 0.5, "size": 20},
         "model": {"name": "linear"},
         "training": {"rounds": 5},
         "inference": {"sensitive_class": "malignant", "regressor": "ridge", "shadow_runs": 30},
-        "sweep": {"privacy": [None, {"level": "silo", "noise_multiplier": 1000}]},
+        "sweep": {"privacy": [None, {"level": "silo", "noise_multiplier": 1000}, {"epsilon": 1}]},
         "seeds": [0, 1, 2],
     }
     table = run_study(tmp_path, study, only="inference.csv").table("inference")
@@ -79,4 +84,27 @@ def test_tadi_finds_real_leakage_and_none_under_overwhelming_noise(tmp_path):
     explained = (means["lift"] / means["variance"]).unstack()
     assert explained.loc["A1", 0] > 0.7
     assert explained.loc["A1", 1] < 0.05
+    assert explained.loc["A1", 2] > 0.1
     assert (explained.loc[["index_only", "permuted"]] < 0.05).all(axis=None)
+
+
+def test_a_linear_models_logit_change_is_the_updates_product_with_the_class_mean():
+    run = federation(build=lambda: torch.nn.Linear(5, 3, bias=False))
+    labels, inputs = run.records.labels.numpy(), run.records.inputs
+    data = SimpleNamespace(test_rows=run.test_rows, labels=labels, classes=3)
+    changes = logit_changes(Target(SimpleNamespace(dataset=data), run))
+    updates, starts = torch.randn(2, 4, 15, generator=torch.Generator().manual_seed(0))
+    found = changes(updates, replace(context(updates), weights=starts[[0, 0, 1, 2]]))
+    means = torch.stack([inputs[-60:][labels[-60:] == label].mean(0) for label in range(3)])
+    rows = updates.view(4, 3, 5)
+    assert found.numpy() == pytest.approx(((rows - rows.mean(1, True)) * means).sum(2), abs=1e-5)
+
+
+def test_the_published_protocol_sees_no_signed_feature():
+    names = ["norm:mean", "bias_change:1:mean", "logit_change:1:mean", "logit_step:1:mean"]
+    ones = np.ones(3, int)
+    observed = {"degree": ones, "region": ones, "class_counts": np.ones((3, 2))}
+    observed |= {"names": np.array(names), "features": np.arange(4) * ones[:, None]}
+    options = TadiOptions(protocol="published", shadow_seeds=[8, 9]), TadiOptions()
+    seen = [Observations.of_run(observed, 1, own, 0, 0).parameters[0].tolist() for own in options]
+    assert seen == [[0], [3, 0, 1, 2]]

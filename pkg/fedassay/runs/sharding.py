@@ -16,7 +16,8 @@ from fedassay.study.keys import Conflict
 from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
 
-SHADOW_ALPHAS = (0.1, 0.3, 1.0, 3.0)
+SHADOW_PRIORS = ((0.3, False), (30.0, True), (1.0, True), (5.0, True))
+"""A Dirichlet prior's mean α, and whether it is centred on the attacker's own class mix."""
 SMALLEST_SILO = 16
 
 
@@ -323,11 +324,11 @@ def _shadow(like: Shards, phase: Phase, dataset: Dataset, by_site: bool) -> Shar
     present = np.array([len(rows) > 0 for rows in by_class])
     counts = like.class_counts(dataset.labels, dataset.classes)
     if by_site:
-        alpha = SHADOW_ALPHAS[phase.seed % len(SHADOW_ALPHAS)]
+        alpha, is_centred = SHADOW_PRIORS[phase.seed % len(SHADOW_PRIORS)]
+        sizes = np.array([len(rows) for rows in by_class if len(rows)])
+        prior = alpha * (sizes / sizes.mean() if is_centred else np.ones(len(sizes)))
         counts = np.zeros_like(counts)
-        counts[:, present] = rng.multinomial(
-            like.sizes, rng.dirichlet(np.full(present.sum(), alpha), len(counts))
-        )
+        counts[:, present] = rng.multinomial(like.sizes, rng.dirichlet(prior, len(counts)))
 
     def resample(wanted: np.ndarray) -> np.ndarray:
         sources = [rows if len(rows) else pool for rows in by_class]

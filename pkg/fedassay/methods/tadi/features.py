@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from fedassay.errors import FedassayError
-from fedassay.methods.tadi.options import UNLIKE_SHADOWS, TadiOptions
+from fedassay.methods.tadi.options import SIGNALS, UNLIKE_SHADOWS, TadiOptions
 from fedassay.randomness import Streams
 
 
@@ -17,6 +17,7 @@ class Observations:
     share: np.ndarray
     """p: the share of the client's training records in the sensitive class."""
     parameters: np.ndarray
+    """If the shadows are matched, the first is a step's rise in the sensitive class's logit."""
     topology: np.ndarray
     organisation: np.ndarray
     """One-hot."""
@@ -32,8 +33,12 @@ class Observations:
         run: int,
         seed: int,
     ) -> "Observations":
-        is_published = ~np.char.startswith(observed["names"], "bias_change")
-        is_seen = is_published | (inference.protocol != "published")
+        names = observed["names"]
+        seen = np.flatnonzero(
+            ~np.isin(np.char.partition(names, ":")[:, 0], ["bias_change", *SIGNALS])
+        )
+        if inference.protocol == "matched":
+            seen = np.argsort(names != f"logit_step:{sensitive}:mean", kind="stable")
         degree, counts = observed["degree"], observed["class_counts"]
         clients = np.arange(len(degree))
         inverse = np.divide(1, degree, out=np.zeros(len(degree)), where=degree > 0)
@@ -42,7 +47,7 @@ class Observations:
             run=np.full(len(clients), run),
             client=clients,
             share=counts[:, sensitive] / counts.sum(1),
-            parameters=observed["features"][:, is_seen],
+            parameters=observed["features"][:, seen],
             topology=np.column_stack([degree, inverse, degree > np.median(degree)]),
             organisation=groups[:, None] == clients,
             shuffled=Streams(seed).generator("permuted").permutation(clients),
@@ -53,6 +58,9 @@ class Observations:
         if len({run.parameters.shape for run in runs}) > 1:
             raise FedassayError(f"inference.shadow_sweep: {UNLIKE_SHADOWS}")
         return cls(*(np.concatenate([getattr(run, f.name) for run in runs]) for f in fields(cls)))
+
+    def take(self, rows: np.ndarray) -> "Observations":
+        return Observations(*(getattr(self, own.name)[rows] for own in fields(self)))
 
     def features(self, channel: str) -> np.ndarray:
         """`permuted` is the structural channels with the class mixes dealt anew among each run's

@@ -1,5 +1,6 @@
 """What TADI's passive observer keeps of each client's models: running sums, never the models."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,8 @@ from torch.linalg import vector_norm
 
 from fedassay.engine.flat import FlatModel, Tensors
 from fedassay.engine.hooks import Context, Watch
+from fedassay.methods.tadi.logits import logit_changes
+from fedassay.methods.tadi.options import SIGNALS
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.target import Target
 
@@ -19,17 +22,20 @@ def watch(target: Target) -> Watch:
     cohort, model = target.cohort, target.federation.flat
     return Watch(
         lambda state, _: observed(cohort, model, state),
-        partial(observe, classes=cohort.dataset.classes),
+        partial(observe, classes=cohort.dataset.classes, logits=logit_changes(target)),
     )
 
 
-def observe(updates: Tensor, context: Context, classes: int) -> Tensors:
+def observe(
+    updates: Tensor, context: Context, classes: int, logits: Callable[[Tensor, Context], Tensor]
+) -> Tensors:
     """Add this round's series: each tensor's norm and its cosine with the round's start, the whole
     model's norm, and for each class the norms of its row in the last matrix and of that row's
     change.
 
-    Departure: also the signed change of each class's bias. Norms have no sign, so with two classes
-    they can hardly tell a share p from 1 − p, and an attack that fails would prove nothing.
+    Departure, which the published protocol does not use: also the signed change of each class's
+    bias, and of its `logits`, whole and for each local step. Norms have no sign and drown in noise,
+    and an attack that fails would prove nothing.
     """
     model = context.model
     start, change = context.weights.double(), updates.double()
@@ -46,6 +52,7 @@ def observe(updates: Tensor, context: Context, classes: int) -> Tensors:
         series += [vector_norm(part[head].flatten(2), dim=2) for part in (local, changes)]
     if bias := _bias(model, classes):
         series.append(changes[bias])
+    series += [rise := logits(updates, context), rise / context.steps[:, None].clamp(min=1)]
     x, t = torch.cat(series, 1), float(context.round)
     ones = torch.ones_like(x)
     terms = torch.stack([ones, ones * t, ones * t * t, x, x * x, x * t], 1)
@@ -83,6 +90,7 @@ def summaries(state: Tensors, model: FlatModel, classes: int) -> tuple[list[str]
         series += [f"{kind}:{label}" for kind in ("row", "row_change") for label in range(classes)]
     if _bias(model, classes):
         series += [f"bias_change:{label}" for label in range(classes)]
+    series += [f"{kind}:{label}" for kind in SIGNALS for label in range(classes)]
     return [f"{name}:{summary}" for name in series for summary in SUMMARIES], values.flatten(
         1
     ).numpy()

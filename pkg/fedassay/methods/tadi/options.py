@@ -16,6 +16,7 @@ LABELS = {
     "index_only": "control: index",
     "permuted": "control: permuted",
 }
+SIGNALS = ("logit_change", "logit_step")
 UNLIKE_SHADOWS = "shadows need the target's model and number of clients. Remove that change."
 
 

@@ -53,9 +53,41 @@ def fit(shadows: Observations, inference: TadiOptions) -> Attacker:
         channel: _fit_channel(shadows.features(channel), shadows, inference)
         for channel in (*CHANNELS, "permuted")
     }
+    if inference.protocol == "matched":
+        models |= {
+            c: Line.fit(shadows) for c in ("A1", "A2_full") if _line_wins(c, shadows, inference)
+        }
     return Attacker(
         models, np.bincount(shadows.client, shadows.share) / np.bincount(shadows.client)
     )
+
+
+@dataclass(frozen=True)
+class Line:
+    """In the first parameter feature."""
+
+    coefficients: np.ndarray
+
+    @classmethod
+    def fit(cls, shadows: Observations) -> "Line":
+        design = np.vander(shadows.parameters[:, 0], 2)
+        return cls(np.linalg.lstsq(design, shadows.share)[0])
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        return np.polyval(self.coefficients, features[:, 0])
+
+
+def _line_wins(channel: str, shadows: Observations, inference: TadiOptions) -> bool:
+    """On every third shadow run, after both are fitted on the rest. A few dozen clients cannot
+    teach a regressor which of hundreds of features matters."""
+    is_held = shadows.run % 3 == 0
+    known, features = shadows.take(~is_held), shadows.features(channel)
+    rival = _fit_channel(features[~is_held], known, inference.model_copy(update={"tune": False}))
+    line, other = (
+        np.mean((np.clip(model.predict(features[is_held]), 0, 1) - shadows.share[is_held]) ** 2)
+        for model in (Line.fit(known), rival)
+    )
+    return bool(line < other)
 
 
 def _fit_channel(features: np.ndarray, shadows: Observations, inference: TadiOptions) -> Any:
