@@ -1,4 +1,5 @@
 import gc
+import inspect
 import os
 import shlex
 import sys
@@ -68,6 +69,12 @@ def command(arguments=""):
     return f"{script} {arguments} < /dev/null 2>&1 | tee {{log:q}}"
 
 
+def signed(function):
+    """Snakemake inspects a function each time it calls it, which took a tenth of a dry run."""
+    function.__signature__ = inspect.signature(function)
+    return function
+
+
 class Jobs:
     """The planned jobs of one rule, by their output.
 
@@ -90,6 +97,7 @@ class Jobs:
     def made_by(self, *stages):
         """The outputs of these stages that a job reads."""
 
+        @signed
         def inputs(wildcards):
             _, needs = SESSION.job_of(self.output.format(**wildcards))
             return [path for stage in stages for path in needs.get(stage, [])]
@@ -99,6 +107,7 @@ class Jobs:
     def software(self, owner="_stages"):
         """What a job waits for if it runs in a container."""
 
+        @signed
         def marker(wildcards):
             path = str(WORK / "software" / owner.format(**wildcards))
             # Snakemake overlooks a job that is due, if a job that it needs is due and is ancient.
@@ -116,6 +125,7 @@ def asks(mem_mb, runtime, threads=1, tables_of=None):
     """A stage's resources, which grow with each retry, and with the tables that its job holds."""
     request = cache(lambda more, attempt: REQUESTS.stage(mem_mb + more, runtime, threads, attempt))
 
+    @signed
     def memory(wildcards, attempt):
         is_sized = tables_of and SESSION.is_submitting
         more = SESSION.table_mb(tables_of.output.format(**wildcards)) if is_sized else 0
@@ -123,7 +133,7 @@ def asks(mem_mb, runtime, threads=1, tables_of=None):
 
     return request(0, 1) | {
         "mem_mb": memory,
-        "runtime": lambda wildcards, attempt: request(0, attempt)["runtime"],
+        "runtime": signed(lambda wildcards, attempt: request(0, attempt)["runtime"]),
     }
 
 
@@ -151,6 +161,7 @@ def study_asks(jobs):
     """A training job's resources, from its study's and, when it is submitted, its forecast."""
 
     def resource(name):
+        @signed
         def value(wildcards, threads, attempt):
             output = SESSION.is_submitting and jobs.output.format(**wildcards)
             return training_request(wildcards.study, output, threads, attempt)[name]
@@ -163,11 +174,13 @@ def study_asks(jobs):
     return {name: defaults[name] if name in fixed else resource(name) for name in defaults}
 
 
+@signed
 def training_cores(wildcards):
     resources = asked(wildcards.study)
     return resources.threads * (1 if ON_CLUSTER else resources.ranks)
 
 
+@signed
 def training_environment(wildcards):
     return str(environment_file(REQUESTS.kind(asked(wildcards.study))))
 

@@ -30,7 +30,12 @@ _Kind = TypeVar("_Kind", bound=Declaration)
 
 def declared(kind: type[_Kind], users: Iterable[Declaration] = ()) -> dict[str, _Kind]:
     """The declarations of one kind, by name: the built-in ones, and then those among `users`."""
-    return {found.name: found for found in (*_built_in(), *users) if isinstance(found, kind)}
+    return _of_kind(kind) | {found.name: found for found in users if isinstance(found, kind)}
+
+
+@cache
+def _of_kind(kind: type[_Kind]) -> dict[str, _Kind]:
+    return {found.name: found for found in _built_in() if isinstance(found, kind)}
 
 
 @cache

@@ -41,8 +41,8 @@ class When:
 
     def holds(self, section: "Section") -> bool:
         value, above = getattr(section, self.key), section.conditions().get(self.key)
-        is_idle = above is not None and not above.holds(section)
-        return not is_idle and (PLUGIN if is_plugin(str(value)) else value) in self.values
+        is_met = value in self.values or (PLUGIN in self.values and is_plugin(str(value)))
+        return is_met and (above is None or above.holds(section))
 
     def __str__(self) -> str:
         return f"{self.key} is {' or '.join(self.values)}"
@@ -97,9 +97,11 @@ class Section(BaseModel):
 
     def resolved(self) -> dict[str, Any]:
         """Every key that has a meaning here, with defaults filled in."""
-        idle = self.idle_keys()
+        conditions, values = self.conditions(), vars(self)
+        # Planning a large sweep calls this often, and pydantic's iteration and isinstance are slow.
         return {
-            name: value.resolved() if isinstance(value, Section) else value
-            for name, value in self
-            if name in type(self).model_fields and name not in idle and value is not None
+            name: value.resolved() if hasattr(value, "resolved") else value
+            for name in self.__pydantic_fields__
+            if (value := values[name]) is not None
+            and (name not in conditions or conditions[name].holds(self))
         }

@@ -16,11 +16,8 @@ def shadows(settings: Settings) -> list[Phase]:
     if tadi.protocol == "matched":
         return [Phase("shadow", like, -1 - n, watched_by) for n in range(tadi.shadow_runs)]
     # As published, shadows are ordinary runs on the targets' own records.
-    return [
-        Phase("federated", trained(cell.settings.resolved()), seed, watched_by)
-        for cell in cells_of(like, tadi.shadow_sweep)
-        for seed in tadi.shadow_seeds
-    ]
+    arms = [trained(cell.settings.resolved()) for cell in cells_of(like, tadi.shadow_sweep)]
+    return [Phase("federated", arm, seed, watched_by) for arm in arms for seed in tadi.shadow_seeds]
 
 
 def check(cells: list[Cell], seeds: list[int]) -> None:
