@@ -91,3 +91,22 @@ def test_the_plan_the_report_and_the_release_say_the_same(unit, tmp_path, monkey
     assert 0 <= both - norm.cdf(norm.ppf(0.01) + 1.666 * 2**0.5) < 0.002
     stored = json.loads(Path(runs[1], "model.json").read_text())["privacy"]
     assert (stored["bound_tpr_at_1pct"], stored["composed_bound_tpr_at_1pct"]) == (0.255, both)
+
+
+@pytest.mark.parametrize(
+    ("privacy", "size", "warning"),
+    [
+        ({"delta": 1e-3}, None, "δ = 0.001 is large for 1,438 rows"),
+        ({"delta": 1e-3}, 20, None),
+        ({"delta": 1e-3, "level": "silo"}, None, None),
+        ({"delta": 0.05, "level": "silo"}, None, "δ = 0.05 is large for 2 silos"),
+    ],
+)
+def test_the_plan_warns_of_a_large_delta(privacy, size, warning, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    clients = {"count": 2, "partition": "iid", "size": size}
+    study = {"data": {"source": "digits"}, "clients": clients, "seeds": [0]}
+    study |= {"privacy": privacy | {"noise_multiplier": 5}, "training": {"rounds": 1}}
+    main(["plan", str(write_study(tmp_path, study))])
+    said = "".join(capsys.readouterr())
+    assert warning in said if warning else "is large" not in said

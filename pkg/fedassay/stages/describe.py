@@ -14,7 +14,7 @@ from fedassay.data.dataset import open_dataset
 from fedassay.files import write_json
 from fedassay.runs.sharding import privacy_unit
 from fedassay.stages.training import data_digest
-from fedassay.study.assumptions import broken_assumptions
+from fedassay.study.assumptions import broken_assumptions, large_delta
 from fedassay.study.classes import positive_class
 
 log = logging.getLogger(__name__)
@@ -50,11 +50,16 @@ def _cell(folds: list[Arm]) -> dict[str, Any]:
     counts = np.bincount(tested, minlength=dataset.classes).tolist()
     names = settings.client_names(dataset.info.site_names)
     data["positive"] = positive_class(settings.data.positive, dataset.labels, data["class_names"])
+    unit, units = (
+        privacy_unit(settings, dataset),
+        len(np.unique(dataset.patients[dataset.train_rows])),
+    )
+    warnings = [*dataset.info.warnings, *broken_assumptions(settings, len(names))]
     return {
         "swept": folds[0].swept,
         "settings": settings.resolved(),
         "data": data | {"test_counts": counts, "sha256": data_digest(settings, dataset)},
         "clients": names,
-        "privacy_unit": privacy_unit(settings, dataset),
-        "warnings": [*dataset.info.warnings, *broken_assumptions(settings, len(names))],
+        "privacy_unit": unit,
+        "warnings": warnings + large_delta(settings, unit, units, len(names)),
     }

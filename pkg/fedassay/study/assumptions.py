@@ -1,7 +1,11 @@
-"""Where a study breaks what its defence assumes. Such a study still runs, since showing a defence
-fail is a result, but it says so first."""
+"""Where a study breaks what its defence or its guarantee assumes. Such a study still runs, since
+showing a defence fail is a result, but it says so first."""
+
+import math
 
 from fedassay.study.settings import Settings
+
+LARGE_DELTA = 0.01
 
 
 def broken_assumptions(settings: Settings, count: int) -> list[str]:
@@ -18,3 +22,19 @@ def broken_assumptions(settings: Settings, count: int) -> list[str]:
     if needs_majority and attackers and 2 * attackers >= count:
         found.append(f"{name} assumes an honest majority, and {among}.")
     return [*found, *defence.method.warnings(settings, count, attackers)]
+
+
+def large_delta(settings: Settings, unit: str | None, units: int, count: int) -> list[str]:
+    """δ must lie well below one over the number protected. `units` is how many patients or rows
+    the data have for training, and `count` the number of clients."""
+    if not settings.privacy:
+        return []
+    delta, size = settings.privacy.delta, settings.clients.resolved().get("size")
+    units = count if unit == "silo" else min(units, size * count if size else units)
+    if delta * units < 1 and delta < LARGE_DELTA:
+        return []
+    advised = min(1e-5, 10.0 ** -math.ceil(math.log10(10 * units)))
+    return [
+        f"δ = {delta:g} is large for {units:,} {unit}s. Taken alone, ε and that δ would allow each "
+        f"to be published outright with that probability. Set privacy.delta to {advised:g} or less."
+    ]
