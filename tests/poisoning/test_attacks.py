@@ -155,7 +155,7 @@ def test_an_adaptive_trigger_spends_nothing_on_what_the_filter_removes():
     assert not a3fl().client(attacker).state["pattern"].equal(start)
 
 
-@pytest.mark.parametrize("name", ["dba", "model_replacement", "neurotoxin"])
+@pytest.mark.parametrize("name", ["clean_label", "dba", "model_replacement", "neurotoxin"])
 def test_backdoors_agree_between_executors(name):
     attack = getattr(backdoors, name)()
     assert_close(sent(attack, sigma=1.0), sent(attack, sigma=1.0, allow_stacked=False))

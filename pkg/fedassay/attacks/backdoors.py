@@ -42,7 +42,7 @@ def clean_label(fraction: float = 1.0, effort: int = 3, **shared: Any) -> Attack
     """A share ρ of the target class's records get the trigger, and no label changes. Each is first
     made hard to recognise, so that the model must lean on the trigger (Turner et al., 2019).
 
-    Departure: the record is mixed half and half with a random one of the attacker's other classes.
+    Departure: the record is mixed half and half with the least like it in a batch of other classes.
     Turner et al. mix in a GAN's latent space, or perturb against a model trained beforehand.
     """
     plain = backdoor(effort=effort, **shared)
@@ -56,8 +56,9 @@ def clean_label(fraction: float = 1.0, effort: int = 3, **shared: Any) -> Attack
         def stamp(inputs: Tensor) -> Tensor:
             assert plain.stamp
             if len(others) and inputs.is_floating_point():
-                picks = attacker.rng.integers(len(others), size=len(inputs))
-                inputs = inputs.lerp(others[picks].to(inputs), 0.5)
+                partners = others.to(inputs)
+                unlike = torch.cdist(inputs.flatten(1), partners.flatten(1)).argmax(1)
+                inputs = inputs.lerp(partners[unlike], 0.5)
             return plain.stamp(inputs)
 
         return Plan(stamped=torch.zeros_like(is_target).index_fill(0, chosen, True), stamp=stamp)

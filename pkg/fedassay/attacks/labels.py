@@ -16,12 +16,18 @@ def label_flip(
     """⌊ρ·n⌋ labels, drawn afresh, go from y to (y + 1) mod k, or to a random other class."""
     if source is not None:
         return targeted_flip(fraction, source, target)
+    if not fraction:
+        return Attack()
     randomly = flip == "random"
 
     def relabel(labels: Tensor, classes: int, rng: np.random.Generator) -> Tensor:
-        chosen = sample(torch.arange(len(labels)), fraction, rng)
-        shift = torch.from_numpy(rng.integers(1, classes, len(chosen))) if randomly else 1
-        return labels.index_put((chosen,), (labels[chosen] + shift) % classes)
+        chosen, flipped = (
+            sample(torch.arange(len(labels)), fraction, rng).numpy(),
+            labels.numpy().copy(),
+        )
+        shift = rng.integers(1, classes, len(chosen)) if randomly else 1
+        flipped[chosen] = (flipped[chosen] + shift) % classes
+        return torch.from_numpy(flipped)
 
     return Attack(relabel=relabel)
 
@@ -42,4 +48,4 @@ def targeted_flip(fraction: float, source: int, target: int) -> Attack:
 def sample(places: Tensor, fraction: float, rng: np.random.Generator) -> Tensor:
     """⌊fraction·n⌋ of the n places."""
     count = math.floor(fraction * len(places) + 1e-9)
-    return places[torch.from_numpy(rng.permutation(len(places))[:count])]
+    return torch.from_numpy(places.numpy()[rng.permutation(len(places))[:count]])

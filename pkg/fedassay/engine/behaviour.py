@@ -42,7 +42,8 @@ class Behaviour:
     @property
     def poisons_training(self) -> bool:
         attack = self.attack
-        return bool(attack.client or attack.relabel or (attack.stamp and not attack.forge))
+        is_marked = attack.stamp or attack.trigger
+        return bool(attack.client or attack.relabel or (is_marked and not attack.forge))
 
     def plans(
         self, state: State, attacker_of: Callable[..., Attacker], clients: np.ndarray, round: int
@@ -52,14 +53,14 @@ class Behaviour:
         if not self.poisons_training:
             return {}
         hook, plans = f"{self.name} client", {}
-        known = state.of_hook(hook)
+        known, is_proven = state.of_hook(hook), self.has_poisoned(state)
         for client in clients[self.acting(clients, round)].tolist():
             number = list(self.members).index(client)
             attacker = attacker_of(client, number=number, count=len(self.members), state={**known})
-            clean = attacker.labels.clone()
-            plans[client] = self._checked(self._plan(attacker), attacker)
+            clean = None if is_proven else attacker.labels.clone()
+            plans[client] = self._plan(attacker)
             known |= {name: value.detach() for name, value in plans[client].state.items()}
-            if not self.has_poisoned(state) and _changes(plans[client], clean):
+            if clean is not None and _changes(plans[client], clean):
                 self._note_poison(state)
         state.set_hook(hook, known)
         stamp = self.aim(state).stamp
@@ -69,7 +70,7 @@ class Behaviour:
         attack, clean = self.attack, attacker.labels
         if attack.client:
             with seeded(int(attacker.rng.bit_generator.random_raw()) >> 1):
-                return attack.client(attacker)
+                return self._checked(attack.client(attacker), attacker)
         if not attack.relabel:
             return Plan(stamped=clean == (-1 if attack.target is None else attack.target))
         labels = attack.relabel(clean.clone(), attacker.classes, attacker.rng)
@@ -157,5 +158,7 @@ def _changes(plan: Plan, clean: Tensor) -> bool:
 def _are_labels(labels: object, attacker: Attacker) -> bool:
     if not isinstance(labels, Tensor | np.ndarray) or labels.shape != attacker.labels.shape:
         return False
-    is_regression = attacker.labels.is_floating_point()
-    return is_regression or bool(0 <= labels.min() <= labels.max() < attacker.classes)
+    if attacker.labels.is_floating_point():
+        return True
+    values = labels.numpy(force=True) if isinstance(labels, Tensor) else labels
+    return bool(0 <= values.min() <= values.max() < attacker.classes)

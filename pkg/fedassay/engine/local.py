@@ -181,7 +181,7 @@ class LocalTraining:
         self, state: State, model: FlatModel, home: int, client: int, round: int, /, **known: object
     ) -> Attacker:
         """What this client has at hand, on the host, once it has received model `home`."""
-        own = self.held.span(*self._bounds[client : client + 2])
+        own = slice(*self._bounds[client : client + 2].tolist())
 
         def logits(weights: Tensor, inputs: Tensor) -> Tensor:
             tensors = model.split(weights) | {n: b[home].clone() for n, b in state.buffers.items()}
@@ -189,9 +189,9 @@ class LocalTraining:
 
         return Attacker(
             round=round,
-            labels=own.labels.clone(),
+            labels=self.held.labels[own].clone(),
             classes=self.records.classes,
-            fetch=lambda places: self.records.fetch(own.rows[places]).cpu(),
+            fetch=lambda places: self.records.fetch(self.held.rows[own][places]).cpu(),
             weights=state.weights[home].clone(),
             model=model,
             logits=logits,
@@ -206,7 +206,7 @@ class LocalTraining:
         labels, marks = self.held.labels.clone(), torch.zeros_like(self.held.rows)
         stamps: list[Callable[[Tensor], Tensor]] = []
         for client, plan in plans.items():
-            own = slice(*self._bounds[client : client + 2])
+            own = slice(*self._bounds[client : client + 2].tolist())
             if plan.labels is not None:
                 labels[own] = torch.as_tensor(plan.labels)
             if plan.stamp and plan.stamped is not None:

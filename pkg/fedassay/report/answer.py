@@ -67,7 +67,7 @@ def findings(results: Results) -> list[str]:
     found = []
     if not results.study["claims"]:
         # A backdoored model can be the most accurate, so the attack's success comes first.
-        metrics = dict.fromkeys(["attack_success", results.metric])
+        metrics = dict.fromkeys(["attack_success", "unattacked_success", results.metric])
         found = [words for name in metrics if (words := _range(results, name))]
     return [*found, *_baselines(results), *_sites(results)] if len(results.cells) == 1 else found
 
