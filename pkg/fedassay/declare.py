@@ -102,6 +102,8 @@ class Defence(Method):
 
     logs: bool = True
     """Whether it logs a score for each client."""
+    hears_attackers: bool = True
+    """False where nothing that they send can change the result."""
     server_weight: float = 0.0
     """The default of that key."""
     purifies: bool = False

@@ -1,5 +1,8 @@
 """A targeted attack's success beside an unattacked model's, and how long it lasts."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -27,6 +30,10 @@ def fixed():
         return inputs
 
     return Attack(stamp=stamp, target=3)
+"""
+FLIPPING = """
+from fedassay.engine.hooks import Attack
+def flip(): return Attack(relabel=lambda labels, classes, rng: 9 - labels)
 """
 
 
@@ -62,3 +69,36 @@ def test_lifespan():
     assert lifespan(rounds, success, 4, 0.8) == (0, False)
     assert lifespan(rounds, success, 11, 0) == (1, True)
     assert np.isnan(lifespan(rounds, success, 12, 0)[0])
+
+
+@pytest.mark.parametrize("name", ["oracle", "server_only"])
+def test_a_defence_that_hears_no_attacker_trains_once_for_all_untargeted_attacks(name, tmp_path):
+    (tmp_path / "own.py").write_text(FLIPPING)
+    attacks = [{"name": "label_flip", "start": 2}, {"name": "ipm"}, {"name": "own.py:flip"}]
+    study = {
+        "data": {"source": "digits"},
+        "clients": {"count": 4},
+        "server": {"clean_samples": 30},
+        "training": {"rounds": 2},
+        "defence": {"name": name},
+        "sweep": {"attack": attacks, "attack.clients": [1]},
+        "seeds": [1],
+    }
+    results = run_study(tmp_path, study, ("runs.csv", "decisions.csv"))
+    runs = results.table("runs")
+    assert runs["identity"].factorize()[0].tolist() == [0, 0, 1]
+    assert runs["loss"].tolist() == pytest.approx([runs["loss"][2]] * 3)
+    assert results.table("decisions").groupby("cell")["attacking"].sum().tolist() == [1, 2, 2]
+
+
+def test_the_manuals_attack_plants_its_backdoor(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/attacks.md").read_text()
+    (tmp_path / "own.py").write_text(re.findall(r"```python\n(.*?)```", page, re.S)[0])
+    study = {
+        "data": {"source": "digits"},
+        "training": {"rounds": 15, "lr": 0.15},
+        "attack": {"name": "own.py:hardest", "clients": 3},
+        "seeds": [1],
+    }
+    (run,) = run_study(tmp_path, study, "runs.csv").table("runs").itertuples()
+    assert run.attack_success > 0.5 > 0.1 > run.unattacked_success

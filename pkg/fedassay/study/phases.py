@@ -6,11 +6,12 @@ from typing import Any
 
 from fedassay.declare import Baseline, load
 from fedassay.files import digest
+from fedassay.plugins import is_plugin
 from fedassay.registry import declared
 from fedassay.study.sections.federation import OPTIMISER_KEYS
 from fedassay.study.sections.incentives import IDLE_RIDER
 from fedassay.study.sections.inference import Inference
-from fedassay.study.sections.poisoning import AFTER_STEPS, PURIFIER
+from fedassay.study.sections.poisoning import AFTER_STEPS, PURIFIER, AttackSection
 from fedassay.study.sections.training import Training
 from fedassay.study.settings import Settings
 
@@ -67,7 +68,7 @@ class Phase:
 def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     resolved = trained(settings.resolved())
     watched_by = tuple(attack.watching for _, attack in sorted(settings.inferences.items()))
-    phases = {"federated": Phase("federated", resolved, seed, watched_by)}
+    phases = {"federated": Phase("federated", resolved | _unheard(settings), seed, watched_by)}
     # Baselines never leave their owner, so they train on clean labels and without noise.
     own = {key: resolved[key] for key in (*_SHARDS, "model") if key in resolved}
     own["server"] = {k: v for k, v in own["server"].items() if k not in OPTIMISER_KEYS}
@@ -95,6 +96,20 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
         sections = {key: own[key] for key in own if not (is_classical and key in unused)}
         phases[kind] = Phase(kind, sections, seed)
     return phases
+
+
+def _unheard(settings: Settings) -> dict[str, Any]:
+    """Where nobody reads what the attackers send, one untargeted attack stands for all, so that
+    the oracle trains once for a whole sweep of them."""
+    attack, defence = settings.attack, settings.defence
+    if not attack or attack.is_targeted or is_plugin(attack.name):
+        return {}
+    readers = settings.inference, settings.incentives, settings.free_riders, defence.steps
+    # An attacker that was never sampled was never excluded, and so helps to calibrate.
+    if defence.method.hears_attackers or any(readers) or settings.training.clients_per_round:
+        return {}
+    who = {key: getattr(attack, key) for key in ("clients", "sites", "obeys_privacy")}
+    return {"attack": AttackSection(name="sign_flip", **who).resolved()}
 
 
 def _unbroken(training: Training) -> dict[str, Any]:
