@@ -299,6 +299,15 @@ class Figure(Output):
 
 
 @dataclass(frozen=True)
+class Answer(Output):
+    """`code(results)` yields `Reply`s to a question on the report's first screen, if the study has
+    its `tables` and the runs that it needs."""
+
+    question: str = ""
+    """A key of `report.questions.QUESTIONS`."""
+
+
+@dataclass(frozen=True)
 class Columns(Declaration):
     """`code(run)` gives further columns of `table`, by name."""
 

@@ -11,6 +11,7 @@ from fedassay.declare import Declaration
 PACKAGES = (
     "fedassay.analysis",
     "fedassay.figures",
+    "fedassay.report",
     "fedassay.algorithms",
     "fedassay.attacks",
     "fedassay.defences",

@@ -47,10 +47,15 @@ def _site_rows(scorer: Scorer) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def site_summary(results: Results, metrics: Sequence[Metric], gains: bool = False) -> pd.DataFrame:
+def site_summary(
+    results: Results, metrics: Sequence[Metric], gains: bool = False, cell: int | None = None
+) -> pd.DataFrame:
     """Each site's metrics over the seeds, or its gains over training alone with their verdicts."""
     table, by = results.table("sites"), ["cell", *results.varied, "client", "trained"]
     table["trained"] = table.get("trained", table["arm"])
+    table = table if cell is None else table[table["cell"] == cell]
+    if gains:
+        table = table[table["cell"].isin(table["cell"][table["trained"] == "alone"])]
     table = table[table["trained"] != "alone"] if gains else table
     constants = [metric.constant for metric in metrics if metric.constant]
     counts = table.reindex(columns=[*by, "test_size", "events", *constants])

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fedassay.analysis.results import Results
-from fedassay.report.answer import setting_of
+from fedassay.report.cells import setting_of
 
 HEADING = "Finds at most"
 

@@ -2,14 +2,13 @@
 
 import pandas as pd
 
-from fedassay.analysis.comparisons import against_baselines
 from fedassay.analysis.intervals import Intervals
 from fedassay.analysis.results import Results
-from fedassay.analysis.sentences import constant_guess, difference, rival_words, with_ends
-from fedassay.analysis.sites import site_summary
+from fedassay.analysis.sentences import constant_guess, with_ends
 from fedassay.analysis.summary import ENDS
 from fedassay.declare import Flag, Metric
 from fedassay.errors import listed
+from fedassay.report.cells import setting_of
 from fedassay.study.sections.data import PUBLIC
 
 
@@ -57,19 +56,13 @@ def _where(results: Results, own: pd.DataFrame, runs: pd.DataFrame) -> str:
     return f"in {len(own)} of {len(runs)} runs{at}"
 
 
-def setting_of(results: Results, cell: int) -> str:
-    swept = results.study["cells"][cell]["swept"]
-    return results.labels.settings({key: swept[key] for key in results.varied}) or "The study"
-
-
 def findings(results: Results) -> list[str]:
-    """What a study without claims finds; and where it has one setting, what its baselines show."""
-    found = []
-    if not results.study["claims"]:
-        # A backdoored model can be the most accurate, so the attack's success comes first.
-        metrics = dict.fromkeys(["attack_success", "unattacked_success", results.metric])
-        found = [words for name in metrics if (words := _range(results, name))]
-    return [*found, *_baselines(results), *_sites(results)] if len(results.cells) == 1 else found
+    """What a study without claims finds. A backdoored model can be the most accurate, so the
+    attack's success comes first."""
+    if results.study["claims"]:
+        return []
+    metrics = dict.fromkeys(["attack_success", "unattacked_success", results.metric])
+    return [words for name in metrics if (words := _range(results, name))]
 
 
 def _range(results: Results, name: str) -> str:
@@ -91,26 +84,3 @@ def _range(results: Results, name: str) -> str:
     if score := results.constant(metric):
         words += f" {constant_guess(metric, score)}"
     return words
-
-
-def _baselines(results: Results) -> list[str]:
-    metric, table = results.headline, against_baselines(results)
-    return [
-        difference(
-            metric, metric.label, "The federation", rival_words(row.trained, results.labels), row
-        )
-        + "."
-        for row in table[table["metric"] == "difference"].dropna(subset="value").itertuples()
-    ]
-
-
-def _sites(results: Results) -> list[str]:
-    metric, (cell,) = results.headline, results.cells.values()
-    if not (metric.by_site and "alone" in cell["settings"]["baselines"]):
-        return []
-    gains = site_summary(results, [metric], gains=True).query("trained == 'federated'")
-    tally = (
-        f"{verdict} at {len(own)} of {len(gains)} sites ({listed(own['client'], 6)})"
-        for verdict, own in gains.groupby("verdict")
-    )
-    return [f"{metric.label} by joining, against training alone: {'; '.join(tally)}."]

@@ -17,8 +17,11 @@ from fedassay.analysis.sites import site_summary
 from fedassay.declare import Columns, Figure, Metric
 from fedassay.figures import NOTHING
 from fedassay.report import allowed
-from fedassay.report.answer import findings, setting_of, warnings
+from fedassay.report.answer import findings, warnings
+from fedassay.report.cells import setting_of
+from fedassay.report.changes import Judge
 from fedassay.report.html import verdicts, write_page
+from fedassay.report.questions import MEANINGS, MOST_ROWS, replies
 
 MOST_SITE_ROWS = 2000
 
@@ -32,6 +35,10 @@ def write_report(results: Results, path: Path) -> None:
         path,
         study=results.study,
         verdicts=claims,
+        questions=replies(results),
+        most_rows=MOST_ROWS,
+        meaning=MEANINGS.get(results.metric, ""),
+        margin=Judge(results, 1).margin_words(),
         findings=findings(results),
         warnings=warnings(results),
         lead=figures[:1],

@@ -13,11 +13,12 @@ from typing import Any
 
 from fedassay.analysis.runs import Arm
 from fedassay.data.catalogue import REMOTES, locate
-from fedassay.declare import is_built_in
+from fedassay.declare import Answer, is_built_in
 from fedassay.errors import FedassayError
 from fedassay.files import digest
 from fedassay.imports import library_digest
 from fedassay.plugins import is_plugin, option_files
+from fedassay.registry import declared
 from fedassay.stages.reads import Reads, fingerprint
 from fedassay.stages.training import Training
 from fedassay.stages.workspace import FIGURE_FILES, Workspace
@@ -150,6 +151,7 @@ class Plan:
             {"results": self.results},
             self.figures / "report.html",
             upstream=[self.provenance, *self.tables.values(), *self.plots],
+            code=_modules(answer.code for answer in declared(Answer).values()),
             uses=fingerprint(PACKAGE / "report" / "templates"),
         )
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from fedassay.declare import Columns, Figure, Flag, Table, Valuation
+from fedassay.declare import Answer, Columns, Figure, Flag, Table, Valuation
 from fedassay.study.keys import Conflict, Section
 
 MOST_SITES = 1000
@@ -45,6 +45,7 @@ DECLARES = (
     ),
     Table("valuation", ".tables:valuation", tables=(), applies=_in_study, needs="records"),
     Figure("valuation", ".figures:valuation", "What each site is worth", ("valuation",), _in_study),
+    Answer("valuation", ".answer:answer", tables=("valuation",), question="worth"),
     Flag(
         "values_outside_epsilon",
         label="No ε covers the sites' values. Each coalition is a further training on the same "

@@ -1,0 +1,85 @@
+"""Which of a study's settings an answer is about, and which it compares them with."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from fedassay.analysis.results import Results
+from fedassay.analysis.sampling import FEWEST_EVENTS
+
+ONLOOKERS = ("baselines", "inference", "valuation")
+"""Sections that leave the federation as it is."""
+
+
+def settings_of(results: Results, cell: int) -> dict[str, Any]:
+    return results.cells[cell]["settings"]
+
+
+def is_attacked(settings: dict[str, Any]) -> bool:
+    attack = settings.get("attack", {})
+    return bool(attack.get("clients") or attack.get("sites"))
+
+
+def is_defended(settings: dict[str, Any]) -> bool:
+    return settings["defence"]["name"] != "mean" or bool(settings["defence"].get("steps"))
+
+
+def plainest(results: Results, cells: Iterable[int]) -> int | None:
+    """The first of those with the fewest threats and protections."""
+
+    def additions(cell: int) -> int:
+        own = settings_of(results, cell)
+        riders = own.get("free_riders", {}).get("clients")
+        return sum(map(bool, (is_attacked(own), is_defended(own), own.get("privacy"), riders)))
+
+    return min(cells, key=additions, default=None)
+
+
+def alike(results: Results, cell: int, but: Collection[str]) -> list[int]:
+    """The cells, this one among them, that differ from it only in these sections or dotted keys,
+    and in what was tuned."""
+    ignored = {*but, *ONLOOKERS, *results.study["tune"]}
+
+    def rest(other: int) -> dict[str, Any]:
+        return {
+            f"{section}.{key}": value
+            for section, keys in settings_of(results, other).items()
+            if section not in ignored
+            for key, value in keys.items()
+            if f"{section}.{key}" not in ignored
+        }
+
+    own = rest(cell)
+    return [other for other in results.cells if rest(other) == own]
+
+
+def setting_of(results: Results, cell: int) -> str:
+    swept = results.study["cells"][cell]["swept"]
+    return results.labels.settings({key: swept[key] for key in results.varied}) or "The study"
+
+
+def scope(results: Results, cell: int, among: Collection[int]) -> str:
+    """A sentence that names the setting, where the answer could have been about others."""
+    return f"This is for “{setting_of(results, cell)}”. " if len(among) > 1 else ""
+
+
+def distinct(results: Results, names: dict[int, str]) -> dict[int, str]:
+    """These names of cells, or the cells' own where two are the same."""
+    taken = list(names.values())
+    return {c: n if taken.count(n) == 1 else setting_of(results, c) for c, n in names.items()}
+
+
+def privacy_names(results: Results, cells: Iterable[int]) -> dict[int, str]:
+    def name(cell: int) -> str:
+        privacy = settings_of(results, cell).get("privacy")
+        if not privacy:
+            return "No privacy"
+        spent = runs.loc[runs["cell"] == cell].get("epsilon", runs["cell"][:0]).max()
+        return f"ε = {privacy.get('epsilon', spent):.3g}"
+
+    runs = results.table("runs")
+    return distinct(results, {cell: name(cell) for cell in cells})
+
+
+def has_few_events(results: Results, cell: int) -> bool:
+    runs = results.table("runs").query(f"cell == {cell}")
+    return "events" in runs and runs.groupby("seed")["events"].sum().min() < FEWEST_EVENTS

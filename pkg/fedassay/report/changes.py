@@ -1,0 +1,119 @@
+"""A paired difference between two ways of training, as a verdict in plain words.
+
+"No real change" is a finding, and needs the whole interval within a stated margin. An interval that
+merely holds zero gives "cannot tell".
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from fedassay.analysis.intervals import Interval, Intervals, Side
+from fedassay.analysis.results import Results
+from fedassay.analysis.sentences import TOO_FEW, amount
+from fedassay.analysis.statistics import CONFIDENCE
+from fedassay.declare import Metric
+from fedassay.report.cells import has_few_events
+
+MARGIN, RELATIVE_MARGIN = 0.02, 0.05
+"""The largest loss that does not matter: in a score with an upper limit, or as a share of others."""
+WRECKING = 5
+"""A loss of so many margins wrecks a model."""
+
+BETTER, AS_GOOD, WORSE, WRECKED = "better", "as good", "worse", "wrecked"
+WORSE_RISKS = "worse risk estimates"
+UNCLEAR = "cannot tell"
+HARMS = (WRECKED, WORSE, WORSE_RISKS)
+HARMLESS = (BETTER, AS_GOOD)
+
+
+def shown(metric: Metric, value: float, low: float, high: float, sign: bool = False) -> str:
+    """Such as "0.902 (0.851 to 0.953)", or with `sign` a difference."""
+    is_fine = metric.limits[1] == 1 and 0 < high - low < 0.005
+
+    def number(own: float) -> str:
+        text = amount(metric, own)
+        if is_fine:
+            text = (f"{100 * own:.2f}" if metric.in_points else f"{own:.4f}").replace("-", "−")
+        text = text.removeprefix("−") if not text.strip("−0.") else text
+        return f"+{text}" if sign and own > 0 and text.strip("0.") else text
+
+    unit = (" points" if sign else "%") if metric.in_points and math.isfinite(value) else ""
+    return number(value) + unit + (f" ({number(low)} to {number(high)})" if high > low else "")
+
+
+def and_listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+@dataclass(frozen=True)
+class Change:
+    found: Interval
+    verdict: str
+    words: str
+    """The difference with its interval."""
+
+
+@dataclass(frozen=True)
+class Judge:
+    results: Results
+    comparisons: int
+    """How many verdicts must hold together."""
+
+    @property
+    def metric(self) -> Metric:
+        return self.results.headline
+
+    @property
+    def confidence(self) -> float:
+        return 1 - (1 - CONFIDENCE) / max(1, self.comparisons)
+
+    def level(self, side: Side) -> str:
+        found = self._intervals.of(side)
+        return shown(self.metric, found.value, found.low, found.high)
+
+    def change(self, own: Side, rival: Side) -> Change:
+        """A model can rank as well as before and misstate every risk, so one that seems unharmed
+        must be so by the Brier score too."""
+        found, verdict = self._judged(self._intervals, own, rival)
+        if has_few_events(self.results, own.cells[0]):
+            found = Interval(found.value, math.nan, math.nan, found.seeds, found.failed, "")
+            verdict = TOO_FEW
+        elif verdict not in HARMS and self._briers:
+            brier, of_risks = self._judged(self._briers, own, rival)
+            if of_risks in HARMS and brier.value > MARGIN:
+                verdict = WORSE_RISKS
+            elif verdict == AS_GOOD and of_risks not in HARMLESS:
+                verdict = UNCLEAR
+        return Change(found, verdict, shown(self.metric, found.value, found.low, found.high, True))
+
+    def margin_words(self) -> str:
+        if not math.isfinite(self.metric.limits[1]):
+            return f"{RELATIVE_MARGIN:.0%}"
+        return f"{100 * MARGIN:g} points" if self.metric.in_points else f"{MARGIN:g}"
+
+    def _judged(self, intervals: Intervals, own: Side, rival: Side) -> tuple[Interval, str]:
+        found, metric = intervals.of(own, rival, self.confidence), intervals.metric
+        is_bounded = math.isfinite(metric.limits[1])
+        margin = MARGIN if is_bounded else RELATIVE_MARGIN * abs(intervals.of(rival).value)
+        least, most = (
+            (found.low, found.high) if metric.better == "higher" else (-found.high, -found.low)
+        )
+        verdicts = {
+            WRECKED: most < -WRECKING * margin,
+            BETTER: least > 0,
+            AS_GOOD: least > -margin,
+            WORSE: most < 0,
+        }
+        return found, next((words for words, holds in verdicts.items() if holds), UNCLEAR)
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        return Intervals(self.results, self.metric)
+
+    @cached_property
+    def _briers(self) -> Intervals | None:
+        has_scores = "brier" in self._intervals.table("runs")
+        return (
+            Intervals(self.results, self.results.declared(Metric)["brier"]) if has_scores else None
+        )

@@ -1,0 +1,109 @@
+"""Which sites gain by joining, and whether the federation is as good as its baselines."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from fedassay.analysis.intervals import Side
+from fedassay.analysis.results import Results
+from fedassay.analysis.sampling import FEWEST_EVENTS
+from fedassay.analysis.sentences import TOO_FEW
+from fedassay.analysis.sites import site_summary
+from fedassay.errors import listed
+from fedassay.report.cells import plainest, scope, settings_of
+from fedassay.report.changes import (
+    AS_GOOD,
+    BETTER,
+    HARMS,
+    UNCLEAR,
+    Judge,
+    and_listed,
+    shown,
+)
+from fedassay.report.questions import Reply
+
+MOST_SITES = 4
+VERDICTS = {"loses": "loses", "gains": "gains", "inconclusive": UNCLEAR, TOO_FEW: TOO_FEW}
+"""In the order in which sites are shown."""
+RIVALS = {"pooled": "pooling the records", "personalised": "personalised models"}
+
+
+def joining(results: Results) -> Iterator[Reply]:
+    baselines = {cell: set(settings_of(results, cell)["baselines"]) for cell in results.cells}
+    alone = [cell for cell in baselines if "alone" in baselines[cell]]
+    is_scored = alone and f"{results.metric}_gain" in results.table("sites")
+    if is_scored and (cell := plainest(results, alone)) is not None:
+        yield _sites(results, cell, scope(results, cell, alone))
+    pooled = [cell for cell in baselines if baselines[cell] - {"alone"}]
+    is_scored = any(
+        f"{n}_{results.metric}" in results.table("runs") for n in results.pooled_baselines
+    )
+    if is_scored and (cell := plainest(results, pooled)) is not None:
+        yield _baselines(results, cell, scope(results, cell, pooled))
+
+
+def _sites(results: Results, cell: int, about: str) -> Reply:
+    metric = results.headline
+    gains = site_summary(results, [metric], gains=True, cell=cell).query("trained == 'federated'")
+    gains = gains.assign(verdict=gains["verdict"].map(VERDICTS).fillna(UNCLEAR))
+    gains = gains.sort_values("test_size", ascending=False, kind="stable")
+    sites = {words: gains[gains["verdict"] == words] for words in VERDICTS.values()}
+    count = {words: len(own) for words, own in sites.items()}
+    clauses = [
+        f"{listed(sites[words]['client'], 3)} {words if count[words] == 1 else words[:-1]}."
+        for words in ("gains", "loses")
+        if count[words]
+    ] or ["No site clearly gains or loses."]
+    unknown = [
+        f"for {count[words]} of {len(gains)} {why}"
+        for words, why in ((UNCLEAR, "we cannot tell"), (TOO_FEW, f"there are {TOO_FEW}"))
+        if count[words]
+    ]
+    clauses += [f"{and_listed(unknown).capitalize()}."] if unknown else []
+    first = pd.concat(sites.values()).head(MOST_SITES)
+    rows = pd.DataFrame(
+        {
+            "Site": first["client"],
+            f"{metric.label} against training alone": [
+                shown(metric, *ends, sign=True) if verdict != TOO_FEW else "–"
+                for *ends, verdict in first[["value", "low", "high", "verdict"]].to_numpy()
+            ],
+            "Verdict": first["verdict"],
+        }
+    )
+    note = f"{about}Each site is scored on its own test patients"
+    note += f", and needs {FEWEST_EVENTS} events among them." if count[TOO_FEW] else "."
+    more = f" All {len(gains)} are under Sites, below." if len(gains) > MOST_SITES else ""
+    return Reply(" ".join(clauses), rows, note + more)
+
+
+def _baselines(results: Results, cell: int, about: str) -> Reply:
+    names = [name for name in settings_of(results, cell)["baselines"] if name != "alone"]
+    judge = Judge(results, len(names))
+    changes = {
+        RIVALS.get(name, results.labels.value("trained", name).lower()): judge.change(
+            Side([cell]), Side([cell], name)
+        )
+        for name in names
+    }
+
+    def rivals(*verdicts: str) -> str:
+        return and_listed([name for name, own in changes.items() if own.verdict in verdicts])
+
+    known = {
+        "better than": rivals(BETTER),
+        "as good as": rivals(AS_GOOD),
+        "worse than": rivals(*HARMS),
+    }
+    clauses = [f"The federation's {judge.metric.label} is {judge.level(Side([cell]))}."]
+    if found := [f"{words} {own}" for words, own in known.items() if own]:
+        clauses.append(f"It is {', and '.join(found)}.")
+    if rivals(UNCLEAR):
+        clauses.append(f"We cannot tell whether it is as good as {rivals(UNCLEAR)}.")
+    if rivals(TOO_FEW):
+        clauses.append(f"There are {TOO_FEW} to compare it with others.")
+    rows = pd.DataFrame(
+        [(name.capitalize(), own.words, own.verdict) for name, own in changes.items()],
+        columns=["Against", f"Federation's {judge.metric.label}", "Verdict"],
+    )
+    return Reply(" ".join(clauses), rows, about.strip())

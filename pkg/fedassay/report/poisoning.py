@@ -1,0 +1,210 @@
+"""Whether bad sites harm the model, and which defence stops them: each attacked setting against
+the same one with no attack and no defence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from fedassay.analysis.intervals import Interval, Intervals, Side
+from fedassay.analysis.results import Results
+from fedassay.analysis.sentences import TOO_FEW
+from fedassay.declare import Attack, Defence, Metric
+from fedassay.errors import listed
+from fedassay.report.cells import alike, is_attacked, is_defended, plainest, scope, settings_of
+from fedassay.report.changes import (
+    BETTER,
+    HARMLESS,
+    HARMS,
+    UNCLEAR,
+    WRECKED,
+    Change,
+    Judge,
+    and_listed,
+    shown,
+)
+from fedassay.report.questions import Reply
+
+SUCCEEDS = "attack succeeds"
+STOPPED, LIMITED, FAILS = "stops it", "limits it", "does not stop it"
+LEAST_SUCCESS, MOST_SUCCESS = 0.1, 0.5
+"""A targeted attack is harmless only below the first, and has succeeded above the second."""
+DAMAGE = (WRECKED, SUCCEEDS, *HARMS[1:])
+
+
+def poisoning(results: Results) -> Iterator[Reply]:
+    def attacked(cell: int) -> list[int]:
+        own = settings_of(results, cell)
+        cells = (
+            []
+            if is_attacked(own) or is_defended(own)
+            else alike(results, cell, ["attack", "defence"])
+        )
+        return [other for other in cells if is_attacked(settings_of(results, other))]
+
+    pairs = {cell: own for cell in results.cells if (own := attacked(cell))}
+    if (clean := plainest(results, pairs)) is not None:
+        yield _Trial(results, clean, pairs[clean]).reply(scope(results, clean, pairs))
+
+
+@dataclass(frozen=True)
+class _Trial:
+    results: Results
+    clean: int
+    cells: list[int]
+
+    def reply(self, about: str) -> Reply:
+        order = {verdict: place for place, verdict in enumerate(DAMAGE)}
+        groups = sorted(self._groups, key=lambda own: order.get(self._harm(own[0]), len(order)))
+        rows = [
+            (
+                self._attack(cell) if cell == cells[0] else "",
+                self._defence(cell),
+                self._numbers(cell),
+                self._outcome(cell, cells[0]),
+            )
+            for cells in groups
+            for cell in cells
+        ]
+        columns = ["Attack", "Defence", f"Change in {self._judge.metric.label}", "Verdict"]
+        words = " ".join([*self._threats(groups), *self._remedies(groups)])
+        note = f"{about}Only these attacks were tried, and a subtler one may pass any defence."
+        return Reply(words, pd.DataFrame(rows, columns=columns), note)
+
+    def _threats(self, groups: list[list[int]]) -> Iterator[str]:
+        bare = [own[0] for own in groups if not is_defended(settings_of(self.results, own[0]))]
+
+        def attacks(*verdicts: str) -> str:
+            return listed([self._attack(cell) for cell in bare if self._harm(cell) in verdicts], 2)
+
+        if not bare:
+            yield "No attack was run without a defence."
+        elif attacks(WRECKED, SUCCEEDS):
+            is_one = any(self._count(c) == 1 and self._harm(c) in DAMAGE[:2] for c in bare)
+            yield f"{'Yes' if is_one else 'Several can'}: {attacks(WRECKED, SUCCEEDS)}."
+        if attacks(*HARMS[1:]):
+            yield f"It is harmed by {attacks(*HARMS[1:])}."
+        if bare and not attacks(*DAMAGE):
+            if attacks(TOO_FEW, UNCLEAR):
+                yield f"There are {TOO_FEW} to tell." if attacks(TOO_FEW) else "We cannot tell."
+            else:
+                yield "Not by the attacks that were tried."
+
+    def _remedies(self, groups: list[list[int]]) -> Iterator[str]:
+        """Each defence's worst outcome, among the attacks that do harm without it."""
+        outcomes: dict[str, list[str]] = {}
+        for first, *others in groups:
+            is_bare = not is_defended(settings_of(self.results, first))
+            for cell in others if is_bare and self._harm(first) in DAMAGE else ():
+                outcomes.setdefault(self._defence(cell), []).append(self._outcome(cell, first))
+        phrases = {
+            STOPPED: "Stopped by {}.",
+            LIMITED: "Limited by {}.",
+            UNCLEAR: "For {} we cannot tell.",
+            FAILS: "Not always stopped by {}.",
+        }
+        ranks = list(phrases)
+        for outcome, phrase in phrases.items():
+            names = [n for n, own in outcomes.items() if max(own, key=ranks.index) == outcome]
+            if names:
+                yield phrase.format(and_listed(names))
+
+    def _outcome(self, cell: int, first: int) -> str:
+        """Of a defended cell, against the attack's first cell if that is undefended and harmed."""
+        harm, is_bare = self._harm(cell), not is_defended(settings_of(self.results, first))
+        if cell == first or not (is_bare and self._harm(first) in DAMAGE):
+            return "no harm" if harm in HARMLESS else harm
+        if harm in HARMLESS:
+            return STOPPED
+        if harm in (WRECKED, SUCCEEDS):
+            return FAILS
+        if self._success(cell):
+            is_less = (
+                self._successes.of(Side([cell]), Side([first]), self._judge.confidence).high < 0
+            )
+        else:
+            is_less = self._judge.change(Side([cell]), Side([first])).verdict == BETTER
+        return LIMITED if is_less else FAILS if harm in HARMS else UNCLEAR
+
+    def _harm(self, cell: int) -> str:
+        """A backdoored model can be as accurate as any, so a targeted attack must fail too."""
+        verdict, success = self._changes[cell].verdict, self._success(cell)
+        if not success or verdict in (WRECKED, TOO_FEW):
+            return verdict
+        if success.low > MOST_SUCCESS:
+            return SUCCEEDS
+        return UNCLEAR if verdict in HARMLESS and not success.high < LEAST_SUCCESS else verdict
+
+    def _success(self, cell: int) -> Interval | None:
+        runs = self._successes.table("runs")
+        if (
+            "attack_success" not in runs
+            or runs["attack_success"][runs["cell"] == cell].isna().all()
+        ):
+            return None
+        return self._successes.of(Side([cell]), confidence=self._judge.confidence)
+
+    def _numbers(self, cell: int) -> str:
+        if not (success := self._success(cell)):
+            return self._changes[cell].words
+        fooled = shown(self._successes.metric, success.value, success.low, success.high)
+        return f"{self._changes[cell].words}; hits its target in {fooled}"
+
+    def _count(self, cell: int) -> int:
+        attack = settings_of(self.results, cell)["attack"]
+        return attack.get("clients") or len(attack["sites"])
+
+    def _attack(self, cell: int) -> str:
+        """With the keys that tell it from the study's other attacks of its name."""
+        attacks = [settings_of(self.results, own[0])["attack"] for own in self._groups]
+        attack, count = settings_of(self.results, cell)["attack"], self._count(cell)
+        known = self.results.declared(Attack).get(attack["name"])
+        who = listed(attack.get("sites", []), 2) or f"{count} site{'s' if count > 1 else ''}"
+        details = [
+            f"{key} {value}"
+            for key, value in attack.items()
+            if key not in ("clients", "sites")
+            and any(own["name"] == attack["name"] and own.get(key) != value for own in attacks)
+        ]
+        name = known.label if known else attack["name"]
+        return f"{name} by {who}" + (f" ({', '.join(details)})" if details else "")
+
+    def _defence(self, cell: int) -> str:
+        settings = settings_of(self.results, cell)
+        if not is_defended(settings):
+            return "none"
+        defence = settings["defence"]
+        known = self.results.declared(Defence).get(defence["name"])
+        rivals = (settings_of(self.results, other)["defence"] for other in self.cells)
+        rivals_keys = [own for own in rivals if own["name"] == defence["name"] and own != defence]
+        details = [
+            f"{key} {value}"
+            for key, value in defence.items()
+            if (key == "steps" and value) or any(own.get(key) != value for own in rivals_keys)
+        ]
+        name = known.label if known else defence["name"]
+        return name + (f" ({', '.join(details)})" if details else "")
+
+    @cached_property
+    def _groups(self) -> list[list[int]]:
+        """The cells of each attack, with any undefended one first."""
+        groups: dict[str, list[int]] = {}
+        for cell in self.cells:
+            groups.setdefault(str(settings_of(self.results, cell)["attack"]), []).append(cell)
+        return [
+            sorted(own, key=lambda cell: is_defended(settings_of(self.results, cell)))
+            for own in groups.values()
+        ]
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.results, len(self.cells))
+
+    @cached_property
+    def _changes(self) -> dict[int, Change]:
+        return {cell: self._judge.change(Side([cell]), Side([self.clean])) for cell in self.cells}
+
+    @cached_property
+    def _successes(self) -> Intervals:
+        return Intervals(self.results, self.results.declared(Metric)["attack_success"])
