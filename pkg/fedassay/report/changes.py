@@ -16,7 +16,7 @@ from fedassay.declare import Metric
 from fedassay.report.cells import has_few_events
 
 MARGIN, RELATIVE_MARGIN = 0.02, 0.05
-"""The largest loss that does not matter: in a score with an upper limit, or as a share of others."""
+"""The largest loss that does not matter: in a bounded score, or as a share of any other."""
 WRECKING = 5
 """A loss of so many margins wrecks a model."""
 

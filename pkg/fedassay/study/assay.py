@@ -18,7 +18,7 @@ FEWEST_ROWS = 20
 """Of a site that is made to attack."""
 
 TEMPLATE = """
-{clients}# Logistic regression, trained by federated averaging. For a network: {{name: mlp, hidden: [48]}}
+{clients}# Trained by federated averaging. For a network: {{name: mlp, hidden: [48]}}
 model: {{name: linear}}
 training: {training}
 metric: {metric}
