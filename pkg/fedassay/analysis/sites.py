@@ -11,7 +11,7 @@ from fedassay.analysis.runs import Run
 from fedassay.analysis.sampling import FEWEST_EVENTS
 from fedassay.analysis.scoring import Scorer, for_each_seed
 from fedassay.analysis.sentences import TOO_FEW
-from fedassay.analysis.statistics import CONFIDENCE, summarise
+from fedassay.analysis.statistics import CONFIDENCE, joint_confidence, summarise
 from fedassay.declare import Metric
 
 
@@ -28,7 +28,7 @@ def _site_rows(scorer: Scorer) -> pd.DataFrame:
     ends = np.bincount(owners, minlength=len(names)).cumsum()
     shards = np.split(owners.argsort(kind="stable"), ends[:-1])
     judged = sum(arms["federated"].take(own).events >= FEWEST_EVENTS for own in shards)
-    confidence = 1 - (1 - CONFIDENCE) / max(1, judged)
+    confidence = joint_confidence(judged)
     for name, own in zip(names, shards, strict=True):
         tested = arms["federated"].take(own)
         counts = {"test_size": len(own), "events": tested.events, **constant_scores(tested.labels)}

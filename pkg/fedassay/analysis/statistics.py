@@ -9,6 +9,11 @@ from scipy import special
 CONFIDENCE = 0.95
 
 
+def joint_confidence(intervals: int) -> float:
+    """That of each, so that so many hold together (Bonferroni)."""
+    return 1 - (1 - CONFIDENCE) / max(1, intervals)
+
+
 def t_quantile(
     degrees_of_freedom: np.ndarray | pd.Series | float, confidence: float = CONFIDENCE
 ) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 from fedassay.analysis.results import Results
 from fedassay.analysis.sampling import FEWEST_EVENTS
 
+NO_PRIVACY = "No privacy"
 ONLOOKERS = ("baselines", "inference", "valuation")
 """Sections that leave the federation as it is."""
 
@@ -52,6 +53,19 @@ def alike(results: Results, cell: int, but: Collection[str]) -> list[int]:
     return [other for other in results.cells if rest(other) == own]
 
 
+def along_privacy(results: Results, cells: list[int]) -> tuple[list[int], list[int]]:
+    """The plainest of these cells with those that differ from it in privacy alone, or failing any
+    also in how they train. Then the same cell with all that are left over."""
+    first = plainest(results, cells)
+    assert first is not None
+    for but in (["privacy"], ["privacy", "training"]):
+        found = [own for own in alike(results, first, but) if own in cells]
+        privacy = settings_of(results, first).get("privacy")
+        if found := [own for own in found if settings_of(results, own).get("privacy") != privacy]:
+            break
+    return [first, *found], [own for own in cells if own not in found]
+
+
 def setting_of(results: Results, cell: int) -> str:
     swept = results.study["cells"][cell]["swept"]
     return results.labels.settings({key: swept[key] for key in results.varied}) or "The study"
@@ -72,12 +86,23 @@ def privacy_names(results: Results, cells: Iterable[int]) -> dict[int, str]:
     def name(cell: int) -> str:
         privacy = settings_of(results, cell).get("privacy")
         if not privacy:
-            return "No privacy"
+            return NO_PRIVACY
         spent = runs.loc[runs["cell"] == cell].get("epsilon", runs["cell"][:0]).max()
         return f"ε = {privacy.get('epsilon', spent):.3g}"
 
     runs = results.table("runs")
     return distinct(results, {cell: name(cell) for cell in cells})
+
+
+def and_listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def where(names: list[str]) -> str:
+    """Of `privacy_names`: "without privacy and at ε = 1 and ε = 3"."""
+    private = and_listed([name for name in names if name != NO_PRIVACY])
+    places = ["without privacy" if NO_PRIVACY in names else "", private and f"at {private}"]
+    return " and ".join(filter(None, places))
 
 
 def has_few_events(results: Results, cell: int) -> bool:

@@ -11,7 +11,7 @@ from functools import cached_property
 from fedassay.analysis.intervals import Interval, Intervals, Side
 from fedassay.analysis.results import Results
 from fedassay.analysis.sentences import TOO_FEW, amount
-from fedassay.analysis.statistics import CONFIDENCE
+from fedassay.analysis.statistics import joint_confidence
 from fedassay.declare import Metric
 from fedassay.report.cells import has_few_events
 
@@ -42,10 +42,6 @@ def shown(metric: Metric, value: float, low: float, high: float, sign: bool = Fa
     return number(value) + unit + (f" ({number(low)} to {number(high)})" if high > low else "")
 
 
-def and_listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
 @dataclass(frozen=True)
 class Change:
     found: Interval
@@ -66,11 +62,14 @@ class Judge:
 
     @property
     def confidence(self) -> float:
-        return 1 - (1 - CONFIDENCE) / max(1, self.comparisons)
+        return joint_confidence(self.comparisons)
 
     def level(self, side: Side) -> str:
         found = self._intervals.of(side)
         return shown(self.metric, found.value, found.low, found.high)
+
+    def value(self, side: Side) -> str:
+        return shown(self.metric, self._intervals.of(side).value, 0, 0)
 
     def change(self, own: Side, rival: Side) -> Change:
         """A model can rank as well as before and misstate every risk, so one that seems unharmed

@@ -10,14 +10,13 @@ from fedassay.analysis.sampling import FEWEST_EVENTS
 from fedassay.analysis.sentences import TOO_FEW
 from fedassay.analysis.sites import site_summary
 from fedassay.errors import listed
-from fedassay.report.cells import plainest, scope, settings_of
+from fedassay.report.cells import and_listed, plainest, scope, settings_of
 from fedassay.report.changes import (
     AS_GOOD,
     BETTER,
     HARMS,
     UNCLEAR,
     Judge,
-    and_listed,
     shown,
 )
 from fedassay.report.questions import Reply
@@ -54,12 +53,11 @@ def _sites(results: Results, cell: int, about: str) -> Reply:
         for words in ("gains", "loses")
         if count[words]
     ] or ["No site clearly gains or loses."]
-    unknown = [
-        f"for {count[words]} of {len(gains)} {why}"
-        for words, why in ((UNCLEAR, "we cannot tell"), (TOO_FEW, f"there are {TOO_FEW}"))
-        if count[words]
-    ]
-    clauses += [f"{and_listed(unknown).capitalize()}."] if unknown else []
+    if count[UNCLEAR]:
+        clauses.append(f"We cannot tell for {count[UNCLEAR]} of {len(gains)}.")
+    if few := count[TOO_FEW]:
+        who = f"{sites[TOO_FEW]['client'].iloc[0]} has" if few == 1 else f"{few} sites have"
+        clauses.append(f"{who} {TOO_FEW}.")
     first = pd.concat(sites.values()).head(MOST_SITES)
     rows = pd.DataFrame(
         {

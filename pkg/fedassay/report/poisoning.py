@@ -12,7 +12,15 @@ from fedassay.analysis.results import Results
 from fedassay.analysis.sentences import TOO_FEW
 from fedassay.declare import Attack, Defence, Metric
 from fedassay.errors import listed
-from fedassay.report.cells import alike, is_attacked, is_defended, plainest, scope, settings_of
+from fedassay.report.cells import (
+    alike,
+    and_listed,
+    is_attacked,
+    is_defended,
+    plainest,
+    scope,
+    settings_of,
+)
 from fedassay.report.changes import (
     BETTER,
     HARMLESS,
@@ -21,13 +29,12 @@ from fedassay.report.changes import (
     WRECKED,
     Change,
     Judge,
-    and_listed,
     shown,
 )
 from fedassay.report.questions import Reply
 
 SUCCEEDS = "attack succeeds"
-STOPPED, LIMITED, FAILS = "stops it", "limits it", "does not stop it"
+STOPPED, LIMITED, FAILS = "stops it", "reduces it", "does not stop it"
 LEAST_SUCCESS, MOST_SUCCESS = 0.1, 0.5
 """A targeted attack is harmless only below the first, and has succeeded above the second."""
 DAMAGE = (WRECKED, SUCCEEDS, *HARMS[1:])
@@ -46,6 +53,12 @@ def poisoning(results: Results) -> Iterator[Reply]:
     pairs = {cell: own for cell in results.cells if (own := attacked(cell))}
     if (clean := plainest(results, pairs)) is not None:
         yield _Trial(results, clean, pairs[clean]).reply(scope(results, clean, pairs))
+
+
+def _lowered(label: str) -> str:
+    """For the middle of a sentence, unless it is a name such as ALIE, Krum or Multi-Krum."""
+    is_plain = label == label.capitalize() and (" " in label or label in ("Median", "Backdoor"))
+    return label.lower() if is_plain else label
 
 
 @dataclass(frozen=True)
@@ -76,15 +89,20 @@ class _Trial:
         bare = [own[0] for own in groups if not is_defended(settings_of(self.results, own[0]))]
 
         def attacks(*verdicts: str) -> str:
-            return listed([self._attack(cell) for cell in bare if self._harm(cell) in verdicts], 2)
+            """Such as "label flip by A or B, sign flip by C"."""
+            sites: dict[str, list[str]] = {}
+            for cell in (cell for cell in bare if self._harm(cell) in verdicts):
+                name, _, who = self._attack(cell).partition(" by ")
+                sites.setdefault(_lowered(name), []).append(who)
+            return listed([f"{name} by {' or '.join(who[:4])}" for name, who in sites.items()], 3)
 
         if not bare:
             yield "No attack was run without a defence."
         elif attacks(WRECKED, SUCCEEDS):
             is_one = any(self._count(c) == 1 and self._harm(c) in DAMAGE[:2] for c in bare)
-            yield f"{'Yes' if is_one else 'Several can'}: {attacks(WRECKED, SUCCEEDS)}."
+            yield f"{'Yes' if is_one else 'Several can'}, through {attacks(WRECKED, SUCCEEDS)}."
         if attacks(*HARMS[1:]):
-            yield f"It is harmed by {attacks(*HARMS[1:])}."
+            yield f"The model is harmed through {attacks(*HARMS[1:])}."
         if bare and not attacks(*DAMAGE):
             if attacks(TOO_FEW, UNCLEAR):
                 yield f"There are {TOO_FEW} to tell." if attacks(TOO_FEW) else "We cannot tell."
@@ -99,16 +117,16 @@ class _Trial:
             for cell in others if is_bare and self._harm(first) in DAMAGE else ():
                 outcomes.setdefault(self._defence(cell), []).append(self._outcome(cell, first))
         phrases = {
-            STOPPED: "Stopped by {}.",
-            LIMITED: "Limited by {}.",
-            UNCLEAR: "For {} we cannot tell.",
-            FAILS: "Not always stopped by {}.",
+            STOPPED: "The harm is stopped by {}.",
+            LIMITED: "The harm is reduced by {}, but not shown to be stopped.",
+            UNCLEAR: "We cannot tell whether it is reduced by {}.",
+            FAILS: "It is not always stopped by {}.",
         }
         ranks = list(phrases)
         for outcome, phrase in phrases.items():
             names = [n for n, own in outcomes.items() if max(own, key=ranks.index) == outcome]
             if names:
-                yield phrase.format(and_listed(names))
+                yield phrase.format(and_listed([*map(_lowered, names)]))
 
     def _outcome(self, cell: int, first: int) -> str:
         """Of a defended cell, against the attack's first cell if that is undefended and harmed."""

@@ -7,8 +7,8 @@ import pandas as pd
 from fedassay.analysis.intervals import Side
 from fedassay.analysis.results import Results
 from fedassay.analysis.sentences import TOO_FEW
-from fedassay.report.cells import alike, plainest, privacy_names, scope, settings_of
-from fedassay.report.changes import HARMLESS, HARMS, UNCLEAR, WORSE_RISKS, Judge, and_listed
+from fedassay.report.cells import along_privacy, privacy_names, scope, settings_of, where
+from fedassay.report.changes import HARMLESS, UNCLEAR, WORSE, WORSE_RISKS, WRECKED, Judge
 from fedassay.report.questions import Reply
 
 UNITS = {
@@ -19,55 +19,32 @@ UNITS = {
 
 
 def privacy_cost(results: Results) -> Iterator[Reply]:
-    pairs = {cell: _private_forms(results, cell) for cell in results.cells}
-    pairs = {cell: private for cell, private in pairs.items() if private}
-    if (plain := plainest(results, pairs)) is None:
+    (plain, *private), others = along_privacy(results, list(results.cells))
+    if not private or settings_of(results, plain).get("privacy"):
         return
-    judge, names = Judge(results, len(pairs[plain])), privacy_names(results, pairs[plain])
-    changes = {name: judge.change(Side([cell]), Side([plain])) for cell, name in names.items()}
-
-    def at(*verdicts: str) -> str:
-        return and_listed([name for name, own in changes.items() if own.verdict in verdicts])
-
+    judge, names = Judge(results, len(private)), privacy_names(results, [plain, *private])
+    changes = {cell: judge.change(Side([cell]), Side([plain])) for cell in private}
     label = judge.metric.label
-    clauses = [
-        f"At {name}, {label} is {judge.level(Side([cell]))}: clearly worse."
-        for cell, name in names.items()
-        if changes[name].verdict in HARMS and changes[name].verdict != WORSE_RISKS
-    ]
-    if len(clauses) > 1:
-        worse = and_listed([n for n, c in changes.items() if c.verdict in HARMS[:2]])
-        clauses = [f"The model is clearly worse at {worse}."]
     endings = {
-        at(WORSE_RISKS): "its risk estimates are worse",
-        at(*HARMLESS): f"it costs at most {judge.margin_words()} of {label}",
-        at(UNCLEAR): "we cannot tell whether the cost matters",
-        at(TOO_FEW): f"there are {TOO_FEW} to tell",
+        (WRECKED,): "It wrecks the model {}.",
+        (WORSE,): "The model is clearly worse {}.",
+        (WORSE_RISKS,): "The model's risk estimates are clearly worse {}.",
+        HARMLESS: f"It costs less than {judge.margin_words()} of {label} {{}}.",
+        (UNCLEAR,): "We cannot tell whether the cost matters {}.",
+        (TOO_FEW,): f"There are {TOO_FEW} to tell.",
     }
-    clauses += [f"At {where} {ending}." for where, ending in endings.items() if where]
-    rows = [("No privacy", judge.level(Side([plain])).partition(" ")[0], "", "")]
-    rows += [
-        (
-            name,
-            judge.level(Side([cell])).partition(" ")[0],
-            changes[name].words,
-            changes[name].verdict,
-        )
-        for cell, name in names.items()
+    clauses = [
+        ending.replace("{}", where(found))
+        for verdicts, ending in endings.items()
+        if (found := [names[cell] for cell in private if changes[cell].verdict in verdicts])
     ]
-    units = dict.fromkeys(UNITS[results.cells[cell]["privacy_unit"]] for cell in names)
-    note = f"{scope(results, plain, pairs)}A lower ε protects more. {' '.join(units)}"
+    rows = [(names[plain], judge.value(Side([plain])), "", "")]
+    rows += [
+        (names[c], judge.value(Side([c])), own.words, own.verdict) for c, own in changes.items()
+    ]
+    units = dict.fromkeys(UNITS[results.cells[cell]["privacy_unit"]] for cell in private)
+    others = [cell for cell in others if cell == plain or settings_of(results, cell).get("privacy")]
+    note = f"{scope(results, plain, others)}A lower ε protects more. {' '.join(units)}"
     yield Reply(
         " ".join(clauses), pd.DataFrame(rows, columns=["", label, "Change", "Verdict"]), note
     )
-
-
-def _private_forms(results: Results, cell: int) -> list[int]:
-    """Of a setting without privacy. Failing exact ones, those that also train in their own way."""
-    if settings_of(results, cell).get("privacy"):
-        return []
-    for but in (["privacy"], ["privacy", "training"]):
-        cells = alike(results, cell, but)
-        if private := [own for own in cells if settings_of(results, own).get("privacy")]:
-            return private
-    return []

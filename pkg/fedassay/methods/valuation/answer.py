@@ -62,7 +62,7 @@ def _findings(main: pd.DataFrame, excess: pd.DataFrame | None) -> Iterator[str]:
         if len(helpful) == len(main):
             yield "Every site helps."
         elif helpful:
-            yield f"The model clearly gains from {len(helpful)} of {len(main)} sites."
+            yield f"The model clearly gains from {listed(helpful, 3)}."
         above, below = sites(excess, "positive"), sites(excess, "negative")[::-1]
         if above:
             yield f"More than an equal share comes from {listed(above, 3)}."

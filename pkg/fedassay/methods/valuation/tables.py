@@ -11,7 +11,7 @@ from fedassay.analysis.runs import Run
 from fedassay.analysis.sampling import FEWEST_EVENTS, margin
 from fedassay.analysis.scoring import FOLDS_VARIANCE, Scorer, by_cell
 from fedassay.analysis.sentences import TOO_FEW
-from fedassay.analysis.statistics import CONFIDENCE, seeds_margin
+from fedassay.analysis.statistics import CONFIDENCE, joint_confidence, seeds_margin
 from fedassay.study.phases import COALITIONS
 
 EXCESS = "shapley_excess"
@@ -56,7 +56,7 @@ def _rows(seeds: Sequence[Scorer]) -> Iterator[dict[str, Any]]:
         for name, samples, totals in zip(names, values.T, influences.mean(0), strict=True):
             half, joint = (
                 np.hypot(seeds_margin(samples, level), margin(totals, own_unit, level))
-                for level in (CONFIDENCE, 1 - (1 - CONFIDENCE) / len(names))
+                for level in (CONFIDENCE, joint_confidence(len(names)))
             )
             value, half = samples.mean(), half if events >= FEWEST_EVENTS else np.nan
             yield {
