@@ -73,7 +73,8 @@ def setting_of(results: Results, cell: int) -> str:
 
 def scope(results: Results, cell: int, among: Collection[int]) -> str:
     """A sentence that names the setting, where the answer could have been about others."""
-    return f"This is for “{setting_of(results, cell)}”. " if len(among) > 1 else ""
+    is_obvious = len(among) == 1 and cell == plainest(results, results.cells)
+    return "" if is_obvious else f"This is for “{setting_of(results, cell)}”. "
 
 
 def distinct(results: Results, names: dict[int, str]) -> dict[int, str]:

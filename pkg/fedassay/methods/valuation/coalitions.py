@@ -4,20 +4,22 @@ A site makes the same draws in every coalition, so two coalitions differ by thei
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from fedassay.engine.aggregate import Mixing
 from fedassay.engine.federation import Federation
+from fedassay.engine.sampling import Batches, Sampling
 from fedassay.engine.state import State
 from fedassay.engine.together import Routed
+from fedassay.indexing import ranges
 from fedassay.randomness import Streams
 
-MOST_FLOATS = 2**22
+MOST_FLOATS = 2**24
 """Of the weights and the drawn records of all who train together."""
-FLOATS_PER_DRAW = 8
-MOST_TOGETHER = 256
+FLOATS_PER_RECORD = 4
+MOST_TOGETHER = 1024
 
 
 def batches(run: Federation, members: np.ndarray) -> Iterator[slice]:
@@ -25,8 +27,9 @@ def batches(run: Federation, members: np.ndarray) -> Iterator[slice]:
     if not can_train_together(run):
         yield from (slice(place, place + 1) for place in range(len(members)))
         return
-    drawn = run.sampling.steps_in(1) * run.sampling.batch_size
-    floats = members @ (len(run.flat.weights) + FLOATS_PER_DRAW * drawn)
+    sizes = run.sampling.sizes
+    drawn = run.sampling.steps_in(1) * np.minimum(sizes, run.sampling.batch_size)
+    floats = members @ (len(run.flat.weights) + FLOATS_PER_RECORD * (drawn + sizes))
     start, total = 0, 0
     for place, own in enumerate(floats.tolist()):
         is_full = total + own > MOST_FLOATS or place - start == MOST_TOGETHER
@@ -57,9 +60,30 @@ def trained(run: Federation, members: np.ndarray) -> State:
     return State(state.round, *state.mean_model())
 
 
+@dataclass(frozen=True, kw_only=True)
+class _DrawnOnce(Sampling):
+    """Clients who stand for one site have the same batches, so only the first draws them."""
+
+    sites: np.ndarray
+
+    def draw(self, streams: Streams, clients: np.ndarray, round: int) -> Batches:
+        _, firsts, source = np.unique(self.sites[clients], return_index=True, return_inverse=True)
+        drawn = super().draw(streams, clients[firsts], round)
+        steps, starts = drawn.steps[source], self.first_rows[self.offsets[clients]]
+        copied = ranges(drawn.first[source], steps)
+        lengths = np.diff(drawn.bounds)[copied]
+        shifts = np.repeat(np.repeat(starts - starts[firsts][source], steps), lengths)
+        positions = drawn.positions[ranges(drawn.bounds[copied], lengths)] + shifts
+        return Batches(positions, np.append(0, lengths.cumsum()), steps)
+
+
 def _together(run: Federation, members: np.ndarray) -> Federation:
     """One federation, with a model for each coalition and a client for each of its sites."""
-    homes, sites = np.nonzero(members)
+    # In the order of size, neighbours' batches need little padding.
+    order = np.argsort(-run.sampling.sizes, kind="stable")
+    places, homes = np.nonzero(members[:, order].T)
+    sites, sampling = order[places], run.sampling.of_clients(order[places])
+    keys = {field.name: getattr(sampling, field.name) for field in fields(sampling)}
 
     def routed(streams: Streams) -> Streams:
         return Routed(0, members=[(streams, site) for site in sites.tolist()])
@@ -73,7 +97,7 @@ def _together(run: Federation, members: np.ndarray) -> Federation:
         run,
         shards=[run.shards[site] for site in sites],
         sizes=run.sizes[sites],
-        sampling=run.sampling.of_clients(sites),
+        sampling=_DrawnOnce(**keys, sites=sites),
         streams=routed(run.streams),
         mixing=Mixing(homes),
         members=None,
