@@ -5,6 +5,7 @@ from the coalitions that a sampler draws on each seed, and forms the seeds' inte
 """
 
 import argparse
+import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -28,6 +29,20 @@ STUDY = {
 }
 GAMES = {"honest": {}, "one poisoner": {"attack": {"name": "label_flip", "clients": 1}}}
 BITS = 2 ** np.arange(SITES)[::-1]
+
+
+def by_orders(sites: int, rng: np.random.Generator, draws: int) -> designs.Terms:
+    """The usual sampler: each site's gain on joining, in random orders and their reverses
+    . The first place matters most, so every site takes it once instead."""
+    singles = np.eye(sites, dtype=bool)
+    yield from zip(singles, singles / sites, strict=True)
+    for _ in range(draws):
+        drawn = rng.permutation(sites)
+        for order in (drawn, drawn[::-1]):
+            joined = singles[order].cumsum(0) > 0
+            for before, after in itertools.pairwise(joined):
+                yield after, (after ^ before) / (2 * draws)
+                yield before, (after ^ before) / (-2 * draws)
 
 
 def compare(scores: np.ndarray, sampler: object, trials: int) -> dict[str, float]:
@@ -63,7 +78,7 @@ def main() -> None:
             print(f"{game}: {time.process_time() - started:.0f} CPU-seconds for five seeds")
             records = map(load_record, sorted(Path(folder).glob("results/**/record.npz")))
             scores = np.array([own["coalitions"]["score"] for own in records if "values" in own])
-        for sampler in (designs.by_orders, designs.by_groups):
+        for sampler in (designs.by_groups, by_orders):
             rows.append({"game": game, "by": sampler.__name__} | compare(scores, sampler, trials))
     print(pd.DataFrame(rows).round(4).to_string(index=False))
 

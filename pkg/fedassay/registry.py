@@ -21,9 +21,9 @@ PACKAGES = (
     "fedassay.methods.auction",
     "fedassay.methods.valuation",
     "fedassay.methods.fulcrum",
-    "fedassay.methods.tadi",
     "fedassay.methods.membership",
     "fedassay.methods.reconstruction",
+    "fedassay.methods.tadi",
 )
 
 _Kind = TypeVar("_Kind", bound=Declaration)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pytest import approx
@@ -146,3 +147,19 @@ def test_no_report_makes_a_site_contribute_more_than_it_holds(tmp_path):
     wanted = (reports["report"] ** -0.5 + 1e-4).astype(int)
     assert held.sum() == 520 - results.table("clients")["test_size"].sum()
     assert reports["used"].tolist() == np.minimum(wanted, reports["client"].map(held)).tolist()
+
+
+def test_the_limit_on_any_detector_of_riders(tmp_path):
+    """Φ(μ / 2√2) at δ = 1e-5, where μ is that of the Gaussian mechanism with this ε."""
+    study = {
+        "data": {"source": "breast_cancer"},
+        "training": {"rounds": 3},
+        "free_riders": {"name": "noise", "clients": 2},
+        "privacy": {"level": "silo"},
+        "sweep": {"free_riders.name": ["noise", "replay"], "privacy.epsilon": [1, 3, 8]},
+        "seeds": [0],
+    }
+    run_study(tmp_path, study, only="rider_detection.pdf")
+    bounds = pd.read_csv(tmp_path / "figures/study/rider_detection.csv")["bound"]
+    assert bounds[:3].tolist() == approx([0.538, 0.600, 0.722], abs=1e-3)
+    assert bounds[3:].isna().all()

@@ -62,7 +62,7 @@ def test_the_axioms(seed):
     assert values(design, lambda s: games[0](s) + 2 * games[1](s)) == approx(first + 2 * second)
 
 
-@pytest.mark.parametrize("sites", [11, 20, 51])
+@pytest.mark.parametrize("sites", [11, 36])
 def test_sampled_values_are_unbiased_and_add_up(sites):
     """In the airport game a coalition is worth its largest member, and φ has a closed form."""
     sizes = np.sort(np.random.default_rng(0).lognormal(size=sites))

@@ -151,6 +151,7 @@ DECLARES = (
         limits=(0, 1),
         applies=lambda settings: settings.watches_riders,
         needs="riders who send noise or replay",
+        bound="bound_rider_auroc",
     ),
     Metric("epsilon", "", "ε", worst=True, summarised=True, **_LOWER),
     Metric("epsilon_rdp", "", "ε by Rényi accounting", worst=True, **_LOWER),

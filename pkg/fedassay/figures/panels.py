@@ -49,7 +49,8 @@ def draw_cells(
     caption: str,
     rivals: Sequence[Side | None] | None = None,
 ) -> Drawn:
-    """Declared metrics at each point of the sweep, or their differences from `rivals`."""
+    """Declared metrics at each point of the sweep, with any bound that ε sets on them, or their
+    differences from `rivals`."""
     metrics = results.declared(Metric)
     tables = [
         Intervals(results, metrics[q.column]).by_cell(rivals).assign(metric=q.column)
@@ -58,9 +59,21 @@ def draw_cells(
     if not (tables := [table for table in tables if len(table)]):
         return nothing_to_draw(f"{quantities[0].label}: not defined for any run")
     table = pd.concat(tables)
-    figure = draw_summary(results, table, quantities, along_sweep(table, results.varied))
     columns = [*results.varied, "metric", "value", "low", "high", "seeds"]
+    if not rivals and (bounds := _bounds(results, table)).notna().any():
+        table, columns = table.assign(bound=bounds.to_numpy()), [*columns, "bound"]
+    figure = draw_summary(results, table, quantities, along_sweep(table, results.varied))
     return Drawn(figure, table[columns], f"{caption} {describe(table)}")
+
+
+def _bounds(results: Results, table: pd.DataFrame) -> pd.Series:
+    """For each row, the loosest of its cell's runs."""
+    runs, metrics = results.table("runs"), results.declared(Metric)
+    columns = [metrics[name].bound for name in table["metric"]]
+    return pd.Series(
+        runs[column][runs["cell"] == cell].max(skipna=False) if column in runs else np.nan
+        for cell, column in zip(table["cell"], columns, strict=True)
+    )
 
 
 def draw_panels(
@@ -148,6 +161,9 @@ def _draw_series(
         )
     value, low, high = (rows[name].to_numpy(float) for name in ("value", "low", "high"))
     errors = np.maximum([value - low, high - value], 0)
+    if "bound" in rows:
+        dashes = "--" if layout.kind == "line" else ""
+        axes.plot(x, rows["bound"], color=colour, linestyle=dashes, marker="_", markersize=9)
     if layout.kind == "curve":
         gap = max(1, len(x) // 4)
         marked = list(range(place * gap // series, len(x), gap))

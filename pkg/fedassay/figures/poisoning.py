@@ -134,7 +134,9 @@ def exclusion_by_noise(results: Results) -> Drawn:
 def rider_detection(results: Results) -> Drawn:
     caption = (
         "How well the server ranks honest sites above free riders, by a test against the riders' "
-        "own kind, which is its best case. At 0.5 the riders are hidden."
+        "own kind, which is its best case. At 0.5 the riders are hidden. Under silo-level DP, "
+        "dashes mark the most that any test on the updates can expect against riders who send "
+        "noise. Record-level DP sets no such limit, and nor does a replay, which is not clipped."
     )
     return draw_cells(
         results, [replace(quantity_of(results, "rider_auroc"), reference=0.5)], caption

@@ -29,7 +29,7 @@ arms:
   Federation:
     baselines: [alone, pooled, logistic, boosting]   # 1. Who gains by joining?
     inference: {inference}   # 3. What can be learnt?
-    valuation: {{name: shapley}}   # 5. What does each site contribute?
+    valuation: {{name: shapley{draws}}}   # 5. What does each site contribute?
 
   # 2. What does privacy cost? A lower ε protects more, and its noise calls for a lower rate.
 {private}
@@ -65,9 +65,10 @@ class _Assay:
             training=training,
             metric="auroc" if self.classes else "rmse",
             inference=self._inference(with_sites=True),
+            draws="" if self._count <= 10 else f", draws: {8 if self._count <= 50 else 2}",
             private="\n".join(map(self._private_arm, EPSILONS)),
             attacked="\n".join(self._attacked_arms()),
-            figures="final_accuracy, site_gains, valuation",
+            figures="final_accuracy, site_gains, membership_roc, valuation",
         )
 
     @property

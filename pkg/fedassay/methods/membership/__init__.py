@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedassay.declare import Columns, Figure, Flag, Inference, Metric, Table
+from fedassay.declare import Answer, Columns, Figure, Flag, Inference, Metric, Table
 from fedassay.methods.membership.options import CHANNELS, MembershipOptions
 
 
@@ -38,6 +38,7 @@ def _metric(name: str, label: str, column: str, **rest: Any) -> Metric:
 
 DECLARES = (
     Inference("membership", ".watch:watch", "Membership", MembershipOptions, sees_updates=False),
+    Answer("membership", ".answer:answer", tables=("leakage",), question="leakage"),
     _table("membership"),
     _table("leakage"),
     _table("membership_roc"),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedassay.declare import Figure, Inference, Metric, Table
+from fedassay.declare import Answer, Figure, Inference, Metric, Table
 from fedassay.methods.tadi.options import LABELS, TadiOptions, conflicts
 
 
@@ -40,6 +40,7 @@ DECLARES = (
         fit=".attack:fit_attacker",
         packages=("lightgbm", "scikit-learn"),
     ),
+    Answer("tadi", ".answer:answer", tables=("inference",), question="leakage"),
     Table("guesses", ".attack:guesses", tables=(), applies=_in_study, needs="attacker"),
     Table("inference", ".metrics:inference", tables=("guesses",), applies=_in_study),
     _metric("lift", "TADI's lift"),

@@ -14,9 +14,6 @@ import numpy as np
 
 MOST_EXACT = 10
 """Sites, whose 1,023 coalitions are all trained."""
-MOST_IN_ORDER = 50
-"""Up to here a draw of orders costs about what one of groups does, and a single site that sways
-every coalition does not blur the others' values."""
 
 Terms = Iterator[tuple[np.ndarray, np.ndarray]]
 """Coalitions, each with its weight in each site's value."""
@@ -40,7 +37,7 @@ def leave_one_out(sites: int, rng: np.random.Generator) -> Design:
 def shapley(sites: int, rng: np.random.Generator, draws: int) -> Design:
     if sites <= MOST_EXACT:
         return exact(sites)
-    return sampled(sites, (by_orders if sites <= MOST_IN_ORDER else by_groups)(sites, rng, draws))
+    return sampled(sites, by_groups(sites, rng, draws))
 
 
 def exact(sites: int) -> Design:
@@ -64,25 +61,11 @@ def sampled(sites: int, terms: Terms) -> Design:
     return Design(members, {"shapley": np.column_stack([*columns.values()])}, is_sampled=True)
 
 
-def by_orders(sites: int, rng: np.random.Generator, draws: int) -> Terms:
-    """Each site's gain on joining, in random orders that are each paired with their reverse
-    (Castro et al., 2009). The first place matters most, so every site takes it once instead."""
-    singles = np.eye(sites, dtype=bool)
-    yield from zip(singles, singles / sites, strict=True)
-    for _ in range(draws):
-        drawn = rng.permutation(sites)
-        for order in (drawn, drawn[::-1]):
-            joined = singles[order].cumsum(0) > 0
-            for before, after in itertools.pairwise(joined):
-                yield after, (after ^ before) / (2 * draws)
-                yield before, (after ^ before) / (-2 * draws)
-
-
 def by_groups(sites: int, rng: np.random.Generator, draws: int) -> Terms:
     """n·φᵢ = U(N) − U(∅) + Σₖ (mean U of the k-coalitions with i − mean U of those without).
 
     A draw takes one k from each band of sizes, and cuts the shuffled sites into coalitions of k.
-    So one training's worth of records tells of every site, where a pair of orders costs n.
+    So one training's worth of records tells of every site, where a random order costs n/2.
     """
     for _, band in itertools.product(range(draws), list(_bands(sites))):
         blocks = _blocks(sites, int(rng.choice(band)))[:, rng.permutation(sites)]
