@@ -13,7 +13,7 @@ from fedassay.data.preprocess import preview
 from fedassay.data.proposal import Proposal, propose
 from fedassay.data.raw import Request
 from fedassay.errors import FedassayError, listed
-from fedassay.study.assay import standard_assay
+from fedassay.study.assay import folds_for, standard_assay
 from fedassay.study.load import can_name_a_folder
 from fedassay.study.sections.data import Data
 from fedassay.study.table_files import by_role, table_files
@@ -48,6 +48,8 @@ def first_study(file: Path, table: Path, **given: str | None) -> tuple[str, list
     counts = np.bincount(dataset.labels, minlength=dataset.classes).tolist()
     classes = {} if data.is_regression else dict(zip(info.class_names, counts, strict=True))
     name = "" if can_name_a_folder(file.stem) else "name: study\n"
+    if not data.split and (folds := folds_for(len(dataset.labels))):
+        keys["folds"], proposal.remarks["folds"] = folds, "so that every row is tested once"
     section = "\n".join(_data_lines(keys | proposal.keys, proposal))
     text = f"{HEAD}{name}\n{section}\n{standard_assay(sizes, classes)}"
     return text, [f"Data: {info.description}.", *info.notes, *_decisions(proposal)]

@@ -21,7 +21,7 @@ WRECKING = 5
 """A loss of so many margins wrecks a model."""
 
 BETTER, AS_GOOD, WORSE, WRECKED = "better", "as good", "worse", "wrecked"
-WORSE_RISKS = "worse risk estimates"
+WORSE_RISKS = "risks worse"
 UNCLEAR = "cannot tell"
 HARMS = (WRECKED, WORSE, WORSE_RISKS)
 HARMLESS = (BETTER, AS_GOOD)

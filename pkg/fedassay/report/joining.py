@@ -53,7 +53,9 @@ def _sites(results: Results, cell: int, about: str) -> Reply:
         for words in ("gains", "loses")
         if count[words]
     ] or ["No site clearly gains or loses."]
-    if count[UNCLEAR]:
+    if count[UNCLEAR] == len(gains):
+        clauses = ["We cannot tell: no site clearly gains or loses."]
+    elif count[UNCLEAR]:
         clauses.append(f"We cannot tell for {count[UNCLEAR]} of {len(gains)}.")
     if few := count[TOO_FEW]:
         who = f"{sites[TOO_FEW]['client'].iloc[0]} has" if few == 1 else f"{few} sites have"

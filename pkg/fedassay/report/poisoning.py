@@ -37,6 +37,10 @@ SUCCEEDS = "attack succeeds"
 STOPPED, LIMITED, FAILS = "stops it", "reduces it", "does not stop it"
 LEAST_SUCCESS, MOST_SUCCESS = 0.1, 0.5
 """A targeted attack is harmless only below the first, and has succeeded above the second."""
+MEANINGS = {
+    "label_flip": "In a label flip a site trains on wrong outcomes.",
+    "sign_flip": "In a sign flip a site sends the opposite of what it learnt.",
+}
 DAMAGE = (WRECKED, SUCCEEDS, *HARMS[1:])
 
 
@@ -72,29 +76,52 @@ class _Trial:
         groups = sorted(self._groups, key=lambda own: order.get(self._harm(own[0]), len(order)))
         rows = [
             (
-                self._attack(cell) if cell == cells[0] else "",
-                self._defence(cell),
+                self._name(cell, cells[0]),
                 self._numbers(cell),
                 self._outcome(cell, cells[0]),
             )
             for cells in groups
             for cell in cells
         ]
-        columns = ["Attack", "Defence", f"Change in {self._judge.metric.label}", "Verdict"]
+        columns = ["", f"Change in {self._judge.metric.label}", "Verdict"]
         words = " ".join([*self._threats(groups), *self._remedies(groups)])
-        note = f"{about}Only these attacks were tried, and a subtler one may pass any defence."
-        return Reply(words, pd.DataFrame(rows, columns=columns), note)
+        names = {settings_of(self.results, cell)["attack"]["name"] for cell in self.cells}
+        notes = [*(MEANINGS[name] for name in MEANINGS if name in names), *self._suspicions()]
+        note = " ".join([*notes, "Only these attacks were tried; a subtler one may pass."])
+        return Reply(words, pd.DataFrame(rows, columns=columns), about + note)
+
+    def _name(self, cell: int, first: int) -> str:
+        defence = f"with {_lowered(self._defence(cell))}"
+        if cell != first:
+            return f"\N{EM SPACE}{defence}"
+        is_bare = not is_defended(settings_of(self.results, cell))
+        return self._attack(cell) + ("" if is_bare else f", {defence}")
+
+    def _suspicions(self) -> Iterator[str]:
+        """How well each defence that leaves sites out finds the bad ones."""
+        runs = self._successes.table("runs")
+        runs = runs[runs["cell"].isin(self.cells)].reindex(
+            columns=["cell", "recall", "honest_excluded"]
+        )
+        means = runs.groupby("cell").mean().dropna()
+        for name, own in means.groupby(means.index.map(self._defence), sort=False):
+            if own["recall"].any():
+                yield (
+                    f"{name} left a bad site out in {own['recall'].min():.0%} of rounds or more, and "
+                    f"an honest one in up to {own['honest_excluded'].max():.0%}."
+                )
 
     def _threats(self, groups: list[list[int]]) -> Iterator[str]:
         bare = [own[0] for own in groups if not is_defended(settings_of(self.results, own[0]))]
 
         def attacks(*verdicts: str) -> str:
-            """Such as "label flip by A or B, sign flip by C"."""
+            """Such as "label flip by A or B, and sign flip by C"."""
             sites: dict[str, list[str]] = {}
             for cell in (cell for cell in bare if self._harm(cell) in verdicts):
                 name, _, who = self._attack(cell).partition(" by ")
                 sites.setdefault(_lowered(name), []).append(who)
-            return listed([f"{name} by {' or '.join(who[:4])}" for name, who in sites.items()], 3)
+            found = [f"{name} by {' or '.join(who[:4])}" for name, who in sites.items()]
+            return listed(found, 3) if found[3:] else ", and ".join(found)
 
         if not bare:
             yield "No attack was run without a defence."
@@ -102,7 +129,7 @@ class _Trial:
             is_one = any(self._count(c) == 1 and self._harm(c) in DAMAGE[:2] for c in bare)
             yield f"{'Yes' if is_one else 'Several can'}, through {attacks(WRECKED, SUCCEEDS)}."
         if attacks(*HARMS[1:]):
-            yield f"The model is harmed through {attacks(*HARMS[1:])}."
+            yield f"Harm comes from {attacks(*HARMS[1:])}."
         if bare and not attacks(*DAMAGE):
             if attacks(TOO_FEW, UNCLEAR):
                 yield f"There are {TOO_FEW} to tell." if attacks(TOO_FEW) else "We cannot tell."

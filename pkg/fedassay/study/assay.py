@@ -4,14 +4,18 @@ The training settings were chosen on the validation records of the Heart Disease
 stroke trial. They follow from the sites' sizes, which are public, and from nothing else.
 """
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from fedassay.study.yaml_text import quoted
+
 ROUNDS, LOCAL_STEPS, CLIP = 30, 4, 2
 EPSILONS = (1, 3, 8)
-TRAINING_SHARE = 0.8
+FOLDS, FEW_ROWS = 3, 3000
+"""A smaller table is cross-validated: a fifth of it would be too few test records to decide much."""
+DEFENCES = {"median": "median", "dnc": "DnC"}
+"""They need no records at the server, and only three sites. DnC also names the site it distrusts."""
 DEALT_CLIENTS, DEALT_ROWS = 5, 1000
 """For a table without sites, and for one whose rows were not counted."""
 FEWEST_ROWS = 20
@@ -22,7 +26,7 @@ TEMPLATE = """
 model: {{name: linear}}
 training: {training}
 metric: {metric}
-seeds: [0, 1, 2, 3, 4]
+seeds: {seeds}
 
 # Each arm changes the settings above, and runs on every seed. Remove any that you do not need.
 arms:
@@ -42,6 +46,11 @@ figures: [{figures}]
 """
 
 
+def folds_for(rows: int) -> int | None:
+    """The assay's `data.folds`."""
+    return FOLDS if rows < FEW_ROWS else None
+
+
 def standard_assay(sizes: Mapping[str, int], classes: Mapping[str, int]) -> str:
     """YAML text, from the rows of each site and of each class. A table without sites has no
     `sizes`, and a regression has no `classes`."""
@@ -57,12 +66,13 @@ class _Assay:
         batch = 2 ** round(math.log2(min(256, max(32, self._rows / self._count))))
         training = (
             f"{{rounds: {ROUNDS}, local_steps: {LOCAL_STEPS}, batch_size: {batch}, "
-            f"lr: {self._rate:g}, schedule: cosine}}"
+            f"lr: {self._rate:g}, schedule: cosine, evaluate_every: 5}}"
         )
         dealt = f"clients: {{count: {DEALT_CLIENTS}}}   # the rows are dealt to them at random\n\n"
         return TEMPLATE.format(
             clients="" if self.sizes else dealt,
             training=training,
+            seeds=list(range(4 if self._folds else 5)),
             metric="auroc" if self.classes else "rmse",
             inference=self._inference(with_sites=True),
             draws="" if self._count <= 10 else f", draws: {8 if self._count <= 50 else 2}",
@@ -78,8 +88,15 @@ class _Assay:
     @property
     def _rows(self) -> float:
         """Those that train."""
-        rows = sum(self.sizes.values()) or sum(self.classes.values()) or DEALT_ROWS
-        return TRAINING_SHARE * rows
+        return self._all_rows * (1 - 1 / (self._folds or 5))
+
+    @property
+    def _all_rows(self) -> int:
+        return sum(self.sizes.values()) or sum(self.classes.values()) or DEALT_ROWS
+
+    @property
+    def _folds(self) -> int | None:
+        return folds_for(self._all_rows)
 
     @property
     def _rate(self) -> float:
@@ -114,22 +131,9 @@ class _Assay:
         attacks = [("flips labels", site, "name: label_flip") for site in flipping]
         attacks.append(("forges updates", sites[-1], f"name: sign_flip, scale: {3 * weight:.0f}"))
         for place, (does, site, keys) in enumerate(attacks):
-            who = "clients: 1" if site is None else f"sites: [{_quoted(site)}]"
+            who = "clients: 1" if site is None else f"sites: [{quoted(site)}]"
             name, attack = f"{site or 'One site'} {does}", f"attack: {{{keys}, {who}}}"
-            yield f"  {_quoted(name)}: {{{attack}}}"
-            for defence, words in self._defences if place in (0, len(attacks) - 1) else ():
-                yield f"  {_quoted(f'{name}, {words}')}: {{{attack}, defence.name: {defence}}}"
-
-    @property
-    def _defences(self) -> list[tuple[str, str]]:
-        """Those that need no records at the server, and whose assumptions hold."""
-        if self._count < 3:
-            return []
-        if self._count < 5:
-            return [("median", "median"), ("geometric_median", "geometric median")]
-        return [("median", "median"), ("multi_krum", "Multi-Krum")]
-
-
-def _quoted(text: str) -> str:
-    quoted = json.dumps(text, ensure_ascii=False)
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
+            yield f"  {quoted(name)}: {{{attack}}}"
+            is_defended = self._count >= 3 and place in (0, len(attacks) - 1)
+            for defence, words in DEFENCES.items() if is_defended else ():
+                yield f"  {quoted(f'{name}, {words}')}: {{{attack}, defence.name: {defence}}}"

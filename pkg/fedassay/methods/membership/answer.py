@@ -33,9 +33,12 @@ def answer(results: Results) -> Iterator[Reply]:
     if leaks:
         words = f"Attacks tell who was in the training data better than chance, {where(leaks)}."
     elif judged:
-        words = "No attack tried clearly tells who was in the training data. Only ε rules one out."
+        words = "No attack tried clearly tells who was in the training data. Only an ε limits every attack."
     else:
         words = "We cannot tell whether attacks find who was in the training data."
-    columns = ["", "Patients found by the best attack tried", "By any attack, at most"]
-    note = f"Each wrongly accuses {ACCUSED:.0%} of outsiders, so guessing finds {ACCUSED:.0%}."
+    columns = ["", "Found by the best attack tried", "By any attack, at most"]
+    note = (
+        f"The share of training patients that an attacker picks out while wrongly accusing "
+        f"{ACCUSED:.0%} of outsiders. Guessing finds {ACCUSED:.0%}."
+    )
     yield Reply(words, pd.DataFrame(rows, columns=columns), scope(results, cells[0], others) + note)

@@ -14,7 +14,7 @@ from fedassay.report.changes import shown
 from fedassay.report.questions import Reply
 
 MOST_SITES = 6
-HEADINGS = {"shapley": "Share of {}", "leave_one_out": "Lost if it left"}
+HEADINGS = {EXCESS: "Against an equal share", "leave_one_out": "{} lost if it left"}
 
 
 def answer(results: Results) -> Iterator[Reply]:
@@ -29,12 +29,14 @@ def answer(results: Results) -> Iterator[Reply]:
     metric, sites = results.declared(Metric)[main["metric"].iloc[0]], list(main.index)
     note = scope(results, cell, cells)
     if "shapley" in measures:
-        note += "Shares are Shapley values, which add up to the gain over an untrained model"
-        note += ", here estimated from samples." if main["is_sampled"].any() else "."
+        note += f"Shares are Shapley values, which add up to the {metric.label} gained over an "
+        note += "untrained model" + (", here from samples." if main["is_sampled"].any() else ".")
     if len(sites) > MOST_SITES:
         note += f" These are the first and last of {len(sites)}, whose order is partly chance."
         sites = sites[: MOST_SITES // 2] + sites[-MOST_SITES // 2 :]
-    columns = {
+    shares = [shown(metric, value, 0, 0) for value in main["value"][sites]]
+    columns = {"Share": shares} if "shapley" in measures else {}
+    columns |= {
         heading.format(metric.label): [
             shown(metric, *ends, sign=True)
             for ends in measures[name].loc[sites, ["value", "low", "high"]].to_numpy()
@@ -42,33 +44,36 @@ def answer(results: Results) -> Iterator[Reply]:
         for name, heading in HEADINGS.items()
         if name in measures
     }
-    words = " ".join(_findings(main, measures.get(EXCESS)))
-    note += " A site is named above only if its lead or harm holds when all are compared at once."
+    words = " ".join(_findings(main, measures))
+    note += " Each interval is for one site, and the words above hold for all at once."
     yield Reply(words, pd.DataFrame({"Site": sites} | columns), note.strip())
 
 
-def _findings(main: pd.DataFrame, excess: pd.DataFrame | None) -> Iterator[str]:
-    def sites(table: pd.DataFrame, verdict: str) -> list[str]:
-        return [site for site in main.index if table["verdict"][site] == verdict]
+def _findings(main: pd.DataFrame, measures: dict[str, pd.DataFrame]) -> Iterator[str]:
+    def sites(measure: str, verdict: str) -> list[str]:
+        """The most extreme first."""
+        table = measures.get(measure, main[:0]).sort_values(
+            "value", ascending=verdict == "negative"
+        )
+        return list(table.index[table["verdict"] == verdict])
 
-    if sites(main, TOO_FEW):
+    if (main["verdict"] == TOO_FEW).any():
         yield f"There are {TOO_FEW} to tell."
         return
-    helpful, harmful = sites(main, "positive"), sites(main, "negative")[::-1]
-    if excess is None:
-        missed = f"The model is worse without {listed(helpful, 3)}."
-        yield missed if helpful else "We cannot tell that any one site would be missed."
-    else:
-        if len(helpful) == len(main):
-            yield "Every site helps."
-        elif helpful:
-            yield f"The model clearly gains from {listed(helpful, 3)}."
-        above, below = sites(excess, "positive"), sites(excess, "negative")[::-1]
-        if above:
-            yield f"More than an equal share comes from {listed(above, 3)}."
-        if below := [site for site in below if site not in harmful]:
-            yield f"Less than an equal share comes from {listed(below, 3)}."
-        if not (above or below or harmful):
-            yield "We cannot tell that any site contributes more than another."
-    if harmful:
-        yield f"The model is harmed by {listed(harmful, 3)}."
+    harmful = sites("shapley", "negative")
+    findings = {
+        "More than an equal share comes from {}.": sites(EXCESS, "positive"),
+        "Less than an equal share comes from {}.": [
+            site for site in sites(EXCESS, "negative") if site not in harmful
+        ],
+        "On average the model is harmed by {}.": harmful,
+        "The model would be worse without {}.": sites("leave_one_out", "positive"),
+        "The model would be better without {}.": sites("leave_one_out", "negative"),
+    }
+    if len(sites("shapley", "positive")) == len(main):
+        yield "Every site helps."
+    if EXCESS in measures and not (sites(EXCESS, "positive") or sites(EXCESS, "negative")):
+        yield "We cannot tell that any site's share is larger than another's."
+    elif not any(findings.values()):
+        yield "We cannot tell that any one site would be missed."
+    yield from (words.replace("{}", listed(own, 3)) for words, own in findings.items() if own)
