@@ -107,8 +107,8 @@ class _Trial:
         for name, own in means.groupby(means.index.map(self._defence), sort=False):
             if own["recall"].any():
                 yield (
-                    f"{name} left a bad site out in {own['recall'].min():.0%} of rounds or more, and "
-                    f"an honest one in up to {own['honest_excluded'].max():.0%}."
+                    f"{name} left a bad site out in {own['recall'].min():.0%} of rounds or more, "
+                    f"and an honest one in up to {own['honest_excluded'].max():.0%}."
                 )
 
     def _threats(self, groups: list[list[int]]) -> Iterator[str]:

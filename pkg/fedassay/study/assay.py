@@ -13,7 +13,7 @@ from fedassay.study.yaml_text import quoted
 ROUNDS, LOCAL_STEPS, CLIP = 30, 4, 2
 EPSILONS = (1, 3, 8)
 FOLDS, FEW_ROWS = 3, 3000
-"""A smaller table is cross-validated: a fifth of it would be too few test records to decide much."""
+"""A smaller table is cross-validated: a fifth of it is too few test records to decide much."""
 DEFENCES = {"median": "median", "dnc": "DnC"}
 """They need no records at the server, and only three sites. DnC also names the site it distrusts."""
 DEALT_CLIENTS, DEALT_ROWS = 5, 1000

@@ -33,7 +33,7 @@ def answer(results: Results) -> Iterator[Reply]:
     if leaks:
         words = f"Attacks tell who was in the training data better than chance, {where(leaks)}."
     elif judged:
-        words = "No attack tried clearly tells who was in the training data. Only an ε limits every attack."
+        words = "No attack tried clearly finds who was in the training data. Others may."
     else:
         words = "We cannot tell whether attacks find who was in the training data."
     columns = ["", "Found by the best attack tried", "By any attack, at most"]
