@@ -161,9 +161,12 @@ def _draw_series(
         )
     value, low, high = (rows[name].to_numpy(float) for name in ("value", "low", "high"))
     errors = np.maximum([value - low, high - value], 0)
-    if "bound" in rows:
+    if "bound" in rows and rows["bound"].notna().any():
         dashes = "--" if layout.kind == "line" else ""
         axes.plot(x, rows["bound"], color=colour, linestyle=dashes, marker="_", markersize=9)
+        last = np.flatnonzero(rows["bound"].notna())[-1]
+        words: Any = {"textcoords": "offset points", "ha": "right", "va": "bottom", "size": 7}
+        axes.annotate("limit", (x[last], rows["bound"].iloc[last]), (0, 2), color=colour, **words)
     if layout.kind == "curve":
         gap = max(1, len(x) // 4)
         marked = list(range(place * gap // series, len(x), gap))
