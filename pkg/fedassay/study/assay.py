@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fedassay.study.yaml_text import quoted
+from fedassay.study.yaml_text import quoted, scalar
 
 ROUNDS, LOCAL_STEPS, CLIP = 30, 4, 2
 EPSILONS = (1, 3, 8)
@@ -31,9 +31,12 @@ seeds: {seeds}
 # Each arm changes the settings above, and runs on every seed. Remove any that you do not need.
 arms:
   Federation:
-    baselines: [alone, pooled, logistic, boosting]   # 1. Who gains by joining?
-    inference: {inference}   # 3. What can be learnt?
-    valuation: {{name: shapley{draws}}}   # 5. What does each site contribute?
+    # 1. Which sites gain by joining, and is the federation as good as these?
+    baselines: [alone, pooled, logistic, boosting]
+    # 3. What can be learnt about a patient or a site?
+    inference: {inference}
+    # 5. What does each site contribute?
+    valuation: {{name: shapley{draws}}}
 
   # 2. What does privacy cost? A lower ε protects more, and its noise calls for a lower rate.
 {private}
@@ -41,7 +44,7 @@ arms:
   # 4. Can one bad site wreck the model, and which defence stops it?
 {attacked}
 
-# Remove this line to draw every figure that applies.
+# Remove the next line to draw every figure that applies.
 figures: [{figures}]
 """
 
@@ -105,7 +108,13 @@ class _Assay:
         return (1.0 if self._rows > 2000 else 0.5) if self.classes else 0.05
 
     def _inference(self, with_sites: bool) -> str:
-        return "membership"
+        """The attack on a site's case mix rehearses on further trainings, so two arms have it."""
+        if not (with_sites and self.classes and self._count >= 3):
+            return "membership"
+        rarest = scalar(min(self.classes, key=lambda name: self.classes[name]))
+        return (
+            f"[membership, {{name: tadi, sensitive_class: {rarest}, shadow_runs: 4, tune: false}}]"
+        )
 
     def _private_arm(self, epsilon: int) -> str:
         """The noise in the model grows as lr·√sites / (rows·ε), and the best rate as the root of
