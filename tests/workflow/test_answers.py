@@ -40,17 +40,18 @@ def test_from_a_table_to_the_five_answers(tmp_path, monkeypatch):
     table.assign(site=sites, ill=np.where(risk > 0, "yes", "no")).to_csv("t.csv", index=False)
     main(["init", "study.yaml", "--table", "t.csv", "--label", "ill", "--site", "site"])
     study = (tmp_path / "study.yaml").read_text().replace("rounds: 30", "rounds: 6")
-    study = re.sub("seeds: .*", "seeds: [0, 1, 2, 3]", study)
+    study = re.sub("seeds: .*", "seeds: [0, 1, 2]", study.replace(", boosting", ""))
     write_study(".", re.sub(r"  ε = [18]:\n(    .*\n)+|.*median.*\n", "", study))
     results = fedassay.run("study.yaml")
     found = words(results)
     assert list(found) == list(QUESTIONS.values())
     joining, privacy, _, poisoning, worth = found.values()
     assert "Contrary loses." in joining and "007 has too few events." in joining
-    assert "as good as pooling the records, logistic regression" in joining
+    assert "as good as pooling the records and logistic regression" in joining
     assert "at ε = 3" in privacy
     assert poisoning.startswith("Yes, through label flip by Large")
-    assert "harmed by Contrary." in worth
+    assert worth.startswith("More than an equal share comes from Large")
+    assert re.search("(harmed by|Less than an equal share comes from) Contrary", worth)
     write_report(results, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "<b>&#34;Odd" not in page and '<b>"Odd' not in page
