@@ -2,7 +2,7 @@
 the same one with no attack and no defence."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -36,7 +36,8 @@ from fedassay.report.questions import Reply
 SUCCEEDS = "attack succeeds"
 STOPPED, LIMITED, FAILS = "stops it", "reduces it", "does not stop it"
 LEAST_SUCCESS, MOST_SUCCESS = 0.1, 0.5
-"""A targeted attack is harmless only below the first, and has succeeded above the second."""
+"""What a targeted attack adds to an unattacked model's hits. It is harmless only below the first,
+and has succeeded above the second."""
 MEANINGS = {
     "label_flip": "In a label flip a site trains on wrong outcomes.",
     "sign_flip": "In a sign flip a site sends the opposite of what it learnt.",
@@ -177,18 +178,18 @@ class _Trial:
         verdict, success = self._changes[cell].verdict, self._success(cell)
         if not success or verdict in (WRECKED, TOO_FEW):
             return verdict
-        if success.low > MOST_SUCCESS:
+        base = self._success(cell, "unattacked_success")
+        if success.low - (base.high if base else 0) > MOST_SUCCESS:
             return SUCCEEDS
-        return UNCLEAR if verdict in HARMLESS and not success.high < LEAST_SUCCESS else verdict
+        is_failed = success.high - (base.low if base else 0) < LEAST_SUCCESS
+        return UNCLEAR if verdict in HARMLESS and not is_failed else verdict
 
-    def _success(self, cell: int) -> Interval | None:
+    def _success(self, cell: int, name: str = "attack_success") -> Interval | None:
         runs = self._successes.table("runs")
-        if (
-            "attack_success" not in runs
-            or runs["attack_success"][runs["cell"] == cell].isna().all()
-        ):
+        if name not in runs or runs[name][runs["cell"] == cell].isna().all():
             return None
-        return self._successes.of(Side([cell]), confidence=self._judge.confidence)
+        intervals = replace(self._successes, metric=self.results.declared(Metric)[name])
+        return intervals.of(Side([cell]), confidence=self._judge.confidence)
 
     def _numbers(self, cell: int) -> str:
         if not (success := self._success(cell)):
