@@ -64,7 +64,8 @@ def test_from_a_table_to_the_five_answers(tmp_path, monkeypatch):
 @pytest.mark.parametrize("classes", [{}, {"a": 60, "b": 20}, {"a": 9, "b": 9, "c": 9}])
 def test_the_assay_suits_any_table(sizes, classes, tmp_path):
     (tmp_path / "t.csv").touch()
-    keys = f"{', site: s' if sizes else ''}{'' if classes else ', task: regression, columns: {y: [0, 9]}'}"
+    keys = ", site: s" if sizes else ""
+    keys += "" if classes else ", task: regression, columns: {y: [0, 9]}"
     text = f"data: {{source: table, path: t.csv, label: y{keys}}}\n{standard_assay(sizes, classes)}"
     settings = [cell.settings for cell in load_study(write_study(tmp_path, text)).cells]
     assert [own.privacy.epsilon for own in settings if own.privacy] == [1, 3, 8]

@@ -15,7 +15,7 @@ EPSILONS = (1, 3, 8)
 FOLDS, FEW_ROWS = 3, 3000
 """A smaller table is cross-validated: a fifth of it is too few test records to decide much."""
 DEFENCES = {"median": "median", "dnc": "DnC"}
-"""They need no records at the server, and only three sites. DnC also names the site it distrusts."""
+"""They need no records at the server, and only three sites. DnC names whom it distrusts."""
 DEALT_CLIENTS, DEALT_ROWS = 5, 1000
 """For a table without sites, and for one whose rows were not counted."""
 FEWEST_ROWS = 20
