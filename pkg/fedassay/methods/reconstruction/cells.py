@@ -89,7 +89,7 @@ class Cells:
         found = torch.zeros(len(truth), len(guesses))
         for agrees in self._agreements(truth, guesses):
             found += agrees
-        return found.numpy() / max(1, len(self.columns))
+        return found.numpy() / len(self.columns)
 
     def scores(self, closeness: np.ndarray) -> dict[str, float]:
         return {"recovered": closeness.mean(), "whole_recovered": (closeness == 1).mean()}

@@ -25,6 +25,7 @@ NOTES = (
     "no dense first layer with a bias",
     "too slow by default: set inference.iterations",
     "the model's gradient has no derivative",
+    "all records are encoded alike",
 )
 """Why an attack was not tried on a site. Records hold the number, so add only at the end."""
 

@@ -46,7 +46,8 @@ class Pixels:
 
     def closeness(self, truth: Tensor, guesses: Tensor) -> np.ndarray:
         """`[true images, guesses]`: the peak signal-to-noise ratio, up to 60 dB."""
-        distances = torch.cdist(*(self.brightness(own).flatten(1) for own in (truth, guesses)))
+        ours, theirs = (self.brightness(own).flatten(1) for own in (truth, guesses))
+        distances = torch.cdist(ours, theirs)
         return -10 * (distances**2 / self.shape.numel()).clamp(min=1e-6).log10().numpy()
 
     def scores(self, closeness: np.ndarray) -> dict[str, float]:

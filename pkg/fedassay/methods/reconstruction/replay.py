@@ -1,7 +1,7 @@
 """A site's round of training, as a differentiable function of its records."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -83,7 +83,7 @@ class Replay:
         return (self.clip / norms).clamp(max=1) @ gradients / self.expected_batch
 
     def _loss(self, weights: Tensor, inputs: Tensor, labels: Tensor, shares: Tensor) -> Tensor:
-        tensors = self.model.split(weights) | self.buffers
+        tensors: dict[str, Any] = self.model.split(weights) | self.buffers
         for name, layer in self._batch_norms.items():
             # As in the loop, a lone record meets the running statistics.
             layer.training = len(inputs) > 1
@@ -97,7 +97,7 @@ class Replay:
         return (self.task.loss(outputs.T, labels) * shares).sum()
 
     @cached_property
-    def _batch_norms(self) -> dict[str, nn.Module]:
+    def _batch_norms(self) -> Mapping[str, nn.Module]:
         """Those that train. All other layers are set to evaluate."""
         layers = dict(self.model.training().named_modules())
         kind = nn.modules.batchnorm._BatchNorm

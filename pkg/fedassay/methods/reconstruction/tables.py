@@ -15,6 +15,8 @@ from fedassay.methods.reconstruction import is_used, shows_images
 from fedassay.methods.reconstruction.options import NOTES, SCORES
 
 SHARES = ["recovered", "guessed", "bound_recovered"]
+MOST_PIXELS = 80
+"""Of a shown image's side, so that it fits into a spreadsheet's cell."""
 
 
 @for_each_run(is_used)
@@ -82,6 +84,7 @@ def _attacks(found: dict[str, np.ndarray]) -> list[str]:
 
 
 def _as_text(image: np.ndarray) -> str:
-    pixels = image.transpose(1, 2, 0) if len(image) == 3 else image[0]
-    Image.fromarray(pixels).save(file := io.BytesIO(), "png")
+    picture = Image.fromarray(image.transpose(1, 2, 0) if len(image) == 3 else image[0])
+    picture.thumbnail((MOST_PIXELS, MOST_PIXELS))
+    picture.save(file := io.BytesIO(), "png")
     return base64.b64encode(file.getvalue()).decode()

@@ -93,6 +93,8 @@ class _Attacker:
         rng = context.streams.generator("reconstruction", client, context.round)
         scored = np.sort(rng.permutation(rows)[:MOST_SCORED])
         space, known = self._space(rows), self._known(client, rows, rng)
+        if isinstance(space, Cells) and not space.columns:
+            return {"round": context.round, "note": NOTES.index("all records are encoded alike")}
         found: list[dict] = [{"note": NOTES.index("no dense first layer with a bias")}, {}]
         images = {}
 
