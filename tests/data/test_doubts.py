@@ -113,6 +113,12 @@ def test_a_site_whose_column_is_constant_is_named(read):
     assert warning.startswith("Column 'lactate' is constant at B (always '0.0'), and varies")
 
 
+def test_a_second_spelling_is_named_but_not_a_blood_group(read):
+    wards, groups = np.resize(["ICU", "ICU.", "day"], ROWS), np.resize(["A+", "A-", "A"], ROWS)
+    [warning] = read({"ward": wards, "group": groups}).info.warnings
+    assert "'icu' and 'icu.' count as different" in warning
+
+
 def test_the_survey_counts_each_sites_rows_events_and_gaps(read):
     frame = FRAME.assign(age=FRAME["age"].mask(FRAME.index % 7 == 0))
     text = "\n".join(survey(read({}, frame), Data(source="digits")))

@@ -48,7 +48,7 @@ def test_doubtful_columns_are_commented_out_with_their_reasons(init, frame):
         "centre": (frame["site"].map({"A": 1, "B": 2, "C": 3}), "column of sites"),
         "wing": (frame["site"] + rng.choice(["n", "s"], ROWS), "column of sites"),
         "rare": (np.where(np.arange(ROWS) % 40, None, rng.random(ROWS)), "% missing"),
-        "dose": ([f"{n % 7} mg" for n in range(ROWS)], "unit"),
+        "dose": ([f"{n % 40} mg" for n in range(ROWS)], "unit"),
     }
     columns = {name: values for name, (values, _) in doubtful.items()}
     lactate = np.where(np.arange(ROWS) % 9, rng.normal(2, 0.5, ROWS).round(1).astype(str), "-999")

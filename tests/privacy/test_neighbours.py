@@ -14,7 +14,7 @@ from fedassay.runs.assemble import assemble
 from fedassay.runs.machine import Machine
 from fedassay.runs.noise_plan import NoisePlan
 from fedassay.runs.private import PrivateRun
-from privacy.own_data import cohort_of, visits
+from privacy.own_data import cohort_of, prepared, visits
 
 NOISE = {"privacy": {"noise_multiplier": 1.0}, "training": {"rounds": 1, "batch_size": 1000}}
 DEALINGS = {
@@ -197,15 +197,28 @@ def test_removing_a_row_from_a_hospitals_table(dealing, tmp_path, monkeypatch):
     info = whole[3].cohort.dataset.info
     assert {feature["column"] for feature in whole[2][0]} == {"age", "diagnosis", "lactate", "sex"}
     lent = table.index[table["site"] == info.lent_sites[0]]
-    sensitivities = whole[3].client_columns(whole[3].planned_steps)["sensitivity"]
-    allowed = dict(zip(whole[3].cohort.shards.names, sensitivities, strict=True))
-    assert set(allowed.values()) == ({1, 2} if dealing == "sites" else {1})
-    for row in [0, 1, 2, *lent]:
+    shards = whole[3].cohort.shards
+    assert (shards.sizes == 0).sum() == (len(info.lent_sites) if dealing == "sites" else 0)
+    only = (
+        table.index[table["site"] == info.site_names[list(shards.sizes).index(1)]]
+        if dealing == "sites"
+        else []
+    )
+    for row in [0, 1, 2, *lent, *only]:
         other = seen(tmp_path, table.drop(row), monkeypatch, data=data, **DEALINGS[dealing])
-        assert other[2] == whole[2] and other[3].cohort.shards.names == list(allowed)
-        changed = (whole[0] - other[0]) + (other[0] - whole[0])
-        moved = Counter(client for side, client, *_ in changed.elements() if side == "train")
-        assert len(moved) <= 1 and all(count <= allowed[name] for name, count in moved.items())
+        assert other[3].cohort.shards.names == shards.names
+        assert_neighbours(whole, other)
+
+
+def test_a_site_left_without_records_still_takes_part_and_spends_its_epsilon(tmp_path):
+    table, data = hospital_table(), {"missing": [-999], "test_fraction": 0.4}
+    lent = cohort_of(tmp_path, table, data).dataset.info.lent_sites
+    attack = {"name": "label_flip", "sites": ["A", lent[0]]}
+    federation, private = prepared(tmp_path, table, data, attack=attack, training={"rounds": 1})
+    empty, state = private.cohort.shards.sizes == 0, federation.run()
+    assert empty.sum() == len(lent) > 1
+    assert state.weights.isfinite().all() and state.decisions["present"].all()
+    assert (state.activity["steps"].numpy()[empty] == 1).all()
 
 
 def test_no_row_decides_whether_a_column_is_an_identifier(tmp_path):

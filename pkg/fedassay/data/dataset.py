@@ -45,10 +45,8 @@ class Info:
     origins: list[str] = field(default_factory=list)
     """Digests of the source's places and contents, keyed if `independent`. Data sets that share
     one hold the same people."""
-    small_sites: list[str] = field(default_factory=list)
-    """Under privacy: the sites that could be lent a training unit, which their sizes tell."""
     lent_sites: list[str] = field(default_factory=list)
-    """Those that were."""
+    """Those that train on a unit which was drawn to be held out."""
     unheaded_identifiers: list[str] = field(default_factory=list)
     """The columns that private runs leave out for their values."""
     warnings: list[str] = field(default_factory=list)

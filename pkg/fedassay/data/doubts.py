@@ -62,8 +62,10 @@ class Association:
     @property
     def rules_out(self) -> bool:
         """Whether a level all but excludes a class, as a discharge home does a death. A number's
-        tail may do that honestly, so of numbers only a missing or a much repeated one counts."""
+        tail may do that honestly, so of a measurement only its absence counts."""
         values = pd.Series(self.values)
+        if self.is_numeric and values.nunique() > 3:
+            values = values.isna()
         groups = values.factorize(use_na_sentinel=False)[0]
         sizes = np.bincount(groups)
         for is_class in self._classes:
@@ -140,6 +142,19 @@ def giveaways(columns: dict[Column, np.ndarray], answers: np.ndarray) -> Iterato
         )
     if rest := list(found)[MOST_WARNINGS:]:
         yield f"These nearly give the label away too: {listed((c.header for c in rest), 100)}."
+
+
+def spelt_twice(columns: list[Column]) -> Iterator[str]:
+    """Names that count as two, though only a space, a hyphen or a full stop parts them."""
+    for column in (column for column in columns if not column.holds_numbers):
+        names = column.levels.dropna().drop_duplicates()
+        bare = names.str.replace(r"(\pL)(?:[ _.-]+(\pL)|\.$)", r"\1\2", regex=True)
+        if (twice := bare[bare.duplicated()]).size:
+            alike = " and ".join(repr(name[:30]) for name in names[bare == twice.iloc[0]])
+            yield (
+                f"In column '{column.header}', {alike} count as different. Spell them alike if "
+                "they are not."
+            )
 
 
 def constant_at_sites(

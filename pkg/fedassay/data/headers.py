@@ -18,6 +18,7 @@ IDENTIFIER = (
 NAME = (
     rf"(?:{_PERSON}(?:'?s)?{_GAP})?(?:(?:first|last|given|family|middle|maiden|full|sur|fore){_GAP})?"
     rf"names?|initials|e-?mail(?:{_GAP}address)?|(?:tele)?phone(?:{_GAP}{_NUMBER})?|address|ssn"
+    rf"|(?:.*[^a-z])?(?:first|last|given|family|middle|maiden|sur|fore){_GAP}name"
     r"|(?:vor|nach|familien)name|nom|pr[eé]nom|nombre|apellidos?|cognome|achternaam"
 )
 PATIENT = (

@@ -124,9 +124,12 @@ def _word_margin(column: Column, units: np.ndarray) -> float:
     cells = cells.dropna().sort_values("level").drop_duplicates("unit")
     words = column.levels.iloc[cells["text"][is_word[cells["text"]]]].drop_duplicates()
     names = sum(not COMMON_NAMES.isdisjoint(word.replace(",", " ").split()) for word in words)
-    names *= not mentions(column.header, headers.PLACE) or mentions(column.header, "doctor surgeon")
+    is_place = mentions(column.header, headers.PLACE)
+    names *= not is_place or mentions(column.header, "doctor physician surgeon")
+    is_named = mentions(column.header, "name names") and not is_place
     return max(
         min(len(words) - 0.5 * len(cells), len(words) - 20),
         min(len(words) - 0.9 * len(cells), len(words) - 8),
+        len(words) - 20 if is_named else -np.inf,
         min(names - 0.15 * len(words), names - 5),
     )

@@ -10,7 +10,10 @@ from fedassay.data.headers import mentions, words_of
 from fedassay.names import fold
 
 _OUTCOME = r"dead|death|died|deceased|alive|surviv|mortal|expire|autops|outcome|follow.?up|readmi"
-_WHOLE = r"(?:(?:fu|os|pfs|dfs|surv|event|[a-z])[ _.]?)?time|(?:time|days|months)[ _.]?to[ _.].*"
+_WHOLE = (
+    r"(?:(?:fu|os|pfs|dfs|surv|event|[a-z])[ _.]?)?time|t(?:start|stop)"
+    r"|(?:time|days|months)[ _.]?to(?!tal).*"
+)
 _END_OF_STAY = r"discharg|disposition|length.?of.?stay|(?<![a-z])s?los(?![a-z])|stay.?days"
 _EARLIER = "prior previous prev past history hx family baseline pre predicted expected"
 FEWEST_SIGNS = 4
@@ -48,7 +51,8 @@ def _sign(
         return None
     # A readmission is predicted at discharge.
     is_stay = re.search(_END_OF_STAY, header) and "readmi" not in outcome
-    is_named = re.search(_OUTCOME, header) or re.fullmatch(_WHOLE, header)
+    is_echo = len(outcome) >= 6 and outcome in header and outcome not in ("status", "result")
+    is_named = is_echo or re.search(_OUTCOME, header) or re.fullmatch(_WHOLE, header)
     if is_stay or is_named or words_of(column.header) & {"fu", "dod"}:
         return "may be recorded later, by its name"
     days = {int(number) for number in re.findall("[0-9]{1,3}", outcome)} & set(range(7, 366))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from fedassay.data import doubts, headers, roles
 from fedassay.data.columns import Column, proven_marks
+from fedassay.data.features import MAX_CATEGORIES
 from fedassay.data.headers import is_headed, mentions
 from fedassay.data.identifiers import (
     is_headed_as_identifier,
@@ -26,7 +27,7 @@ from fedassay.errors import FedassayError, listed
 from fedassay.names import fold
 from fedassay.study.sections.data import Data
 
-MOST_GRADES = 7
+MOST_GRADES, FEW_LEVELS = 7, 12
 MOST_MISSING = 0.9
 _CODED = "race ethnicity ethnic type category cat code id"
 _CALENDAR = {
@@ -117,7 +118,13 @@ def _markers(column: Column, is_label: bool) -> list[str]:
 
 def _is_coded(column: Column) -> bool:
     present, is_number = ~column.is_missing, column.readings.is_plain & ~column.is_missing
-    if not is_number.any() or column.is_categorical or present.sum() <= 2:
+    if column.is_categorical or present.sum() <= 2 or column.look_like_dates.any():
+        return False
+    # Such as '1_Good', or '7p' beside '01'.
+    are_like = column.look_like_quantities & present & ~column.readings.is_number
+    if are_like.any() and present.sum() <= FEW_LEVELS:
+        return True
+    if not is_number.any():
         return False
     share = is_number[column.codes].sum() / present[column.codes].sum()
     labels = column.sheet.value_labels.get(column.header, {})
@@ -175,11 +182,10 @@ def _settle_patients(proposal: Proposal) -> None:
     table = proposal.table
     found = [column for column in proposal.columns if names_patients_again(column, table.columns)]
     found.sort(key=lambda column: not is_headed(column.header, headers.PATIENT))
-    proposal.doubtful |= {column.header: "seems to name patients" for column in found}
     if usable := [c for c in found if not (c.is_missing.any() or _is_numbered_by_site(c, table))]:
         proposal.set("patient", usable[0].header, "it seems to name patients with several rows")
-        del proposal.doubtful[usable[0].header]
     elif found:
+        proposal.doubtful |= {column.header: "seems to name patients" for column in found}
         why = "if one names patients with several rows, make it `patient` instead"
         proposal.set("ignore", [column.header for column in found], why)
 
@@ -240,6 +246,13 @@ def _unusable(column: Column, table: Table, sites: np.ndarray | None) -> str | N
         return "free text"
     if is_headed_as_identifier(column) or column in table.identifiers:
         return "an identifier or a name"
+    is_lettered = not column.texts.str.contains("[0-9]").any()
+    if (
+        is_lettered
+        and present.sum() > MAX_CATEGORIES
+        and not mentions(column.header, headers.CLINICAL_CODE)
+    ):
+        return "may be names: it has very many different words"
     if sites is not None and (why := _follows_sites(column, sites)):
         return why
     if filled < 1 - MOST_MISSING:

@@ -24,6 +24,14 @@ def names_patients_again(column: Column, others: list[Column]) -> bool:
         return False
     if is_headed(column.header, headers.PATIENT):
         return True
+    # A bare 'id' repeats too where each site counts its rows.
+    if is_headed(column.header, "id") and rows >= names + FEWEST_REPEATS:
+        numbers = whole_numbers(column)
+        return (
+            numbers is None
+            or (np.diff(numbers[column.codes]) == 1).mean() < 0.9
+            or others_agree(column, others)
+        )
     is_other = mentions(column.header, headers.QUANTITY, headers.CLINICAL_CODE, headers.PLACE)
     if (
         is_other

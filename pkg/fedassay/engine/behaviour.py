@@ -57,6 +57,8 @@ class Behaviour:
         for client in clients[self.acting(clients, round)].tolist():
             number = list(self.members).index(client)
             attacker = attacker_of(client, number=number, count=len(self.members), state={**known})
+            if not len(attacker.labels):
+                continue
             clean = None if is_proven else attacker.labels.clone()
             plans[client] = self._plan(attacker)
             known |= {name: value.detach() for name, value in plans[client].state.items()}

@@ -151,7 +151,8 @@ class LocalTraining:
             correct=correct,
             step_log=torch.empty(len(batches.bounds) - 1, 2, device=device) if is_logged else None,
         )
-        self.executor.train(work)
+        if batches.steps.any():
+            self.executor.train(work)
         for name in () if is_everyone else kept:
             state.optimiser[name][ids] = kept[name]
         steps = state.activity["steps"].numpy()

@@ -51,7 +51,8 @@ class Sampling:
 
     @cached_property
     def steps_per_epoch(self) -> np.ndarray:
-        return -(-(self.sizes if self.stated is None else self.stated) // self.batch_size)
+        sizes = self.sizes if self.stated is None else self.stated
+        return np.maximum(1, -(-sizes // self.batch_size))
 
     def steps_after(self, rounds: int) -> np.ndarray:
         """How many steps each client has taken after attending this many rounds."""
@@ -101,8 +102,11 @@ class Sampling:
         steps = self.steps_after(round)[clients] - start
         if self.poisson:
             positions, lengths = self._draw_poisson(streams, clients, steps, round)
+        elif (steps := steps * (has := self.sizes[clients] > 0)).any():
+            # Privacy may leave a small site no records. Without DP-SGD it then takes no step.
+            positions, lengths = self._draw_shuffled(streams, clients[has], steps[has], start[has])
         else:
-            positions, lengths = self._draw_shuffled(streams, clients, steps, start)
+            positions = lengths = steps[:0]
         return Batches(positions, np.append(0, np.cumsum(lengths)), steps)
 
     def _draw_shuffled(

@@ -8,7 +8,6 @@ import numpy as np
 from fedassay.data import partition
 from fedassay.data.dataset import Dataset
 from fedassay.data.identity import draws, first_in_line, is_at_home
-from fedassay.errors import FedassayError
 from fedassay.study.phases import Phase
 
 EVEN_SHARE = 0.1
@@ -49,14 +48,7 @@ def drawn_owners(dataset: Dataset, shares: np.ndarray, seed: int) -> np.ndarray:
 
 def at_home(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """These rows, less those of a patient at any site but one."""
-    names = dataset.info.site_names
-    kept = rows[is_at_home(dataset.units[rows], dataset.sites[rows], names)]
-    if len(emptied := np.setdiff1d(dataset.sites[rows], dataset.sites[kept])):
-        raise FedassayError(
-            f"data.patient: every patient of {names[emptied[0]]} trains at another site, since "
-            "under privacy each has only one. If sites reuse numbers, prefix them with the site."
-        )
-    return kept
+    return rows[is_at_home(dataset.units[rows], dataset.sites[rows], dataset.info.site_names)]
 
 
 def in_line(dataset: Dataset, rows: np.ndarray, count: int, seed: int) -> np.ndarray:

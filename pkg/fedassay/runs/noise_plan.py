@@ -173,9 +173,7 @@ class NoisePlan:
         if self.privacy.level == "silo":
             # Replacing a silo's data can move its clipped update by twice the clip norm.
             return np.full(count, 2.0)
-        if not settings.is_secret:
-            return np.ones(count)
-        return units_moved(settings, self.cohort.dataset, self.cohort.shards.names).astype(float)
+        return units_moved(settings, count).astype(float) if settings.is_secret else np.ones(count)
 
     def _mechanisms(self, steps: np.ndarray, statistics: np.ndarray) -> list[Mechanism]:
         is_sampled, delta = self.privacy.level == "record", self.privacy.delta

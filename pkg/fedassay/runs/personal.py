@@ -19,7 +19,7 @@ def personalise(federation: Federation, state: State, epochs: int) -> tuple[Fede
         model=federation.model,
         records=federation.records,
         shards=federation.shards,
-        sizes=sizes,
+        sizes=np.maximum(sizes, 1),
         test_rows=federation.test_rows,
         sampling=Sampling(sizes, federation.sampling.batch_size, epochs),
         optimiser=replace(federation.optimiser, keep_state=False),

@@ -59,16 +59,14 @@ def used_sizes(settings: Settings, declared: np.ndarray) -> np.ndarray:
     return used
 
 
-def units_moved(settings: Settings, dataset: Dataset, names: list[str]) -> np.ndarray:
+def units_moved(settings: Settings, count: int) -> np.ndarray:
     """How many units can change at each client when one is removed from the user's own data. Under
-    a cap the next in line takes its place, as at a small site, so each doubles the number."""
-    count = len(names)
+    a cap the next in line takes its place, so each cap doubles the number."""
     riders = settings.free_riders
     has_sizes = settings.are_sizes_demanded or settings.clients.resolved().get("size")
     is_capped = np.full(count, bool(has_sizes))
     is_capped[free_riders(settings, count)] |= bool(riders and riders.name == "less_data")
-    is_small = np.isin(names, dataset.info.small_sites) & is_by_site(settings, dataset)
-    return (1 + is_capped) * (1 + is_small) * (2 if settings.data.train_samples else 1)
+    return (1 + is_capped) * (2 if settings.data.train_samples else 1)
 
 
 def free_riders(settings: Settings, count: int) -> np.ndarray:
@@ -171,9 +169,13 @@ def _independent(
             f"data: {listed(info.unheaded_identifiers)} would be left out as identifiers, and "
             "under privacy.level: silo one site could decide that. Leave them out in the study."
         )
-    if is_by_site(settings, dataset):
-        has_homes = privacy_unit(settings, dataset) == "patient"
-        train, test = _of_sites(dataset, independent.at_home(dataset, pool) if has_homes else pool)
+    drawn = pool[~np.isin(info.site_names or [""], info.lent_sites)[dataset.sites[pool]]]
+    if by_site := is_by_site(settings, dataset):
+        train, test = _of_sites(dataset, pool)
+        if (unit := privacy_unit(settings, dataset)) in ("patient", "row"):
+            # This may leave a small site nothing, and no draw may decide whether it takes part.
+            drawn = independent.at_home(dataset, drawn) if unit == "patient" else drawn
+            train = _grouped(drawn, dataset.sites, count)
         expected = np.array([info.stated_sizes[name] for name in names])
     elif info.site_names and privacy_unit(settings, dataset) == "silo":
         raise FedassayError(
@@ -181,15 +183,12 @@ def _independent(
             "not protect a site. Remove it, or use privacy.level: record."
         )
     else:
-        # A lent unit would be dealt to another client than the one whose place it takes.
-        lent = np.flatnonzero(np.isin(info.site_names, info.lent_sites))
-        pool = pool[~np.isin(dataset.sites[pool], lent)]
         shares = independent.class_shares(phase, wanted, count, dataset.classes, rng)
         owners = independent.drawn_owners(dataset, shares, phase.seed)
-        train, test = (_grouped(rows, owners, count) for rows in (pool, dataset.test_rows))
+        train, test = (_grouped(rows, owners, count) for rows in (drawn, dataset.test_rows))
         expected = info.stated_total * shares.mean(1)
     held = np.array([len(independent.rows_per_unit(dataset, rows)) for rows in train])
-    if held.min() < (least := settings.clients.resolved().get("min_size", 1)):
+    if not by_site and held.min() < (least := settings.clients.resolved().get("min_size", 1)):
         raise FedassayError(
             f"clients.count: under privacy each patient or row draws its own client, and on seed "
             f"{phase.seed} that leaves one with {held.min()}, where {least} is the least. Use "

@@ -272,6 +272,8 @@ def _survey(
     info.warnings[:0] = doubts.giveaways(columns, answers)
     if sites is not None:
         info.warnings += doubts.constant_at_sites(columns, sites, info.site_names)
+    named = [table.roles[role] for role in ("label", "site") if role in table.roles]
+    info.warnings += doubts.spelt_twice([*named, *columns])
     if not info.names_patients and (copies := copied_rows([*columns, table.roles["label"]])):
         info.warnings.append(
             f"{copies:,} rows repeat another in every feature and the label, which is far more "

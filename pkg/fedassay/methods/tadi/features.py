@@ -40,6 +40,8 @@ class Observations:
         if inference.protocol == "matched":
             seen = np.argsort(names != f"logit_step:{sensitive}:mean", kind="stable")
         degree, counts = observed["degree"], observed["class_counts"]
+        # A site that privacy has left no records has no mix of its own.
+        counts = np.where(counts.any(1, keepdims=True), counts, counts.sum(0))
         clients = np.arange(len(degree))
         inverse = np.divide(1, degree, out=np.zeros(len(degree)), where=degree > 0)
         groups = observed["region"] if inference.organisation == "region" else clients
