@@ -129,7 +129,8 @@ class Attack(Method):
     forges: bool = True
     """Whether it sends updates that no training gave."""
     knows: str | Callable[[Any], str] = "whatever their code reads"
-    """What the attackers know, for captions; or that, given its options."""
+    """For captions: what attackers know besides their records and the model; or that, given its
+    options."""
 
     USERS_KEYS = Method.USERS_KEYS | {
         "needs": tuple[Literal["classes", "clean_set"], ...],

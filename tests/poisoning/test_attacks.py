@@ -151,8 +151,8 @@ def test_an_adaptive_trigger_spends_nothing_on_what_the_filter_removes():
         filter=lambda inputs: inputs * torch.tensor([0, 0, 0, 1, 1]),
     )  # fmt: skip
     start = Trigger("corner").pattern(torch.Size([5]))
-    assert a3fl(adaptive=True).client(attacker).state["pattern"].equal(start)
-    assert not a3fl().client(attacker).state["pattern"].equal(start)
+    assert a3fl("corner", adaptive=True).client(attacker).state["pattern"].equal(start)
+    assert not a3fl("corner").client(attacker).state["pattern"].equal(start)
 
 
 @pytest.mark.parametrize("name", ["clean_label", "dba", "model_replacement", "neurotoxin"])

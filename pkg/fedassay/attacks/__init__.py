@@ -59,8 +59,8 @@ class Stamp(Poison):
 
 
 class Backdoor(Stamp):
-    trigger: Annotated[str, one_of("corner", "checker", "blend", "bars")] = "corner"
-    """[Its shape](attacks.md#triggers)."""
+    trigger: Annotated[str | None, one_of("corner", "checker", "blend", "bars")] = None
+    """[Its shape](attacks.md#triggers): by default `corner`, and `blend` for `a3fl`."""
 
 
 class Replacement(Backdoor, Scale):
@@ -80,17 +80,16 @@ class A3FL(Backdoor):
     """Optimise the trigger through the defence's input filter, if it has one."""
 
 
-OWN = "their own records and the model"
-UPDATES = "the honest updates of each round"
+UPDATES = "the honest updates"
 
 
 def _searching(options: Search) -> str:
-    return f"{UPDATES}, and the defence with its state" if options.optimised else UPDATES
+    return f"{UPDATES} and the defence" if options.optimised else UPDATES
 
 
 def _backdoor(name: str, label: str, options: type, *needs: str, **rest: Any) -> Attack:
     code = f".{'a3fl' if name == 'a3fl' else 'backdoors'}:{name}"
-    rest = {"forges": False, "knows": OWN} | rest
+    rest = {"forges": False, "knows": ""} | rest
     return Attack(name, code, label, options, ("target",), ("bounds", *needs), **rest)
 
 
@@ -107,7 +106,7 @@ DECLARES = (
         classes=("source", "target"),
         targeted=lambda options: options.flip == "targeted",
         forges=False,
-        knows=OWN,
+        knows="",
     ),
     _backdoor("backdoor", "Backdoor", Backdoor),
     _backdoor("clean_label", "Clean label", Backdoor, "own_records"),
@@ -120,7 +119,7 @@ DECLARES = (
         "own_records",
         forges=True,
         knows=lambda own: (
-            f"{OWN}, the clients' sizes" + (" and the honest updates' norms" if own.bounded else "")
+            "the clients' sizes" + (" and the honest updates' norms" if own.bounded else "")
         ),
     ),
     _backdoor("neurotoxin", "Neurotoxin", Neurotoxin, "own_records"),
@@ -129,10 +128,10 @@ DECLARES = (
         "A3FL",
         A3FL,
         "own_records",
-        knows=lambda own: f"{OWN}, and the defence's input filter" if own.adaptive else OWN,
+        knows=lambda own: "the defence's input filter" if own.adaptive else "",
     ),
-    _on_updates("sign_flip", "Sign flip", Scale, OWN),
-    _on_updates("gaussian", "Gaussian", Scale, OWN),
+    _on_updates("sign_flip", "Sign flip", Scale, ""),
+    _on_updates("gaussian", "Gaussian", Scale, ""),
     _on_updates("alie", "ALIE", Search, _searching),
     _on_updates("ipm", "IPM", Search, _searching),
     _on_updates("min_max", "Min-max", None, UPDATES),

@@ -20,7 +20,7 @@ UNLEARNING_STEPS = 5
 UNLEARNING_RATE = 0.01
 
 
-def a3fl(fraction: float = 0.5, passes: int = 40, adaptive: bool = False, **shared: Any) -> Attack:
+def a3fl(trigger: str = "blend", passes: int = 40, adaptive: bool = False, **shared: Any) -> Attack:
     """Each round the trigger's pattern takes signed steps down
     L(θ) + 0.01·w·L(θ′), where L is the loss of stamped records towards the target. θ′ is the global
     model θ after unlearning the trigger, on stamped records with their true labels, and w is the
@@ -29,10 +29,12 @@ def a3fl(fraction: float = 0.5, passes: int = 40, adaptive: bool = False, **shar
 
     Departures, for a CPU: a round has `passes` steps on one batch each, not 200 epochs. The
     attackers take them in turn, each on its own records. θ′ is renewed for each turn, not each
-    pass, by five steps, not five epochs. The pattern starts as the chosen `trigger`, not grey,
-    from where parts of it settle on the background. Half the records are stamped, not a quarter.
+    pass, by five steps, not five epochs. Half the records are stamped, not a quarter.
+
+    The pattern starts as the chosen `trigger`, by default a blend. The paper's is a grey patch,
+    but on a small image parts of a patch settle on the background, and it ends weaker than it was.
     """
-    plain = backdoor(fraction, **shared)
+    plain = backdoor(trigger=trigger, **shared)
     stamp = plain.stamp
     assert isinstance(stamp, Trigger)
     dark, bright = stamp.bounds
@@ -76,5 +78,5 @@ def _unlearn(attacker: Attacker, stamped: Tensor, labels: Tensor) -> tuple[Tenso
         last = gradient(attacker, weights, stamped.clone(), labels)
     layers = attacker.model.split(torch.stack([first, last])).values()
     return weights, torch.stack(
-        [cosine_similarity(*g.reshape(2, -1), dim=0) for g in layers]
+        [cosine_similarity(g[0].flatten(), g[1].flatten(), 0) for g in layers]
     ).mean()

@@ -38,17 +38,17 @@ def backdoor(
     return Attack(client=client, stamp=stamp, target=target, effort=effort)
 
 
-def clean_label(fraction: float = 1.0, effort: int = 3, **shared: Any) -> Attack:
+def clean_label(fraction: float = 1.0, target: int = 0, effort: int = 3, **shared: Any) -> Attack:
     """A share ρ of the target class's records get the trigger, and no label changes. Each is first
     made hard to recognise, so that the model must lean on the trigger (Turner et al., 2019).
 
     Departure: the record is mixed half and half with the least like it in a batch of other classes.
     Turner et al. mix in a GAN's latent space, or perturb against a model trained beforehand.
     """
-    plain = backdoor(effort=effort, **shared)
+    plain = backdoor(target=target, effort=effort, **shared)
 
     def client(attacker: Attacker) -> Plan:
-        is_target = attacker.labels == plain.target
+        is_target = attacker.labels == target
         chosen = sample(is_target.nonzero()[:, 0], fraction, attacker.rng)
         others = (~is_target).nonzero()[:, 0]
         others = attacker.fetch(others[torch.randperm(len(others))[:BATCH]])

@@ -140,7 +140,8 @@ class LocalTraining:
             weights=weights,
             buffers=buffers,
             optimiser=self.optimiser,
-            optimiser_state=kept or self.optimiser.initial_state(*weights.shape, device),
+            optimiser_state=kept
+            or self.optimiser.initial_state(len(ids), weights.shape[1], device),
             lr=lr,
             batches=batches,
             held=held,

@@ -19,10 +19,12 @@ def threat_model(results: Results) -> str:
     knowing: dict[str, dict[str, None]] = defaultdict(dict)
     for _, attack in cells:
         knowing[attack.knowledge][_name(attack)] = None
-    knowledge = "; or ".join(
-        f"{what} ({listed(names, 8)})" if len(knowing) > 1 else what
+    more = [
+        f"; and {what}" + (f" under {listed(names, 8)}" if len(knowing) > 1 else "")
         for what, names in knowing.items()
-    )
+        if what
+    ]
+    knowledge = "their own records and the model" + "".join(more)
     obeying = {attack.obeys_privacy for cell, attack in cells if "privacy" in cell["settings"]}
     return f"Threat model: {_who(cells)}. Attackers know {knowledge}.{_privacy(obeying)}"
 
