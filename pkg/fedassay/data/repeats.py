@@ -11,7 +11,7 @@ from fedassay.data.identity import mixed
 
 FEWEST_HEADED, FEWEST_PATIENTS, FEWEST_REPEATS = 10, 20, 5
 MOST_MEAN_ROWS = 30
-MOST_PAIRS = 2000
+MOST_PAIRS, GLANCE = 2000, 40
 AGREEING = 3
 
 
@@ -61,7 +61,10 @@ def others_agree(column: Column, others: list[Column]) -> bool:
         p[:, :: p.shape[1] // MOST_PAIRS + 1] for p in (pairs[:, is_same], pairs[:, ~is_same])
     )
     evidence = 0
+    first, second = within[:, :GLANCE]
     for other in (other for other in others if other is not column):
+        if np.count_nonzero(other.codes[first] != other.codes[second]) > GLANCE / 4:
+            continue
         agreed, beside = (np.equal(*other.codes[some]).mean() for some in (within, between))
         if agreed < 0.95 or beside > 0.7:
             continue
