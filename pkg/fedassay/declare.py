@@ -232,8 +232,6 @@ class Metric(Declaration):
     first is the default."""
     has_ends: bool = False
     """Whether the table has `…_low` and `…_high`, each run's 95% interval over the patients."""
-    bound: str = ""
-    """The column with the most that the run's ε allows."""
     task: str = ""
     """The only `data.task` that it suits."""
     constant: str = ""
@@ -297,6 +295,19 @@ class Figure(Output):
     """Metrics. The report opens with a figure that shows the metric of its first claim."""
     detail: bool = False
     """Whether it comes after the main figures."""
+    also_reads: Callable[[Any], Iterable[str]] = nothing
+    """(study) → further tables, which only some studies have."""
+
+
+@dataclass(frozen=True)
+class Leak(Declaration):
+    """A panel of the figure `leakage`, for the metric of this name."""
+
+    channels: tuple[str, ...] = ()
+    chance: float | str = 0
+    """What a blind guess scores, or the column that has it."""
+    bound: str = ""
+    """The column with the most that the run's ε allows."""
 
 
 @dataclass(frozen=True)

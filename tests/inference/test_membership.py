@@ -113,6 +113,13 @@ def test_it_has_teeth_stays_under_the_bound_and_never_supports_safety(tmp_path):
     assert (private.groupby("attack")["auroc"].mean() < 0.6).all()
     for name in ("membership", "membership_roc", "membership_roc_by_site"):
         assert results.figure(name).axes
+    quality, membership, _ = results.figure("leakage").axes
+    assert [tick.get_text() for tick in quality.get_xticklabels()] == ["1", "no noise"]
+    accuracy = results.table("runs").groupby("cell")["accuracy"].mean()
+    assert quality.lines[0].get_ydata() == pytest.approx(accuracy[::-1].tolist())
+    *attacks, chance, bound = (line.get_ydata() for line in membership.lines)
+    assert len(attacks) == 5 and chance.tolist() == [0.5, 0.5]
+    assert bound == pytest.approx([0.575, 1], abs=0.002)
 
 
 def visits(folder, shift=0.0):

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fedassay.declare import Figure
+from fedassay.declare import Figure, Leak, Metric
+from fedassay.registry import declared
 
 NOTHING = "nothing_to_draw"
 """The only column of an empty figure's CSV."""
@@ -41,7 +42,21 @@ def _has_matrix(study: Any) -> bool:
     return study.varies("defence") and bool({"attack", "attack.name"} & {*study.varied})
 
 
+def _leak_tables(study: Any, must_be_bounded: bool = False) -> list[str]:
+    leaks = (leak for leak in declared(Leak).values() if leak.bound or not must_be_bounded)
+    metrics = (declared(Metric)[leak.name] for leak in leaks)
+    return list(dict.fromkeys(metric.table for metric in metrics if study.has(metric.suits)))
+
+
 DECLARES = (
+    Figure(
+        "leakage",
+        ".leakage:leakage",
+        "What ε costs, and what it stops",
+        applies=lambda study: study.varies("privacy") and _leak_tables(study, must_be_bounded=True),
+        shows=("membership_auroc", "membership_tpr", "recovered", "recovered_beyond_guess"),
+        also_reads=_leak_tables,
+    ),
     Figure("matrix", ".matrix:matrix", "Each defence under each attack", applies=_has_matrix),
     Figure(
         "final_accuracy",

@@ -39,7 +39,9 @@ def outputs(study: Study) -> tuple[dict[str, Output], dict[str, Output]]:
         _check_sources(study, figure, set(made))
         if figure.name in study.figures or not study.figures:
             drawn[figure.name] = Output(
-                "tables", _with_implied(figure.tables, study), (figure.code, *_DECLARATIONS)
+                "tables",
+                _with_implied((*figure.tables, *figure.also_reads(study)), study),
+                (figure.code, *_DECLARATIONS),
             )
     return made, drawn
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fedassay.declare import Answer, Columns, Figure, Flag, Inference, Metric, Table
-from fedassay.methods.membership.options import CHANNELS, MembershipOptions
+from fedassay.declare import Answer, Columns, Figure, Flag, Inference, Leak, Metric, Table
+from fedassay.methods.membership.options import ATTACKS, CHANNELS, MembershipOptions
 
 
 def is_used(settings: Any) -> bool:
@@ -31,7 +31,6 @@ def _metric(name: str, label: str, column: str, **rest: Any) -> Metric:
         channels=CHANNELS,
         has_ends=True,
         leak=True,
-        bound=f"bound_{column}",
         **rest,
     )
 
@@ -51,6 +50,8 @@ DECLARES = (
     ),
     _metric("membership_auroc", "Membership AUROC", "auroc"),
     _metric("membership_tpr", "Members found at 1% false positives", "tpr_at_1pct", in_points=True),
+    Leak("membership_auroc", channels=tuple(ATTACKS), chance=0.5, bound="bound_auroc"),
+    Leak("membership_tpr", channels=tuple(ATTACKS), chance=0.01, bound="bound_tpr_at_1pct"),
     Figure(
         "membership_roc",
         ".figures:roc",

@@ -2,8 +2,13 @@
 
 from typing import Any
 
-from fedassay.declare import Columns, Figure, Flag, Inference, Metric, Table
-from fedassay.methods.reconstruction.options import CHANNELS, ReconstructionOptions, conflicts
+from fedassay.declare import Columns, Figure, Flag, Inference, Leak, Metric, Table
+from fedassay.methods.reconstruction.options import (
+    ATTACKS,
+    CHANNELS,
+    ReconstructionOptions,
+    conflicts,
+)
 
 
 def is_used(settings: Any) -> bool:
@@ -66,6 +71,7 @@ DECLARES = (
     ),
     _metric("recovered", "Share recovered", "recovered", 0),
     _metric("recovered_beyond_guess", "Share recovered beyond a blind guess", "beyond_guess", -1),
+    Leak("recovered", channels=tuple(ATTACKS), chance="guessed", bound="bound_recovered"),
     Figure(
         "reconstruction",
         ".figures:shares",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedassay.declare import Answer, Figure, Inference, Metric, Table
+from fedassay.declare import Answer, Figure, Inference, Leak, Metric, Table
 from fedassay.methods.tadi.options import LABELS, TadiOptions, conflicts
 
 
@@ -46,6 +46,7 @@ DECLARES = (
     _metric("lift", "TADI's lift"),
     _metric("attacker_auroc", "Attacker's AUROC", column="auroc", limits=(0, 1)),
     _metric("top_k", "Attacker's top-k overlap", limits=(0, 1)),
+    Leak("lift", channels=("A1",)),
     Figure(
         "inference",
         ".figures:inference",

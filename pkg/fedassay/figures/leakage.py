@@ -1,0 +1,124 @@
+"""The model's quality, and each attack's success under its bound, as ε grows."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fedassay.analysis.intervals import Intervals, describe
+from fedassay.analysis.results import Results
+from fedassay.declare import Leak, Metric
+from fedassay.figures.grid import add_legend, finish_scale, label_categories, titled
+from fedassay.figures.panels import quantity_of
+from fedassay.figures.style import MARKERS, Drawn, colours, wrap
+
+BOUND, CHANCE, MODEL = "most that ε allows", "blind guess", "model"
+LINES: dict[str, Any] = {
+    BOUND: {"color": "black", "linestyle": "--", "linewidth": 1},
+    CHANCE: {"color": "#777777", "linestyle": ":", "linewidth": 1},
+    MODEL: {"color": "black", "marker": "o"},
+}
+MOST_SWEEPS = 4
+
+
+def leakage(results: Results) -> Drawn:
+    quality = Intervals(results, results.headline).by_cell()
+    parts = [quality.assign(metric=results.metric, series=MODEL)]
+    for leak in results.declared(Leak).values():
+        parts += [rows.assign(metric=leak.name) for rows in _series(results, leak)]
+    table = pd.concat(parts).dropna(subset="value")
+    spent = results.table("runs").fillna({"epsilon": math.inf}).groupby("cell")["epsilon"].max()
+    table["epsilon"] = table["cell"].map(spent)
+    names, sweeps = list(table["metric"].unique()), list(_sweeps(results, table))
+    attacks = [name for name in table["series"].unique() if name not in LINES]
+    looks = zip(
+        attacks,
+        colours(len(attacks) + 2, ["#000000", "#999999"]),
+        itertools.cycle(MARKERS),
+        strict=False,
+    )
+    styles = {name: {"color": colour, "marker": marker} for name, colour, marker in looks} | LINES
+    across = 2 if len(names) == 4 else min(3, len(names))
+    down = math.ceil(len(names) / across)
+    lines = down * len(sweeps[:MOST_SWEEPS])
+    figure = Figure(figsize=(2.9 * across, 2.1 * lines), layout="constrained")
+    for number, (title, unit, rows) in enumerate(sweeps[:MOST_SWEEPS]):
+        cells = rows.drop_duplicates("cell").sort_values("epsilon", kind="stable")
+        for place, name in enumerate(names):
+            axes = figure.add_subplot(lines, across, number * down * across + place + 1)
+            axes.set(title="" if place else wrap(title, 40), xlabel=f"Worst site's ε per {unit}")
+            _draw(axes, rows[rows["metric"] == name], list(cells["cell"]), styles)
+            quantity = quantity_of(results, name)
+            finish_scale(axes, quantity, "y")
+            axes.set_ylabel(wrap(quantity.label, 34))
+            label_categories(axes, _ticks(results, cells))
+    named = [*attacks, CHANCE, BOUND]
+    add_legend(figure, [Line2D([], [], **styles[name]) for name in named], named, None)
+    caption = (
+        "What privacy costs, and what it stops. Further right is less private. A dashed line is "
+        "the most that any attack can score under that noise, and a dotted one what a guess "
+        "scores without seeing anything. An attack shows a leak, and never its absence: the gap up "
+        f"to the dashed line is open to a stronger one. {describe(table.dropna(subset='covers'))}"
+    )
+    if sweeps[MOST_SWEEPS:]:
+        caption += f" {len(sweeps) - MOST_SWEEPS} more sweeps are in the CSV only."
+    columns = [*results.varied, "epsilon", "metric", "series", "value", "low", "high"]
+    return Drawn(figure, table[columns], caption)
+
+
+def _series(results: Results, leak: Leak) -> Iterator[pd.DataFrame]:
+    """Each of its attacks by cell, then the blind guess and the bound."""
+    metric = results.declared(Metric)[leak.name]
+    if metric.table not in results.study["tables"]:
+        return
+    read: dict[str, pd.DataFrame] = {}
+    for channel in leak.channels:
+        found = Intervals(results, metric, channel, read).by_cell()
+        yield found.assign(series=metric.channels[channel])
+    runs = read[metric.table][read[metric.table]["channel"].isin(leak.channels)]
+    runs = runs.assign(guess=runs[leak.chance] if isinstance(leak.chance, str) else leak.chance)
+    by = ["cell", *results.varied]
+    guesses = runs.groupby([*by, "channel"])["guess"].mean().groupby(by).max()
+    yield guesses.reset_index(name="value").assign(series=CHANCE)
+    if leak.bound:
+        bounds = runs.groupby([*by, "channel"])[leak.bound].mean().groupby(by).max()
+        yield bounds.fillna(metric.limits[1]).reset_index(name="value").assign(series=BOUND)
+
+
+def _sweeps(results: Results, table: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """A title, a privacy unit and its rows, for each value of the keys that are not privacy's."""
+    facets = [key for key in results.varied if not key.startswith(("privacy", "arm"))]
+    for title, rows in titled(results.labels, table, facets):
+        units = rows["cell"].map(lambda cell: results.cells[cell]["privacy_unit"])
+        for unit in units.dropna().unique():
+            yield ", ".join(title), unit, rows[units.isna() | (units == unit)]
+
+
+def _ticks(results: Results, cells: pd.DataFrame) -> list[str]:
+    """Each cell's ε, with its settings where others have that ε too."""
+    ticks = [
+        f"{float(f'{e:.2g}'):,g}" if math.isfinite(e) else "no noise" for e in cells["epsilon"]
+    ]
+    keys = [key for key in results.varied if cells[key].nunique() > 1]
+    return [
+        tick if ticks.count(tick) == 1 else f"{tick}: {results.labels.settings(settings)}"
+        for tick, settings in zip(ticks, cells[keys].to_dict("records") or [{}], strict=False)
+    ]
+
+
+def _draw(axes: Axes, rows: pd.DataFrame, cells: list[int], styles: dict[str, Any]) -> None:
+    places, attacks = np.arange(len(cells)), [n for n in rows["series"].unique() if n not in LINES]
+    for name, own in rows.groupby("series", sort=False):
+        own = own.set_index("cell").reindex(cells)
+        value, low, high = own[["value", "low", "high"]].T.to_numpy(float)
+        x = places + (
+            0.07 * (attacks.index(name) - (len(attacks) - 1) / 2) if name in attacks else 0
+        )
+        axes.plot(x, value, **styles[name])
+        axes.vlines(x, low, high, styles[name]["color"], linewidth=0.6)
