@@ -232,6 +232,8 @@ class Metric(Declaration):
     first is the default."""
     has_ends: bool = False
     """Whether the table has `…_low` and `…_high`, each run's 95% interval over the patients."""
+    bound: str = ""
+    """The column with the most that the run's ε allows."""
     task: str = ""
     """The only `data.task` that it suits."""
     constant: str = ""
@@ -306,8 +308,6 @@ class Leak(Declaration):
     channels: tuple[str, ...] = ()
     chance: float | str = 0
     """What a blind guess scores, or the column that has it."""
-    bound: str = ""
-    """The column with the most that the run's ε allows."""
 
 
 @dataclass(frozen=True)

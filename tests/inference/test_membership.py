@@ -1,6 +1,7 @@
 """Membership inference, from the gradients to the verdicts."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from fedassay.engine.state import load_checkpoint, save_checkpoint
 from fedassay.methods.membership import updates
 from fedassay.methods.membership.candidates import Candidates, candidates
 from fedassay.methods.membership.gradients import gradients_of
+from fedassay.methods.membership.roc import Roc
 
 SMALL = {
     "data": {"source": "digits"},
@@ -173,3 +175,17 @@ def test_a_trusted_server_leaves_only_the_final_model_and_a_patient_counts_as_tw
     found = fedassay.run(SMALL | {"privacy": privacy, "seeds": [0]}, tmp_path).table("leakage")
     assert found["channel"].tolist() == ["best", "rmia", "loss", "control"]
     assert found["bound_auroc"][0] == pytest.approx(norm.cdf(2 * 0.268 / 2**0.5), abs=0.001)
+
+
+def test_on_records_that_share_nothing_the_cosine_comes_near_the_bound_and_not_past_it():
+    # Four full-batch steps at σ = 2 are exactly 1-GDP. Sixty records are outsiders.
+    model = partial(nn.Linear, 2000, 3)
+    run = federation(model, (2000,), (8,) * 30, rounds=4, lr=1e-3, sigma=2.0, clip=0.1)
+    rows = np.arange(300)
+    clients = np.where(rows < 240, rows // 8, rows % 30)
+    rows, clients = rows[clients.argsort()], np.sort(clients)
+    drawn = Candidates(rows, clients, rows < 240, np.ones(300), rows % 2)
+    run.observers = {"m": updates.UpdateAttacks(drawn, gradients_of(run), 1, 4).observe}
+    roc = Roc(updates.scores(run.run().of_hook("m"))["cosine"], rows < 240, np.ones(300), 0 * rows)
+    low, high = roc.auroc_ends()
+    assert 0.6 < low[0] < norm.cdf(2**-0.5) < high[0]

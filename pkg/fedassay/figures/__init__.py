@@ -43,8 +43,8 @@ def _has_matrix(study: Any) -> bool:
 
 
 def _leak_tables(study: Any, must_be_bounded: bool = False) -> list[str]:
-    leaks = (leak for leak in declared(Leak).values() if leak.bound or not must_be_bounded)
-    metrics = (declared(Metric)[leak.name] for leak in leaks)
+    metrics = [declared(Metric)[name] for name in declared(Leak)]
+    metrics = [metric for metric in metrics if metric.bound or not must_be_bounded]
     return list(dict.fromkeys(metric.table for metric in metrics if study.has(metric.suits)))
 
 

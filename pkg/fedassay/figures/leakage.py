@@ -86,8 +86,8 @@ def _series(results: Results, leak: Leak) -> Iterator[pd.DataFrame]:
     by = ["cell", *results.varied]
     guesses = runs.groupby([*by, "channel"])["guess"].mean().groupby(by).max()
     yield guesses.reset_index(name="value").assign(series=CHANCE)
-    if leak.bound:
-        bounds = runs.groupby([*by, "channel"])[leak.bound].mean().groupby(by).max()
+    if metric.bound:
+        bounds = runs.groupby([*by, "channel"])[metric.bound].mean().groupby(by).max()
         yield bounds.fillna(metric.limits[1]).reset_index(name="value").assign(series=BOUND)
 
 

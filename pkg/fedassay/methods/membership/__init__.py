@@ -31,6 +31,7 @@ def _metric(name: str, label: str, column: str, **rest: Any) -> Metric:
         channels=CHANNELS,
         has_ends=True,
         leak=True,
+        bound=f"bound_{column}",
         **rest,
     )
 
@@ -50,8 +51,8 @@ DECLARES = (
     ),
     _metric("membership_auroc", "Membership AUROC", "auroc"),
     _metric("membership_tpr", "Members found at 1% false positives", "tpr_at_1pct", in_points=True),
-    Leak("membership_auroc", channels=tuple(ATTACKS), chance=0.5, bound="bound_auroc"),
-    Leak("membership_tpr", channels=tuple(ATTACKS), chance=0.01, bound="bound_tpr_at_1pct"),
+    Leak("membership_auroc", channels=tuple(ATTACKS), chance=0.5),
+    Leak("membership_tpr", channels=tuple(ATTACKS), chance=0.01),
     Figure(
         "membership_roc",
         ".figures:roc",

@@ -41,6 +41,7 @@ def _metric(name: str, label: str, column: str, least: float) -> Metric:
         channels=CHANNELS,
         in_points=True,
         leak=True,
+        bound="bound_recovered" if column == "recovered" else "",
     )
 
 
@@ -71,7 +72,7 @@ DECLARES = (
     ),
     _metric("recovered", "Share recovered", "recovered", 0),
     _metric("recovered_beyond_guess", "Share recovered beyond a blind guess", "beyond_guess", -1),
-    Leak("recovered", channels=tuple(ATTACKS), chance="guessed", bound="bound_recovered"),
+    Leak("recovered", channels=tuple(ATTACKS), chance="guessed"),
     Figure(
         "reconstruction",
         ".figures:shares",
