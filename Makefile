@@ -18,11 +18,14 @@ lint: $(INSTALLED)
 	PATH=$(BIN):$$PATH snakefmt --check Snakefile rules
 	$(BIN)/snakemake --lint
 
-# BENCH="--data-dir DIR --device cuda --only mlp cnn" passes options on.
+# BENCH="--data-dir DIR --device cuda --only mlp cnn" passes options on. A part that fails stops
+# no other.
 bench: $(INSTALLED) .venv-peers/installed
-	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/speed.py .venv-peers/bin/python results/bench.csv $(BENCH)
-	$(BIN)/python benchmarks/scaling.py results/scaling.csv
+	@failed=0; \
+	$(BIN)/python benchmarks/commands.py || failed=1; \
+	$(BIN)/python benchmarks/speed.py .venv-peers results/bench.csv $(BENCH) || failed=1; \
+	$(BIN)/python benchmarks/scaling.py results/scaling.csv || failed=1; \
+	exit $$failed
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -30,7 +33,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 # pfl-research needs an older dp-accounting than fedassay does.
-.venv-peers/installed: benchmarks/peers.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+.venv-peers/installed: benchmarks/peers.txt | $(INSTALLED)
+	rm -rf .venv-peers
+	$(BIN)/pip install --quiet --no-deps --target .venv-peers --requirement benchmarks/peers.txt
 	touch $@

@@ -2,12 +2,15 @@
 
 python commands.py [--turns N] [--beside CHECKOUT]
 
-With CHECKOUT, another version of fedassay, both also build that one's demo through Snakemake.
+These commands run in one thread, and are timed by the processor, which other programs disturb
+least. With CHECKOUT, another version of fedassay, both also build that one's demo through
+Snakemake, which is timed by the clock.
 """
 
 import argparse
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -26,29 +29,35 @@ from pathlib import Path
 study = Path("study.yaml")
 for old, new in (("lr: 0.", "lr: 0.0"), ("lr: 0.", "lr: 0.1")):
     study.write_text(study.read_text().replace(old, new, 1))
-    started = time.perf_counter()
+    started, clock = time.process_time(), time.perf_counter()
     results = fedassay.run(study)
     results.table("runs")
-print(time.perf_counter() - started - results.table("hardware")["seconds"].sum())
+training = results.table("hardware")["seconds"].sum() / (time.perf_counter() - clock)
+print((time.process_time() - started) * (1 - training))
 """
 
 
-def run(command, folder, checkout=ROOT):
+def processor_time():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run(command, folder, checkout=ROOT, clock=processor_time):
     """Its seconds and its output. Python keeps its bytecode, as it does for a user."""
     environment = os.environ | {"PYTHONPATH": str(checkout / "pkg"), "PYTHONDONTWRITEBYTECODE": ""}
-    started = time.perf_counter()
+    environment["OMP_NUM_THREADS"] = environment["OPENBLAS_NUM_THREADS"] = "1"
+    started = clock()
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return time.perf_counter() - started, done.stdout
+    return clock() - started, done.stdout
 
 
 def edit_loop(folder, turn):
     study = Path(folder, "study.yaml")
     study.write_text(re.sub(r"lr: [\d.]+", f"lr: 0.2{turn}1", study.read_text(), count=1))
-    before = run(BASELINE, folder)[0]
+    baseline = run(BASELINE, folder)[0]
     seconds, said = run([*FEDASSAY, "run"], folder)
     assert said.count("trained 3") == 5, said
-    baseline = (before + run(BASELINE, folder)[0]) / 2
     idle = run([*FEDASSAY, "run"], folder)[0]
     second = float(run([sys.executable, "-c", SECOND_CALL], folder)[1].split()[-1])
     return {
@@ -68,13 +77,13 @@ def demo(other):
             subprocess.run(["cp", "-R", *(checkout / part for part in parts), folder], check=True)
             subprocess.run(["cp", "-R", other / "config", folder], check=True)
             command = [sys.executable, "-m", "snakemake", "figures/all"]
-            seconds.append(run(command, folder, Path(folder))[0])
+            seconds.append(run(command, folder, Path(folder), time.perf_counter)[0])
     return {"the other demo, in seconds": seconds[0], "this one's share": seconds[1] / seconds[0]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--beside", type=lambda name: Path(name).resolve())
     options, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:

@@ -1,8 +1,8 @@
-"""The peers' side of `speed.py`. It runs in the peers' environment, and never imports fedassay.
+"""The peers' side of `speed.py`, in a process that never imports fedassay.
 
-    python peers.py PEER WORKLOAD.pt THREADS DEVICE
-
-prints the seconds that each round of each run took, and the mean final accuracy, as JSON.
+It reads one line of JSON at a time. `[peer, file, rounds]` starts a workload's training, and each
+number after that lets it go on for so many rounds, whose seconds it prints. At the end it prints
+the mean accuracy.
 """
 
 import contextlib
@@ -108,35 +108,67 @@ def make_private(model, optimiser, loss, mode):
     return wrapped, private, loss
 
 
-def train(peer, run, inputs, labels, device):
-    model, times = Network(*run["model"]).to(device), []
+class Turns:
+    """Times each round, and waits whenever its turn is over."""
+
+    def __init__(self, clock):
+        self.clock, self.allowed, self.seconds = clock, 0, []
+
+    def begin(self):
+        self.allowed, self.seconds, self.started = json.loads(input()), [], self.clock()
+
+    def end_round(self, is_last):
+        self.seconds.append(self.clock() - self.started)
+        self.started = self.clock()
+        if len(self.seconds) == self.allowed:
+            say(self.seconds)
+            if not is_last:
+                self.begin()
+
+
+def say(value):
+    print(json.dumps(value), file=sys.__stdout__, flush=True)
+
+
+def clock_for(device, threads):
+    """Processor time where one thread does the work, since other programs change that least."""
+    return time.process_time if (device, threads) == ("cpu", 1) else time.perf_counter
+
+
+def train(peer, path, rounds, device, turns):
+    torch.manual_seed(0)
+    workload, models = torch.load(path, weights_only=False), []
+    inputs, labels = workload["inputs"].to(device), workload["labels"].to(device)
+    runs = [run | {"rounds": rounds or run["rounds"]} for run in workload["runs"]]
+    left = sum(run["rounds"] for run in runs)
 
     def tick():
-        next(model.parameters()).sum().item()
-        times.append(time.perf_counter())
+        nonlocal left
+        next(models[-1].parameters()).sum().item()
+        left -= 1
+        turns.end_round(not left)
 
-    clients = [(inputs[rows], labels[rows]) for rows in run["shards"]]
-    tick()
-    if peer == "pfl-research":
-        pfl_research(model, clients, run, tick)
-    else:
-        plain_loop(model, clients, run, tick, peer.removeprefix("opacus-"))
+    turns.begin()
+    for run in runs:
+        models.append(Network(*run["model"]).to(device))
+        clients = [(inputs[rows], labels[rows]) for rows in run["shards"]]
+        if peer == "pfl-research":
+            pfl_research(models[-1], clients, run, tick)
+        else:
+            plain_loop(models[-1], clients, run, tick, peer.removeprefix("opacus-"))
     with torch.no_grad():
-        correct = model.eval()(inputs[run["test"]]).argmax(1) == labels[run["test"]]
-    return np.diff(times).tolist(), correct.float().mean().item()
+        pairs = zip(models, (run["test"] for run in runs), strict=True)
+        correct = [model.eval()(inputs[rows]).argmax(1) == labels[rows] for model, rows in pairs]
+    return np.mean([one.float().mean().item() for one in correct])
 
 
-def main(peer, path, threads, device):
+def main(threads, device):
     warnings.simplefilter("ignore")
     torch.set_num_threads(int(threads))
-    torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
-    workload = torch.load(path, weights_only=False)
-    inputs, labels = workload["inputs"].to(device), workload["labels"].to(device)
     with contextlib.redirect_stdout(sys.stderr):
-        results = [train(peer, run, inputs, labels, device) for run in workload["runs"]]
-    seconds, accuracies = zip(*results, strict=True)
-    print(json.dumps({"seconds": seconds, "accuracy": np.mean(accuracies)}))
+        while line := sys.stdin.readline():
+            say(train(*json.loads(line), device, Turns(clock_for(device, int(threads)))))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time and peak memory of a whole `fedassay run` in one process, as clients and rounds grow.
+"""Processor time and peak memory of a whole `fedassay run --debug`, as clients and rounds grow.
 
 python scaling.py OUTPUT.csv
 """
@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,17 +25,15 @@ def measure(clients, rounds, folder):
     write_json(folder / "study.yaml", settings)
     seconds, kilobytes = [], []
     for _ in range(2):
-        started = time.perf_counter()
         command = [Path(sys.executable).with_name("fedassay"), "run", "--debug"]
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
         kilobytes.append(usage.ru_maxrss)
-        seconds.append(time.perf_counter() - started)
+        seconds.append(usage.ru_utime + usage.ru_stime)
     return {
         "clients": clients,
         "rounds": rounds,
-        "training_seconds": pd.read_csv(folder / "results/study/hardware.csv")["seconds"].sum(),
         "command_seconds": seconds[0],
         "idle_command_seconds": seconds[1],
         "peak_mb": kilobytes[0] / 1000,
@@ -48,8 +45,8 @@ def main(output):
     for size in SIZES:
         with tempfile.TemporaryDirectory() as scratch:
             rows.append(measure(*size, Path(scratch)))
-    table = pd.DataFrame(rows).round(2)
-    write_table(table, Path(output))
+        table = pd.DataFrame(rows).round(2)
+        write_table(table, Path(output))
     print(table.to_string(index=False))
 
 

@@ -1,17 +1,19 @@
 """Training speed against peer simulators.
 
 Both sides get the same records, shards, initial weights, steps, threads and precision. fedassay's
-side is built and grouped by the code that `fedassay run` uses. For a single run, the two take seven
-turns each, a turn yields the median time of its rounds after the first, and the ratio is the median
-over turns. A sweep is timed whole, once. Imports and accounting are left out on both sides.
+side is built and grouped by the code that `fedassay run` uses. Each side trains once, and the two
+take turns of a round or a few, so that both meet the same load. The ratio is the median over the
+turns, and for a sweep that of the totals. Imports and accounting are left out on both sides.
 """
 
 import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
-import time
+import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -29,18 +31,58 @@ from fedassay.engine.together import join
 from fedassay.files import write_json
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.groups import groups
-from fedassay.runs.machine import Machine, choose_device
+from fedassay.runs.machine import Machine
 from fedassay.runs.sharding import shard
 from fedassay.runs.train import prepare
 from fedassay.study.load import load_study
 from fedassay.study.phases import run_phases
+from peers import clock_for
 from workloads import WORKLOADS
 
-TURNS = 7
+MOST_ACCURACY_GAP = 0.1
+"""The sides draw their own batches and noise. A wider gap means that they do different work."""
 
 
-def jobs_of(workload, folder, data_dir):
-    """The cohorts of each training job, of which there is one for each seed."""
+class Peers:
+    """The process of `peers.py`, which is started again after a failure."""
+
+    def __init__(self, options):
+        self.options, self.process = options, None
+
+    def ask(self, *messages):
+        if not self.process:
+            script, options = Path(__file__).with_name("peers.py"), self.options
+            self.process = subprocess.Popen(
+                [sys.executable, script, str(options.threads), options.device],
+                env=os.environ | {"PYTHONPATH": str(options.peers)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+        for message in messages:
+            print(json.dumps(message), file=self.process.stdin, flush=True)
+        if not (answer := self.process.stdout.readline()):
+            raise RuntimeError("the peer has failed")
+        return json.loads(answer)
+
+    def fastest(self, names, path):
+        def second_round(name):
+            seconds = self.ask([name, path, 2], 2)[1]
+            self.ask()
+            return seconds
+
+        return min(names, key=second_round) if names[1:] else names[0]
+
+    def stop(self):
+        if process := self.process:
+            self.process = None
+            process.kill()
+            with suppress(BrokenPipeError):
+                process.communicate()
+
+
+def groups_of(workload, folder, data_dir):
+    """The cohorts of one seed's job, as they train together."""
     if workload.records:
         workload.write_records(folder / "records.npz")
     write_json(folder / "study.yaml", workload.study)
@@ -51,16 +93,13 @@ def jobs_of(workload, folder, data_dir):
         download(name, files[name])
     preprocess(Request(data, files, folder), folder / "data")
     dataset = open_dataset(folder / "data")
-    phases = [
-        [run_phases(c.settings, seed)["federated"] for c in study.cells] for seed in study.seeds
-    ]
-    return [
-        [Cohort(phase, dataset, shard(phase, dataset), folder) for phase in job] for job in phases
-    ]
+    phases = [run_phases(cell.settings, 0)["federated"] for cell in study.cells]
+    cohorts = [Cohort(phase, dataset, shard(phase, dataset), folder) for phase in phases]
+    return [[cohorts[place] for place in group] for group in groups(cohorts)]
 
 
-def hand_over(jobs, path):
-    runs = [prepare(cohort, "benchmark", Machine())[0] for job in jobs for cohort in job]
+def hand_over(cohorts, path):
+    runs = [prepare(cohort, "benchmark", Machine())[0] for cohort in cohorts]
     described = [
         {
             "model": run.model,
@@ -80,50 +119,66 @@ def hand_over(jobs, path):
     return runs[0]
 
 
-def time_fedassay(jobs, machine):
-    accuracies, started = [], time.perf_counter()
-    for job in jobs:
-        for group in groups(job):
-            runs, times = [prepare(job[place], "benchmark", machine)[0] for place in group], []
-            state = (join(runs) if runs[1:] else runs[0]).run(
-                after_round=lambda _, times=times: times.append(time.perf_counter())
-            )
-            accuracies += state.history["accuracy"][-1].tolist()
-    # The last round includes the evaluation.
-    seconds = time.perf_counter() - started if accuracies[1:] else np.median(np.diff(times)[:-1])
-    return {"seconds": seconds, "accuracy": np.mean(accuracies)}
+def race_rounds(cohort, rounds_a_turn, machine, clock, play_peer):
+    """Each turn's seconds a round, ours and theirs, and our accuracy."""
+    run, turns = prepare(cohort, "benchmark", machine)[0], []
+    state = run.initial_state()
+    while state.round < run.rounds:
+        seconds = []
+        for _ in range(rounds_a_turn):
+            started = clock()
+            run.play_round(state)
+            seconds.append(clock() - started)
+        turns.append((np.median(seconds), np.median(play_peer(rounds_a_turn))))
+    # The first turn warms up, and the last includes our evaluation.
+    return np.array(turns[1:-1]), state.history["accuracy"][-1].item()
 
 
-def time_peer(peer, path, options):
-    script = Path(__file__).with_name("peers.py")
-    command = [options.python, script, peer, path, str(options.threads), options.device]
-    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    runs = found["seconds"]
-    return found | {
+def race_sweep(together, machine, clock, play_peer):
+    """Each group's seconds, with its set-up, ours and theirs, and our mean accuracy."""
+    turns, accuracies = [], []
+    for group in together:
+        started = clock()
+        runs = [prepare(cohort, "benchmark", machine)[0] for cohort in group]
+        accuracies += join(runs).run().history["accuracy"][-1].tolist()
+        turns.append((clock() - started, sum(play_peer(sum(run.rounds for run in runs)))))
+    return np.array(turns), np.mean(accuracies)
+
+
+def compare(workload, folder, options, peers):
+    machine, clock = Machine.asked(options.device), clock_for(options.device, options.threads)
+    together, path = groups_of(workload, folder, options.data_dir), str(folder / "workload.pt")
+    first = hand_over([cohort for group in together for cohort in group], path)
+    names = ["pytorch" if p == "pfl-research" and options.no_pfl else p for p in workload.peers]
+    peer = peers.fastest(names, path)
+    unsent = [[peer, path, None]]
+
+    def play_peer(rounds):
+        return peers.ask(unsent.pop(), rounds) if unsent else peers.ask(rounds)
+
+    if "sweep" in workload.study:
+        turns, accuracy = race_sweep(together, machine, clock, play_peer)
+        ours, theirs = turns.sum(0)
+    else:
+        cohort = together[0][0]
+        turns, accuracy = race_rounds(cohort, workload.rounds_a_turn, machine, clock, play_peer)
+        ours, theirs = np.median(turns, 0)
+    ratios = turns[:, 1] / turns[:, 0]
+    row = {
         "peer": peer,
-        "seconds": sum(map(sum, runs)) if runs[1:] else np.median(runs[0][1:]),
-    }
-
-
-def compare(workload, folder, options, machine):
-    jobs = jobs_of(workload, folder, options.data_dir)
-    first, turns = hand_over(jobs, folder / "workload.pt"), []
-    peers = ["pytorch" if p == "pfl-research" and options.no_pfl else p for p in workload.peers]
-    for _ in range(1 if "sweep" in workload.study else TURNS):
-        timed = [time_peer(peer, folder / "workload.pt", options) for peer in peers]
-        theirs, ours = min(timed, key=lambda found: found["seconds"]), time_fedassay(jobs, machine)
-        peers = [theirs["peer"]]
-        turns.append(
-            {"peer": theirs["peer"], "ratio": theirs["seconds"] / ours["seconds"], **ours}
-            | {"peer_seconds": theirs["seconds"], "peer_accuracy": theirs["accuracy"]}
-        )
-    turns.sort(key=lambda turn: turn["ratio"])
-    row = turns[len(turns) // 2] | {
-        "least_ratio": turns[0]["ratio"],
-        "most_ratio": turns[-1]["ratio"],
+        "ratio": theirs / ours if "sweep" in workload.study else np.median(ratios),
+        "least_ratio": ratios.min(),
+        "most_ratio": ratios.max(),
+        "turns": len(turns),
+        "seconds": ours,
+        "peer_seconds": theirs,
+        "accuracy": accuracy,
+        "peer_accuracy": peers.ask(),
     }
     if len(workload.shape) == 3:
-        row["share_of_matmul"] = round_flops(first) / row["seconds"] / matmul_rate(machine.device)
+        row["share_of_matmul"] = round_flops(first) / ours / matmul_rate(machine.device, clock)
+    if abs(accuracy - row["peer_accuracy"]) > MOST_ACCURACY_GAP:
+        row["error"] = "the accuracies differ"
     return row
 
 
@@ -134,23 +189,23 @@ def round_flops(run):
     return counter.get_total_flops() * run.sizes[: run.clients_per_round].sum()
 
 
-def matmul_rate(device):
+def matmul_rate(device, clock):
     """The better of BLAS and a 1×1 convolution, since MKL leaves half of some CPUs idle."""
     matrix, seconds = torch.randn(2048, 2048, device=device), []
     image = matrix.view(1, 32, 64, 2048).permute(0, 3, 1, 2)
     for product in [
         lambda: matrix @ matrix,
         lambda: torch.conv2d(image, matrix[..., None, None]),
-    ] * 4:
-        started = time.perf_counter()
+    ] * 2:
+        started = clock()
         product().sum().item()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(clock() - started)
     return 2 * 2048**3 / min(seconds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python", help="the interpreter of the peers' environment")
+    parser.add_argument("peers", type=Path, help="the folder in which peers.txt is installed")
     parser.add_argument("output", type=Path)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     parser.add_argument("--threads", type=int, default=1)
@@ -159,15 +214,24 @@ def main():
     parser.add_argument("--no-pfl", action="store_true", help="use a plain PyTorch loop instead")
     options, rows = parser.parse_args(), []
     torch.set_num_threads(options.threads)
-    machine = Machine(device=choose_device(options.device))
+    peers = Peers(options)
     for workload in (WORKLOADS[name] for name in options.only):
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["XDG_CONFIG_HOME"] = scratch  # for the secret key
-            row = compare(workload, Path(scratch), options, machine)
+            try:
+                row = compare(workload, Path(scratch), options, peers)
+            except Exception as error:
+                traceback.print_exc()
+                peers.stop()
+                row = {"error": str(error)}
         facts = {"target": workload.target, "threads": options.threads, "device": options.device}
-        rows.append({"workload": workload.title, **row, **facts})
-        print(f"{workload.title}: {row['ratio']:.3g} times {row['peer']}", flush=True)
-    write_table(pd.DataFrame(rows).round(4), options.output)
+        rows.append({"workload": workload.title, **row, **facts, "load": os.getloadavg()[0]})
+        write_table(pd.DataFrame(rows).round(4), options.output)
+        found = row.get("error") or f"{row['ratio']:.3g} times {row['peer']}"
+        print(f"{workload.title}: {found}", flush=True)
+    peers.stop()
+    if any("error" in row for row in rows):
+        sys.exit(f"Some workloads failed. {options.output} has the others.")
 
 
 if __name__ == "__main__":

@@ -18,23 +18,23 @@ class Workload:
     shape: tuple[int, ...] = ()
     classes: int = 10
     records: int = 0
+    rounds_a_turn: int = 1
 
     def write_records(self, path):
         """Synthetic, so that nothing need be fetched: a smooth pattern for each class, under noise.
-        Speed does not depend on the values."""
-        rng, arrays = np.random.default_rng(0), {}
-        if len(self.shape) == 1:
-            patterns = rng.normal(0, 0.4, (self.classes, *self.shape))
-        else:
-            coarse = rng.normal(0, 0.6, (self.classes, 4, 4, 3))
-            patterns = coarse.repeat(self.shape[0] // 4, 1).repeat(self.shape[1] // 4, 2)
+        An image's noise is as smooth as the pattern, or convolutions would average it away."""
+        rng, arrays, is_table = np.random.default_rng(0), {}, len(self.shape) == 1
+        drawn = self.shape if is_table else (4, 4, 3)
+        patterns = rng.normal(0, 0.4 if is_table else 0.5, (self.classes, *drawn)).astype("f4")
         for part, count in (("train", self.records), ("test", 1000)):
             labels = arrays[f"{part}_labels"] = rng.integers(self.classes, size=count)
-            values = patterns.astype("f4")[labels] + rng.standard_normal((count, *self.shape), "f4")
-            if len(self.shape) == 1:
+            values = patterns[labels] + rng.standard_normal((count, *drawn), "f4")
+            if is_table:
                 arrays[f"{part}_features"] = values
             else:
-                arrays[f"{part}_images"] = (128 + 30 * values).clip(0, 255).astype(np.uint8)
+                pixels = (128 + 30 * values).clip(0, 255).astype(np.uint8)
+                height, width = (side // 4 for side in self.shape[:2])
+                arrays[f"{part}_images"] = pixels.repeat(height, 1).repeat(width, 2)
         np.savez(path, **arrays)
 
 
@@ -67,24 +67,24 @@ def study(clients, model, privacy=None, **training):
 
 
 MLP, NOISE = {"name": "mlp", "hidden": [32]}, {"noise_multiplier": 1.0}
-TABULAR = {"shape": (13,), "classes": 2, "records": 100 * 128}
+TABULAR = {"shape": (13,), "classes": 2, "records": 100 * 128, "rounds_a_turn": 5}
 WORKLOADS = {
     "mlp": Workload(
         "100 clients, MLP 13-32-2",
-        study(100, MLP, rounds=60, batch_size=32, lr=0.1),
+        study(100, MLP, rounds=45, batch_size=32, lr=0.1),
         ("pfl-research",),
         40,
         **TABULAR,
     ),
     "mlp-dp": Workload(
         "The same with DP-SGD",
-        study(100, MLP, NOISE, rounds=30, batch_size=32, lr=0.1),
+        study(100, MLP, NOISE, rounds=35, batch_size=32, lr=0.1),
         OPACUS[:2],
         70,
         **TABULAR,
     ),
     "heart": Workload(
-        "Heart Disease, the whole Setting B sweep",
+        "Heart Disease, one seed's 36 runs of Setting B",
         {
             "data": {"source": "fed_heart_disease"},
             "model": MLP,
@@ -95,14 +95,14 @@ WORKLOADS = {
                 "privacy.budget": [0.025, 0.05, 0.1, 0.2, 0.4, 0.8],
                 "privacy.allocation": ["uniform", "fulcrum"],
             },
-            "seeds": [0, 1, 2],
+            "seeds": [0],
         },
         OPACUS[1:2],
         50,
     ),
     "cnn": Workload(
         "20 clients, three-block CNN on 28x28",
-        study(20, {"name": f"{__file__}:three_blocks"}, rounds=12, batch_size=32, lr=0.1),
+        study(20, {"name": f"{__file__}:three_blocks"}, rounds=20, batch_size=32, lr=0.1),
         ("pfl-research",),
         1.8,
         (28, 28, 3),
@@ -110,7 +110,7 @@ WORKLOADS = {
     ),
     "cnn-dp": Workload(
         "Setting C's CNN with DP-SGD",
-        study(2, {"name": "cnn_cifar"}, {"noise_multiplier": 0.1}, rounds=5, batch_size=64, lr=0.5),
+        study(2, {"name": "cnn_cifar"}, {"noise_multiplier": 0.1}, rounds=8, batch_size=64, lr=0.3),
         OPACUS,
         1.8,
         (32, 32, 3),
@@ -121,7 +121,7 @@ WORKLOADS = {
         study(
             1000,
             {"name": f"{__file__}:pfl_cifar"},
-            rounds=4,
+            rounds=5,
             batch_size=10,
             lr=0.1,
             clients_per_round=50,
