@@ -52,8 +52,9 @@ def test_the_statistics_and_a_cap_count():
 
 
 def test_the_words_round_towards_caution():
-    assert [percent_up(s) for s in (0.054, 0.05401, 0.01, 0.9991)] == ["5.4%", "5.5%", "1%", "100%"]
-    assert in_plain_words(0.0539, "patient") == (
+    shown = [percent_up(share) for share in (0.054, 0.054002, 0.01, 0.2541, 0.9991)]
+    assert shown == ["5.4%", "5.41%", "1%", "25.5%", "100%"]
+    assert in_plain_words(0.05399, "patient") == (
         "an attacker who wrongly accuses 1% of outsiders finds at most 5.4% of patients"
     )
     assert in_plain_words(0.9995, "row").endswith("may find all rows")
@@ -90,7 +91,8 @@ def test_the_plan_the_report_and_the_release_say_the_same(unit, tmp_path, monkey
     both = float(re.findall(r"at most ([\d.]+)%", " ".join(statements[1].split()))[-1]) / 100
     assert 0 <= both - norm.cdf(norm.ppf(0.01) + 1.666 * 2**0.5) < 0.002
     stored = json.loads(Path(runs[1], "model.json").read_text())["privacy"]
-    assert (stored["bound_tpr_at_1pct"], stored["composed_bound_tpr_at_1pct"]) == (0.255, both)
+    shares = stored["bound_tpr_at_1pct"], stored["composed_bound_tpr_at_1pct"]
+    assert shares == pytest.approx((0.2545, both), abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ own, and the matrix is dressed so that it takes the same path through the execut
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,12 @@ from fedassay.engine.flat import Tensors, seeded
 from fedassay.engine.hooks import Context
 from fedassay.engine.loop import LoopExecutor
 from fedassay.engine.optimiser import Optimiser
+from fedassay.engine.per_record import PerRecord
 from fedassay.engine.records import Records
 from fedassay.engine.sampling import Batches, Sampling
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.tasks import Classification
+from fedassay.engine.unit_draws import UnitDraws
 from fedassay.engine.work import Executor, Work
 from fedassay.privacy.accounting import Mechanism
 from fedassay.randomness import Streams
@@ -34,6 +36,8 @@ OVERSIZE = 100.0
 STACKED_SIDE = 32
 STEP_FLOATS = 2**19
 """Where clients train one by one, a step's overhead is that of forming so many gradient values."""
+
+_EACH_ALONE = (LoopExecutor, False)
 
 Scores = tuple[np.ndarray, np.ndarray]
 """Of the trials with the canary, and of those without."""
@@ -84,6 +88,8 @@ class Canaries:
 
             executor.train(replace(work, correct=note))
 
+        if route(loop := federation.local.executor) == _EACH_ALONE:
+            vars(loop)["per_record"] = _Remembered(vars(loop)["per_record"])
         _run(federation, train)
         return ratios[:, :half].numpy().ravel()[:pairs], ratios[:, half:].numpy().ravel()[:pairs]
 
@@ -99,6 +105,8 @@ class Canaries:
         executor = self.run.local.executor
         if isinstance(executor, StackedExecutor) and executor.network.stacks_on_cpu:
             return STACKED_SIDE
+        if route(executor) == _EACH_ALONE:
+            return 2 * STACKED_SIDE
         return 2 * round((2 * STEP_FLOATS / self.mechanism.rate) ** 0.25 / 2)
 
     def _of_silos(self, pairs: int) -> Scores:
@@ -200,6 +208,29 @@ class _Wrapped:
 
     def train(self, work: Work) -> None:
         self.around(self.executor, work)
+
+
+@dataclass
+class _Remembered:
+    """A canary's gradient never changes. Where each costs a copy of the model, it is found once."""
+
+    per_record: PerRecord
+    known: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
+
+    def gradients(
+        self, module: nn.Module, inputs: Tensor, labels: Tensor, draws: UnitDraws
+    ) -> tuple[Tensors, Tensor]:
+        for place, unit in enumerate(units := draws.units.tolist()):
+            if unit not in self.known:
+                one = slice(place, place + 1)
+                found, logits = self.per_record.gradients(
+                    module, inputs[one], labels[one], draws.part(one)
+                )
+                self.known[unit] = found["weight"], logits
+        weight, logits = (
+            torch.cat(part) for part in zip(*(self.known[u] for u in units), strict=True)
+        )
+        return {"weight": weight}, logits
 
 
 def _run(federation: Federation, train: Callable[[Executor, Work], None]) -> Tensors:

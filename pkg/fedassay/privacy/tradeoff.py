@@ -108,8 +108,9 @@ def most_found(clients: pd.DataFrame, of_model: bool = False) -> pd.Series:
 
 
 def percent_up(share: float) -> str:
-    """Rounded up, so that "at most" stays true."""
-    return "–" if math.isnan(share) else f"{math.ceil(round(share * 1000, 9)) / 10:g}%"
+    """Rounded up to three digits, so that "at most" stays true."""
+    scale = 100 if share < 0.1 else 10
+    return "–" if math.isnan(share) else f"{math.ceil(round(100 * scale * share, 9)) / scale:g}%"
 
 
 def in_plain_words(found: float, unit: str) -> str:

@@ -122,12 +122,12 @@ def _guarantee(
         "epsilon": _rounded_up(own),
         "delta": float(row["delta"]),
         "unit": row["privacy_unit"],
-        "bound_tpr_at_1pct": _rounded_up(found, 3),
+        "bound_tpr_at_1pct": _rounded_up(found, 4),
         "releases": len(entries),
         "unmatched_releases": unmatched,
         "composed_epsilon": _rounded_up(composed) if math.isfinite(composed) else None,
         "composed_unit": row["privacy_unit"] if len(units) == 1 else "row",
-        "composed_bound_tpr_at_1pct": _rounded_up(composed_found, 3),
+        "composed_bound_tpr_at_1pct": _rounded_up(composed_found, 4),
     }
 
 
