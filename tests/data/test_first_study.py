@@ -72,6 +72,12 @@ def test_columns_among_later_ones_are_doubted_only_where_the_order_shows_it(init
     assert data.features == ["age", "sex", *early, "steroids"]
 
 
+def test_a_column_that_gives_the_label_away_only_with_another_is_found(init, frame):
+    noise = np.random.default_rng(3).normal(size=ROWS)
+    data, reasons = init(frame.assign(u=(noise + frame["y"]).round(3), v=noise.round(3)))
+    assert "lifts the AUROC" in reasons["u"] and data.features == ["age", "sex", "v"]
+
+
 def test_names_and_paths_survive(init, frame, tmp_path):
     names = ["yes", "007", "a: b # c", '"q" \\', "- [x], {y}", "µg/l 😀", "*", "1e3", "null"]
     columns = {name: np.random.default_rng(n).normal(size=ROWS) for n, name in enumerate(names)}

@@ -186,6 +186,21 @@ def test_a_file_for_each_site(load, frame, same, files, path):
     assert load(source="table", label="outcome", path=path).info.site_names == ["A", "B", "C"]
 
 
+def test_a_site_with_only_negative_results_keeps_them(load, tmp_path):
+    (folder := tmp_path / "sites").mkdir()
+    (folder / "A.csv").write_text("x,outcome\n" + "1,+\n2,-\n" * 10)
+    (folder / "B.csv").write_text("x,outcome\n" + "3,-\n" * 10)
+    dataset = load(source="table", path="sites", label="outcome")
+    assert np.bincount(dataset.labels).tolist() == [10, 20]
+
+
+def test_codes_in_one_file_are_not_mixed_with_labels_in_another(load, frame, files):
+    for name in ("A.csv", "B.csv"):
+        coded(frame)[0].drop(columns="site").assign(outcome=frame["outcome"]).to_csv(files / name)
+    with pytest.raises(FedassayError, match=r"C\.sav, row 1, column 'sex'"):
+        load(source="table", path="sites", label="outcome")
+
+
 def test_faults_of_several_files_name_their_file(load, files):
     (files / "D.csv").write_text("age,sex,outcome\n50,male,died\nold,male,lived\n")
     with pytest.raises(

@@ -61,23 +61,28 @@ class Association:
 
     @property
     def rules_out(self) -> bool:
-        """Whether a level all but excludes a class, as a discharge home does a death. A number's
-        tail may do that honestly, so of a measurement only its absence counts."""
-        values = pd.Series(self.values)
-        if self.is_numeric and values.nunique() > 3:
-            values = values.isna()
-        groups = values.factorize(use_na_sentinel=False)[0]
+        """Whether a value all but excludes a class, as a discharge home does a death. The end of
+        a scale may come near that honestly, so a number must come nearer."""
+        groups = pd.Series(self.values).factorize(use_na_sentinel=False)[0]
+        factor = 40 if self.is_numeric and groups.max() > 2 else 12
         sizes = np.bincount(groups)
         for is_class in self._classes:
             expected, found = sizes * is_class.mean(), np.bincount(groups, is_class)
             is_large = (expected >= 30) & (sizes >= 0.1 * len(groups))
-            if (is_large & (found <= expected / 12)).any() and is_class.mean() <= 0.5:
+            if (is_large & (found <= expected / factor)).any() and is_class.mean() <= 0.5:
                 return True
         return False
 
+    def as_inputs(self) -> np.ndarray:
+        """`[rows, 2]`, standardised: the log odds of each row's group for the second of two
+        classes, and the number itself."""
+        risks = self._predicted(self.answers.astype(float)).clip(0.002, 0.998)
+        inputs = np.column_stack([np.log(risks / (1 - risks)), self._filled * self.is_numeric])
+        return (inputs - inputs.mean(0)) / (inputs.std(0) + 1e-12)
+
     @cached_property
     def _classes(self) -> list[np.ndarray]:
-        counts = [] if self.answers.dtype.kind == "f" else np.bincount(self.answers)
+        counts = np.bincount([] if self.answers.dtype.kind == "f" else self.answers)
         most = len(self.answers) - FEWEST_EVENTS
         return [
             self.answers == n for n, count in enumerate(counts) if FEWEST_EVENTS <= count <= most
@@ -188,7 +193,7 @@ def constant_sites(
     varies, found = (low < high)[sites], {}
     others = np.sort(values[varies & ~absent])
     rows, filled = np.bincount(sites), np.bincount(sites[~absent], minlength=count)
-    for site in np.flatnonzero(low >= high) if len(others) else ():
+    for site in np.flatnonzero(low >= high).tolist() if len(others) else ():
         if size := filled[site]:
             alike = others.searchsorted(low[site], "right") - others.searchsorted(low[site])
             share, words = (

@@ -23,7 +23,10 @@ def read_rows(
     """The columns that have these `types`, read by the rules of the table behind `features`."""
     numbers = {name: [-1e30, 1e30] for name, kind in types.items() if kind == NUMBER}
     label = {name: own for name, own in data.columns.items() if is_among(name, [data.label or ""])}
-    changes = {"columns": numbers | label, "categories": [n for n in types if n not in numbers]}
+    changes: dict[str, object] = {
+        "columns": numbers | label,
+        "categories": [n for n in types if n not in numbers],
+    }
     changes |= {"features": list(types), "site": None, "patient": None, "split": None}
     typed = data.model_copy(update=changes | {"identifying": []})
     wanted = dict.fromkeys([*types, *filter(None, [data.label])], key)
@@ -48,8 +51,8 @@ def read_rows(
 
 
 def server_rows(path: Path, info: Info, data: Data) -> tuple[Values, np.ndarray]:
-    assert data.label
     data = data.model_copy(update={"sheet": None})
+    assert data.label
     sheet, values = read_rows([path], info.columns, info.features, data, "server.path")
     label = Column(sheet, sheet.header(data.label, "server.path"), data)
     if data.is_regression:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections import Counter
 from dataclasses import replace
 from difflib import get_close_matches
@@ -51,7 +52,7 @@ def read_joined(paths: list[Path], wanted: dict[str, str], data: Data) -> Sheet:
         folder,
         cells,
         empty_row=next((sheet.empty_row for sheet in sheets if sheet.empty_row), None),
-        worded=frozenset(spelling[fold(header)] for sheet in sheets for header in sheet.worded),
+        worded=frozenset(h for h in cells if all(is_among(h, sheet.worded) for sheet in sheets)),
         lacking={header: files for header, files in lacking.items() if files},
     )
 
@@ -97,7 +98,9 @@ def _with_points(sheet: Sheet, data: Data, faults: Faults) -> Sheet:
         with faults.collected():
             column.numbers(marks)
             texts = column.readings.with_points(column.decimal_mark(marks))
-            cells[column.header] = texts.where(~column.is_missing, "").array.take(column.codes)
+            cells[column.header] = texts.where(~column.is_missing, column.texts).array.take(
+                column.codes
+            )
     return replace(sheet, cells=cells)
 
 
@@ -116,6 +119,8 @@ def _with_labels(sheet: Sheet, data: Data) -> Sheet:
         is_name = is_among(header, filter(None, roles))
         if is_name or column.is_declared:
             is_worded = is_name or column.is_declared_categorical
+        elif all(re.fullmatch(UNKNOWN, fold(label)) for label in labels.values()):
+            is_worded = False
         else:
             is_worded = not is_bare.any() and not is_among(header, [data.label or ""])
             _refuse_lone_code(column, is_bare)

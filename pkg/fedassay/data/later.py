@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from fedassay.data.columns import Column
-from fedassay.data.doubts import association
+from fedassay.data.doubts import GIVEAWAY_AUROC, association
 from fedassay.data.headers import mentions, words_of
 from fedassay.names import fold
 
@@ -16,7 +16,7 @@ _WHOLE = (
 )
 _END_OF_STAY = r"discharg|disposition|length.?of.?stay|(?<![a-z])s?los(?![a-z])|stay.?days"
 _EARLIER = "prior previous prev past history hx family baseline pre predicted expected"
-FEWEST_SIGNS = 4
+FEWEST_SIGNS, FEWEST_EVENTS = 4, 60
 CHANCE = 0.01
 
 
@@ -35,6 +35,44 @@ def recorded_later(
         return signs
     why = f"may be recorded later: from {columns[places[0]].header} on, many columns are"
     return dict.fromkeys(columns[places[0] :], why) | signs
+
+
+def decisive(values: dict[Column, np.ndarray], answers: np.ndarray) -> dict[Column, str]:
+    """Columns that give two classes away with the help of the others: a logistic regression on all
+    has an AUROC of 0.95, and without that one it misorders three times as many pairs."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import roc_auc_score
+
+    if (
+        answers.dtype.kind == "f"
+        or answers.max() != 1
+        or np.bincount(answers).min() < FEWEST_EVENTS
+    ):
+        return {}
+    associations = {column: association(column, own, answers) for column, own in values.items()}
+    inputs = {column: own.as_inputs() for column, own in associations.items()}
+    labels = next(iter(associations.values())).answers
+    held = np.arange(len(labels)) % 3 == 0
+
+    def fit(columns: list[Column]) -> tuple[float, np.ndarray]:
+        """The AUROC on the held rows, and what each column adds to their scores."""
+        x = np.hstack([inputs[column] for column in columns])
+        weights = LogisticRegression(C=0.1, max_iter=1000).fit(x[~held], labels[~held]).coef_[0]
+        parts = (x[held] * weights).reshape(held.sum(), len(columns), -1).sum(2)
+        return roc_auc_score(labels[held], parts.sum(1)), parts
+
+    found, kept = {}, list(values)
+    auroc, parts = fit(kept)
+    while auroc >= GIVEAWAY_AUROC and kept[1:]:
+        without = [roc_auc_score(labels[held], parts.sum(1) - part) for part in parts.T]
+        column = kept.pop(int(np.argmin(without)))
+        before, (auroc, parts) = auroc, fit(kept)
+        if 1 - auroc < 3 * max(1 - before, 0.01):
+            break
+        found[column] = (
+            f"nearly gives the label away: it lifts the AUROC from {auroc:.2f} to {before:.2f}"
+        )
+    return found
 
 
 def _sign(

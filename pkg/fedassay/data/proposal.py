@@ -1,7 +1,6 @@
 """What `fedassay init` makes of a table: its `data` keys, and a reason against doubtful columns."""
 
 import math
-import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,32 +10,23 @@ import pandas as pd
 
 from fedassay.data import doubts, headers, roles
 from fedassay.data.columns import Column, proven_marks
-from fedassay.data.features import MAX_CATEGORIES
 from fedassay.data.headers import is_headed, mentions
 from fedassay.data.identifiers import (
-    is_headed_as_identifier,
     is_identifier,
     whole_numbers,
 )
-from fedassay.data.later import recorded_later
+from fedassay.data.later import decisive, recorded_later
 from fedassay.data.numbers import UNKNOWN
 from fedassay.data.repeats import names_patients_again, others_agree
 from fedassay.data.sentinels import sentinels
 from fedassay.data.sources.table import Table
+from fedassay.data.unusable import unusable
 from fedassay.errors import FedassayError, listed
 from fedassay.names import fold
 from fedassay.study.sections.data import Data
 
 MOST_GRADES, FEW_LEVELS = 7, 12
-MOST_MISSING = 0.9
 _CODED = "race ethnicity ethnic type category cat code id"
-_CALENDAR = {
-    "(?:.*[^a-z])?hour(?!s)": (23, 24),
-    "(?:.*[^a-z])?min(?!utes|s)": (59,),
-    "(?:.*[^a-z])?(?:week)?day(?!s)": (6, 7, 31),
-    "(?:.*[^a-z])?month(?!s)": (12,),
-}
-"""The header of each part of a date or time, and its highest values."""
 _EVENTS = ("1", "yes", "y", "true", "positive", "pos", "+", "died", "dead", "death")
 
 
@@ -210,13 +200,15 @@ def _choose_features(proposal: Proposal) -> None:
     sites, names = table.roles["site"].names() if "site" in table.roles else (None, [])
     values = {}
     for column in columns:
-        why = proposal.doubtful.get(column.header) or _unusable(column, table, sites)
+        why = proposal.doubtful.get(column.header) or unusable(column, table, sites)
         if why:
             proposal.doubtful[column.header] = why
         else:
             values[column] = column.values(table.marks)
     for column, why in recorded_later(columns, values, label, answers).items():
         proposal.doubtful.setdefault(column.header, why)
+    if rest := {c: own for c, own in values.items() if c.header not in proposal.doubtful}:
+        proposal.doubtful |= {c.header: why for c, why in decisive(rest, answers).items()}
     kept = [column for column in columns if column.header not in proposal.doubtful]
     if not kept:
         reasons = (f"{header} ({why})" for header, why in proposal.doubtful.items())
@@ -225,90 +217,8 @@ def _choose_features(proposal: Proposal) -> None:
             f"outcome. Left out: {listed(reasons, 10) or 'none'}."
         )
     proposal.keys["features"] = [column.header for column in kept]
-    for column in kept if sites is not None else ():
+    if sites is None:
+        return
+    for column in kept:
         if found := doubts.constant_sites(column, values[column], sites, len(kept)):
             proposal.cautions[column.header] = f"constant at {listed([names[n] for n in found], 3)}"
-
-
-def _unusable(column: Column, table: Table, sites: np.ndarray | None) -> str | None:
-    """These reasons quote no cell, since a study may be shown to others."""
-    present = ~column.is_missing
-    filled = present[column.codes].mean()
-    if files := column.sheet.lacking.get(column.header):
-        return f"not in {listed((file.name for file in files), 3)}"
-    if not present.any():
-        return "empty"
-    if column.levels[present].head(100).nunique() == 1 and filled == 1:
-        return "constant"
-    if _is_date(column):
-        return "a date or a time"
-    if not column.is_declared and _is_free_text(column):
-        return "free text"
-    if is_headed_as_identifier(column) or column in table.identifiers:
-        return "an identifier or a name"
-    is_lettered = not column.texts.str.contains("[0-9]").any()
-    if (
-        is_lettered
-        and present.sum() > MAX_CATEGORIES
-        and not mentions(column.header, headers.CLINICAL_CODE)
-    ):
-        return "may be names: it has very many different words"
-    if sites is not None and (why := _follows_sites(column, sites)):
-        return why
-    if filled < 1 - MOST_MISSING:
-        return f"{math.floor(100 * (1 - filled))}% missing"
-    try:
-        table.check(column)
-    except FedassayError as error:
-        return next((why for sign, why in _FAULTS.items() if sign in str(error)), _UNREADABLE)
-    return None
-
-
-_UNREADABLE = "cannot be read as it is: list it, and `fedassay check` says why"
-_FAULTS = {
-    "seems to identify": "may be an identifier",
-    "with a unit": "numbers with a unit, or dates",
-    "is not a number, unlike": "words among its numbers: list it, and `fedassay check` shows them",
-    "data.decimal": "its decimal mark is unclear: set `decimal`",
-}
-
-
-def _is_date(column: Column) -> bool:
-    texts = column.texts[~column.is_missing]
-    if column.is_categorical:
-        return False
-    is_packed = texts.str.fullmatch(r"(?:19|20)[0-9]{2}[01][0-9][0-3][0-9]").all()
-    is_named = mentions(column.header, "date datetime timestamp dob") or (
-        fold(column.header).endswith("date") and texts.str.contains("[0-9]{2}").all()
-    )
-    if (numbers := whole_numbers(column)) is not None:
-        last = np.nanmax(numbers, where=~column.is_missing & (numbers != 99), initial=0)
-        for part, ends in _CALENDAR.items():
-            is_named |= bool(re.match(part, fold(column.header))) and last in ends
-    return bool(column.look_like_dates[~column.is_missing].mean() > 0.5 or is_packed or is_named)
-
-
-def _is_free_text(column: Column) -> bool:
-    texts = column.texts[~column.is_missing]
-    if mentions(column.header, headers.CLINICAL_CODE) or column.readings.is_number.mean() > 0.5:
-        return False
-    is_varied = len(texts) >= max(10, 0.2 * (~column.is_missing)[column.codes].sum())
-    is_named = mentions(column.header, "note notes comment comments remarks text")
-    is_wordy = texts.str.count(" ").mean() >= 1.5
-    return (is_varied and is_wordy) or (is_named and len(texts) > 5)
-
-
-def _follows_sites(column: Column, sites: np.ndarray) -> str | None:
-    pairs = pd.DataFrame({"site": sites, "text": column.codes}).value_counts()
-
-    def is_told_by(key: str, other: str) -> bool:
-        left = len(sites) - pairs.groupby(key).max().sum()
-        varies = len(sites) - pairs.groupby(other).sum().max()
-        groups = pairs.index.get_level_values(key).nunique()
-        return bool(left <= 0.02 * varies and varies > 0 and 3 * groups <= len(sites))
-
-    if is_told_by("site", "text"):
-        return "another column of sites: it is the same throughout each"
-    return (
-        "another column of sites: each value belongs to one" if is_told_by("text", "site") else None
-    )

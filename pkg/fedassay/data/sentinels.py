@@ -30,7 +30,8 @@ def sentinels(column: Column, values: np.ndarray) -> np.ndarray:
             (low >= 0) & (counts >= 2),
             (low >= 0) | (spans > 1),
         ],
-        spans > 1,
+        # A long tail may end in one 88 by chance.
+        (numbers > high) & (spans > 1) & ((counts >= 2) | (numbers > 900) | (spans > 5)),
     )
     return is_code & is_far
 

@@ -32,7 +32,7 @@ def read_statistical(
     kind, reader = FORMATS[path.suffix.lower()]
     read = getattr(pyreadstat, reader)
     # These files name their own encoding, but old ones may name the wrong one.
-    options = {} if encoding == "utf-8" or reader == "read_por" else {"encoding": encoding}
+    options: Any = {} if encoding == "utf-8" or reader == "read_por" else {"encoding": encoding}
     try:
         _, about = read(path, metadataonly=True, **options)
         check_size(path, about.number_rows or 0, about.number_columns)
