@@ -91,6 +91,7 @@ def test_sites_are_named_or_numbered():
     assert named(["va", 0]) == [0, 2]
     assert named("Hungary") == [1]
     assert named([2], ("1", "2", "3")) == [1]
+    assert named([1], ("007", "North")) == [1]
     for sites, names, message in [
         (["Hungry"], ("Hungary",), "Did you mean 'Hungary'"),
         (["Hungary", 0], ("Hungary",), "twice"),

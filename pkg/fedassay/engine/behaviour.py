@@ -28,6 +28,8 @@ class Behaviour:
     """Otherwise the members neither clip nor add noise while they act."""
     must_poison: bool = False
     """Whether it is an error if they never change anything."""
+    who: str = "the attackers"
+    """What that error calls them."""
 
     def acting(self, clients: np.ndarray, round: int) -> np.ndarray:
         return np.isin(clients, self.members) & self.is_active(round)
@@ -136,9 +138,10 @@ class Behaviour:
         """An attack that changed nothing would be reported as one that was stopped."""
         if not self.has_poisoned(state):
             raise FedassayError(
-                f"{self.name}: poisons nothing, since no attacker changes a label, a record or an "
-                "update. Raise attack.fraction, choose a class that the attackers hold, or attack "
-                "in more rounds. A stamp without relabel goes on records of the target class."
+                f"{self.name}: poisons nothing, since {self.who} change no label, record or "
+                "update. Raise attack.fraction, or attack in more rounds; or choose another "
+                "attack.target, since a backdoor needs records of other classes, and a clean-label "
+                "one records of that class."
             )
 
     def has_poisoned(self, state: State) -> bool:

@@ -9,7 +9,7 @@ from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.clean import Purifier
 from fedassay.engine.federation import Federation
 from fedassay.engine.hooks import Attack, Defence
-from fedassay.errors import FedassayError
+from fedassay.errors import FedassayError, listed
 from fedassay.plugins import is_plugin
 from fedassay.runs.cohort import Cohort
 from fedassay.study.classes import numbered_keywords
@@ -28,9 +28,10 @@ def behaviours(cohort: Cohort) -> list[Behaviour]:
         built, members = _attack(attack, cohort), cohort.attackers.tolist()
         # No attackers, or a fraction of 0, is a sweep's control.
         is_meant = bool(members) and attack.keywords.get("fraction") != 0
-        found.append(
-            Behaviour("attack", built, members, attack.is_active, attack.obeys_privacy, is_meant)
-        )
+        names = listed(cohort.shards.names[member] for member in members)
+        acts = attack.is_active, attack.obeys_privacy, is_meant
+        who = f"on seed {cohort.phase.seed} the attackers ({names})"
+        found.append(Behaviour("attack", built, members, *acts, who))
     return found
 
 

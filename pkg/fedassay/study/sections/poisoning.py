@@ -61,10 +61,10 @@ class AttackSection(MethodSection):
         return len(self.sites) if self.sites else self.clients or 0
 
     def named(self, names: Sequence[str]) -> list[int]:
-        """The numbers of the clients in `sites`. Where any name is itself a number, none stands
-        for a place."""
+        """The numbers of the clients in `sites`. Where a name could be taken for a place, no
+        number stands for one."""
         folded, found = [fold(name) for name in names], []
-        has_numbers = any(name.isdecimal() for name in folded)
+        has_numbers = any(name.isdecimal() and int(name) <= len(names) for name in folded)
         for site in self.sites or ():
             if fold(str(site)) in folded:
                 number = folded.index(fold(str(site)))
