@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-AUDIT = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "release_audit.py")
+AUDIT = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "release_audit.py"))
 TRIALS = 52
 """The fewest with which a perfect attacker can show more than ε = 1."""
 
