@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from fedassay.engine.stacked import StackedExecutor
+from fedassay.plugins import is_plugin
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine, flops_a_record
 from fedassay.runs.train import prepare
@@ -71,7 +72,22 @@ class Cost:
         passes += tests * cohort.dataset.is_test.sum()
         gathered = setup.gathered_floats * self._present * cohort.schedule.rounds
         arithmetic = passes * setup.flops / rates.flops_a_second
-        return float(overhead + arithmetic + gathered * SECONDS_PER_GATHERED_FLOAT)
+        hooks = gathered * SECONDS_PER_GATHERED_FLOAT
+        return float(overhead + arithmetic + hooks + self._of_attack(overhead + arithmetic, hooks))
+
+    def _of_attack(self, training: float, hooks: float) -> float:
+        """A control's training, a search's trials of the defence, and a trigger's passes, each of
+        which takes 64 records through two models on the host."""
+        if not (attack := self.cohort.settings.attack):
+            return 0.0
+        has_control = (
+            attack.is_targeted and attack.control and self.cohort.phase.kind == "federated"
+        )
+        keys = {} if is_plugin(attack.name) else attack.keywords
+        trials, passes = keys["trials"] if keys.get("optimised") else 0, keys.get("passes", 0)
+        one_pass = CORE.looped_step_seconds + 6 * 64 * self.setup.flops / CORE.flops_a_second
+        searching = trials * hooks + passes * one_pass * self.cohort.schedule.rounds
+        return has_control * (training + hooks) + searching
 
     @property
     def _present(self) -> int:
