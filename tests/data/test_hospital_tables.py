@@ -56,7 +56,9 @@ def test_bounds_are_their_numbers(table, frame, same):
     assert found.info.notes[0].startswith("6 bounds in 'age'")
 
 
-@pytest.mark.parametrize("bands", [["<65", "≥65"], ["<40", "40-60", ">60"], ["neg", "1+", "2+"]])
+@pytest.mark.parametrize(
+    "bands", [["<65", "≥65"], ["<40", "40-60", ">60"], ["neg", "1+", "2+"], ["0_no", "1 = yes"]]
+)
 def test_bands_stay_categories(table, frame, bands):
     info = table(frame.assign(age=np.resize(bands, ROWS)).to_csv(index=False)).info
     assert {how["equals"] for how in info.features if how["column"] == "age"} == set(bands)

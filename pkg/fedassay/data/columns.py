@@ -16,6 +16,8 @@ from fedassay.names import encode_names, fold
 from fedassay.study.sections.data import Data, is_among
 
 _QUANTITY = r"[^\pL\pN]{0,3}[0-9][0-9.,' ]*[^0-9]{0,8}"
+_CODE_AND_WORD = r"\(?[0-9]+ ?[_=:.)-] ?\pL+"
+"""As '1_yes' or '2 = male', which are no numbers with a unit."""
 _DATE_OR_TIME = (
     r"(?:[0-9]{1,4}[-/. ](?:[0-9]{1,2}|\pL{3,9})[-/. ,]+[0-9]{1,4}"
     r"|\pL{3,9}\.? [0-9]{1,2},? [0-9]{4}|[0-9]{1,2}:[0-9]{2}).*"
@@ -176,8 +178,8 @@ class Column:
 
     @cached_property
     def look_like_quantities(self) -> np.ndarray:
-        are_like = self.texts.str.fullmatch(_QUANTITY).to_numpy(bool) | self.look_like_dates
-        return are_like & ~self.readings.is_bound
+        are_like = self.texts.str.fullmatch(_QUANTITY) & ~self.texts.str.fullmatch(_CODE_AND_WORD)
+        return (are_like.to_numpy(bool) | self.look_like_dates) & ~self.readings.is_bound
 
     @cached_property
     def look_like_dates(self) -> np.ndarray:

@@ -51,13 +51,19 @@ class Association:
             return f"alone it explains {share:.0%} of its variance" if is_sure else None
         if not self._classes:
             return None
-        weights = [is_class.sum() for is_class in self._classes]
-        auroc = np.average([self._auroc(is_class) for is_class in self._classes], weights=weights)
+        weights, auroc = [is_class.sum() for is_class in self._classes], self.auroc
         rarest = min(min(weights), len(self.answers) - max(weights))
         # Four standard errors above a column of noise.
         if auroc >= max(GIVEAWAY_AUROC, min(0.999, 0.5 + 4 / np.sqrt(12 * rarest))):
             return f"alone it has an AUROC of {auroc:.2f}"
         return next(filter(None, map(self._implies, self._classes)), None)
+
+    @cached_property
+    def auroc(self) -> float:
+        """Of the column alone, as the mean over classes by their sizes."""
+        weights = [is_class.sum() for is_class in self._classes]
+        aurocs = [self._auroc(is_class) for is_class in self._classes]
+        return float(np.average(aurocs, weights=weights)) if weights else 0.5
 
     @property
     def rules_out(self) -> bool:

@@ -25,7 +25,7 @@ HEAD = """\
 version: 1
 """
 FEATURES = "Keep only what is known when the prediction is made. No program can tell that for sure."
-WIDEST_NAME = 28
+WIDEST_NAME, MOST_CAUTIONS = 28, 5
 
 
 def first_study(file: Path, table: Path, **given: str | None) -> tuple[str, list[str]]:
@@ -102,6 +102,8 @@ def _decisions(proposal: Proposal) -> Iterator[str]:
             yield f"{key}: {_inline(proposal.keys[key])} ({why})"
     features = proposal.keys["features"]
     yield f"{len(features):,} features: {listed(features, 40)}."
+    for name, why in list(proposal.cautions.items())[:MOST_CAUTIONS]:
+        yield f"Kept, but look at {name}: {why}."
     kinds = {name: re.split("[:,]", why)[0] for name, why in proposal.doubtful.items()}
     kinds = {name: re.sub("^[0-9]+%", "mostly", kind) for name, kind in kinds.items()}
     for kind, _ in Counter(kinds.values()).most_common():

@@ -15,7 +15,7 @@ _WHOLE = (
     r"|(?:time|days|months)[ _.]?to(?!tal).*"
 )
 _END_OF_STAY = r"discharg|disposition|length.?of.?stay|(?<![a-z])s?los(?![a-z])|stay.?days"
-_EARLIER = "prior previous prev past history hx family baseline pre predicted expected"
+_EARLIER = "prior previous prev past history hx family baseline bl pre predicted expected"
 FEWEST_SIGNS, FEWEST_EVENTS = 4, 60
 CHANCE = 0.01
 
@@ -91,7 +91,7 @@ def _sign(
     is_stay = re.search(_END_OF_STAY, header) and "readmi" not in outcome
     is_echo = len(outcome) >= 6 and outcome in header and outcome not in ("status", "result")
     is_named = is_echo or re.search(_OUTCOME, header) or re.fullmatch(_WHOLE, header)
-    if is_stay or is_named or words_of(column.header) & {"fu", "dod"}:
+    if is_stay or is_named or words_of(column.header) & {"fu", "dod", "sae", "adverse"}:
         return "may be recorded later, by its name"
     days = {int(number) for number in re.findall("[0-9]{1,3}", outcome)} & set(range(7, 366))
     if shared := days & set(map(int, re.findall("[0-9]{1,3}", header))):

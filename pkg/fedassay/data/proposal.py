@@ -25,6 +25,7 @@ from fedassay.errors import FedassayError, listed
 from fedassay.names import fold
 from fedassay.study.sections.data import Data
 
+STRONG_AUROC = 0.8
 MOST_GRADES, FEW_LEVELS = 7, 12
 _CODED = "race ethnicity ethnic type category cat code id"
 _EVENTS = ("1", "yes", "y", "true", "positive", "pos", "+", "died", "dead", "death")
@@ -108,13 +109,13 @@ def _markers(column: Column, is_label: bool) -> list[str]:
 
 def _is_coded(column: Column) -> bool:
     present, is_number = ~column.is_missing, column.readings.is_plain & ~column.is_missing
-    if column.is_categorical or present.sum() <= 2 or column.look_like_dates.any():
+    if column.is_categorical or column.look_like_dates.any():
         return False
     # Such as '1_Good', or '7p' beside '01'.
     are_like = column.look_like_quantities & present & ~column.readings.is_number
     if are_like.any() and present.sum() <= FEW_LEVELS:
         return True
-    if not is_number.any():
+    if not is_number.any() or present.sum() <= 2:
         return False
     share = is_number[column.codes].sum() / present[column.codes].sum()
     labels = column.sheet.value_labels.get(column.header, {})
@@ -217,8 +218,11 @@ def _choose_features(proposal: Proposal) -> None:
             f"outcome. Left out: {listed(reasons, 10) or 'none'}."
         )
     proposal.keys["features"] = [column.header for column in kept]
-    if sites is None:
-        return
     for column in kept:
-        if found := doubts.constant_sites(column, values[column], sites, len(kept)):
+        if (auroc := doubts.association(column, values[column], answers).auroc) >= STRONG_AUROC:
+            why = f"strong enough to be a consequence, with an AUROC of {auroc:.2f}"
+            proposal.cautions = {column.header: why} | proposal.cautions
+        elif sites is None:
+            continue
+        elif found := doubts.constant_sites(column, values[column], sites, len(kept)):
             proposal.cautions[column.header] = f"constant at {listed([names[n] for n in found], 3)}"
