@@ -51,8 +51,9 @@ def first_study(file: Path, table: Path, **given: str | None) -> tuple[str, list
     if not data.split and (folds := folds_for(len(dataset.labels))):
         keys["folds"], proposal.remarks["folds"] = folds, "so that every row is tested once"
     section = "\n".join(_data_lines(keys | proposal.keys, proposal))
+    read = f"Read {len(dataset.labels):,} rows" + (f" from {len(sizes):,} sites." if sizes else ".")
     text = f"{HEAD}{name}\n{section}\n{standard_assay(sizes, classes)}"
-    return text, [f"Data: {info.description}.", *info.notes, *_decisions(proposal)]
+    return text, [read, *proposal.table.notes, *_decisions(proposal)]
 
 
 def _from_folder(folder: Path, table: Path) -> str:
