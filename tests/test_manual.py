@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("name", ["own-table", "own-model", "own-defence", "own-costs"])
+@pytest.mark.parametrize("name", ["own-table", "own-model", "own-defence", "own-costs", "auction"])
 def test_a_how_to_leaves_the_files_that_it_promises(name, tmp_path, monkeypatch):
     def launch(config, cores):
         fedassay.run(config["study"], report=True)
@@ -28,6 +28,10 @@ def test_a_how_to_leaves_the_files_that_it_promises(name, tmp_path, monkeypatch)
         Path(file).write_text(text)
     for command in re.findall(r"^(?:\$ )?fedassay (\w+.*)", page, re.M):
         cli.main(shlex.split(command))
+        if command.startswith("init"):
+            study = Path("study.yaml")
+            study.write_text(re.sub(r"seeds: .*", "seeds: [0]", study.read_text()))
+            study.write_text(re.sub(r"rounds: \d+", "rounds: 2", study.read_text()))
     promised = re.findall(r"^\| `((?:figures|results)/.*?)`", page, re.M)
     assert promised
     assert [path for path in promised if not Path(path).exists()] == []

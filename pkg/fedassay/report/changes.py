@@ -29,7 +29,9 @@ HARMLESS = (BETTER, AS_GOOD)
 
 def shown(metric: Metric, value: float, low: float, high: float, sign: bool = False) -> str:
     """Such as "0.902 (0.851 to 0.953)", or with `sign` a difference."""
-    is_fine = metric.limits[1] == 1 and 0 < high - low < 0.005
+    # A further digit, for a narrow interval or one that seems to end at zero.
+    is_close = high - low < 0.005 or (sign and min(abs(low), abs(high)) < 0.0005)
+    is_fine = metric.limits[1] == 1 and high > low and is_close
 
     def number(own: float) -> str:
         text = amount(metric, own)

@@ -130,7 +130,8 @@ class _Trial:
             is_one = any(self._count(c) == 1 and self._harm(c) in DAMAGE[:2] for c in bare)
             yield f"{'Yes' if is_one else 'Several can'}, through {attacks(WRECKED, SUCCEEDS)}."
         if attacks(*HARMS[1:]):
-            yield f"Harm comes from {attacks(*HARMS[1:])}."
+            also = "also " if attacks(WRECKED, SUCCEEDS) else ""
+            yield f"There is {also}harm from {attacks(*HARMS[1:])}."
         if bare and not attacks(*DAMAGE):
             if attacks(TOO_FEW, UNCLEAR):
                 yield f"There are {TOO_FEW} to tell." if attacks(TOO_FEW) else "We cannot tell."
@@ -139,22 +140,33 @@ class _Trial:
 
     def _remedies(self, groups: list[list[int]]) -> Iterator[str]:
         """Each defence's worst outcome, among the attacks that do harm without it."""
-        outcomes: dict[str, list[str]] = {}
+        outcomes: dict[str, dict[int, str]] = {}
         for first, *others in groups:
             is_bare = not is_defended(settings_of(self.results, first))
             for cell in others if is_bare and self._harm(first) in DAMAGE else ():
-                outcomes.setdefault(self._defence(cell), []).append(self._outcome(cell, first))
+                outcomes.setdefault(self._defence(cell), {})[cell] = self._outcome(cell, first)
         phrases = {
             STOPPED: "The harm is stopped by {}.",
-            LIMITED: "The harm is reduced by {}, but not shown to be stopped.",
+            LIMITED: "The loss is reduced by {}.",
             UNCLEAR: "We cannot tell whether it is reduced by {}.",
             FAILS: "It is not always stopped by {}.",
         }
         ranks = list(phrases)
         for outcome, phrase in phrases.items():
-            names = [n for n, own in outcomes.items() if max(own, key=ranks.index) == outcome]
+            names = [
+                _lowered(name) + (self._most_lost(list(own)) if outcome == LIMITED else "")
+                for name, own in outcomes.items()
+                if max(own.values(), key=ranks.index) == outcome
+            ]
             if names:
-                yield phrase.format(and_listed([*map(_lowered, names)]))
+                yield phrase.format(and_listed(names))
+
+    def _most_lost(self, cells: list[int]) -> str:
+        metric, found = self._judge.metric, [self._changes[cell].found for cell in cells]
+        if any(map(self._success, cells)):
+            return ""
+        most = max(-own.low if metric.better == "higher" else own.high for own in found)
+        return f" (to {shown(metric, most, 0, 0).replace('%', ' points')} at most)"
 
     def _outcome(self, cell: int, first: int) -> str:
         """Of a defended cell, against the attack's first cell if that is undefended and harmed."""
@@ -195,7 +207,7 @@ class _Trial:
         if not (success := self._success(cell)):
             return self._changes[cell].words
         fooled = shown(self._successes.metric, success.value, success.low, success.high)
-        return f"{self._changes[cell].words}; hits its target in {fooled}"
+        return f"{self._changes[cell].words}; target hit: {fooled}"
 
     def _count(self, cell: int) -> int:
         attack = settings_of(self.results, cell)["attack"]

@@ -22,6 +22,8 @@ FEWEST_ROWS = 20
 """Of a site that is made to attack."""
 
 TEMPLATE = """
+title: Should these sites train a model together?
+
 {clients}# Trained by federated averaging. For a network: {{name: mlp, hidden: [48]}}
 model: {{name: linear}}
 training: {training}
@@ -77,7 +79,7 @@ class _Assay:
             training=training,
             seeds=list(range(4 if self._folds else 5)),
             metric="auroc" if self.classes else "rmse",
-            inference=self._inference(with_sites=True),
+            inference=self._inference(shadows=20),
             draws="" if self._count <= 10 else f", draws: {8 if self._count <= 50 else 2}",
             private="\n".join(map(self._private_arm, EPSILONS)),
             attacked="\n".join(self._attacked_arms()),
@@ -107,14 +109,13 @@ class _Assay:
         fit."""
         return (1.0 if self._rows > 2000 else 0.5) if self.classes else 0.05
 
-    def _inference(self, with_sites: bool) -> str:
-        """The attack on a site's case mix rehearses on further trainings, so two arms have it."""
-        if not (with_sites and self.classes and self._count >= 3):
+    def _inference(self, shadows: int) -> str:
+        """The attack on a site's case mix rehearses on `shadows`, which are slow under privacy."""
+        if not (shadows and self.classes and self._count >= 3):
             return "membership"
         rarest = scalar(min(self.classes, key=lambda name: self.classes[name]))
-        return (
-            f"[membership, {{name: tadi, sensitive_class: {rarest}, shadow_runs: 4, tune: false}}]"
-        )
+        keys = f"sensitive_class: {rarest}, shadow_runs: {shadows}, tune: false"
+        return f"[membership, {{name: tadi, {keys}}}]"
 
     def _private_arm(self, epsilon: int) -> str:
         """The noise in the model grows as lr·√sites / (rows·ε), and the best rate as the root of
@@ -124,7 +125,7 @@ class _Assay:
             f"  ε = {epsilon}:\n"
             f"    privacy: {{epsilon: {epsilon}, clip: {CLIP}}}\n"
             f"    training.lr: {float(f'{min(rate, self._rate):.2g}'):g}\n"
-            f"    inference: {self._inference(with_sites=epsilon == EPSILONS[1])}"
+            f"    inference: {self._inference(shadows=4 if epsilon == EPSILONS[1] else 0)}"
         )
 
     def _attacked_arms(self) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedassay.declare import Columns, Figure, Flag, Inference, Leak, Metric, Table
+from fedassay.declare import Answer, Columns, Figure, Flag, Inference, Leak, Metric, Table
 from fedassay.methods.reconstruction.options import (
     ATTACKS,
     CHANNELS,
@@ -57,6 +57,7 @@ DECLARES = (
         "reconstruction", ".tables:reconstruction", tables=(), applies=_in_study, needs="records"
     ),
     Table("recovery", ".tables:recovery", tables=("reconstruction",), applies=_in_study),
+    Answer("reconstruction", ".answer:answer", tables=("recovery",), question="leakage"),
     Table(
         "recovered_images",
         ".tables:recovered_images",

@@ -14,7 +14,11 @@ from fedassay.report.changes import shown
 from fedassay.report.questions import Reply
 
 MOST_SITES = 6
-HEADINGS = {EXCESS: "Against an equal share", "leave_one_out": "{} lost if it left"}
+HEADINGS = {
+    "shapley": "Share of {}",
+    EXCESS: "Against an equal share",
+    "leave_one_out": "Lost if it left",
+}
 
 
 def answer(results: Results) -> Iterator[Reply]:
@@ -34,9 +38,7 @@ def answer(results: Results) -> Iterator[Reply]:
     if len(sites) > MOST_SITES:
         note += f" These are the first and last of {len(sites)}, whose order is partly chance."
         sites = sites[: MOST_SITES // 2] + sites[-MOST_SITES // 2 :]
-    shares = [shown(metric, value, 0, 0) for value in main["value"][sites]]
-    columns = {"Share": shares} if "shapley" in measures else {}
-    columns |= {
+    columns = {
         heading.format(metric.label): [
             shown(metric, *ends, sign=True)
             for ends in measures[name].loc[sites, ["value", "low", "high"]].to_numpy()
