@@ -66,7 +66,9 @@ def test_the_assay_suits_any_table(sizes, classes, tmp_path):
     (tmp_path / "t.csv").touch()
     keys = ", site: s" if sizes else ""
     keys += "" if classes else ", task: regression, columns: {y: [0, 9]}"
-    text = f"data: {{source: table, path: t.csv, label: y{keys}}}\n{standard_assay(sizes, classes)}"
+    text = f"data: {{source: table, path: t.csv, label: y{keys}}}\n" + standard_assay(
+        sizes, classes, 3
+    )
     settings = [cell.settings for cell in load_study(write_study(tmp_path, text)).cells]
     assert [own.privacy.epsilon for own in settings if own.privacy] == [1, 3, 8]
     assert {site for own in settings if own.attack for site in own.attack.sites or ()} <= {*sizes}

@@ -52,7 +52,8 @@ def first_study(file: Path, table: Path, **given: str | None) -> tuple[str, list
         keys["folds"], proposal.remarks["folds"] = folds, "so that every row is tested once"
     section = "\n".join(_data_lines(keys | proposal.keys, proposal))
     read = f"Read {len(dataset.labels):,} rows" + (f" from {len(sizes):,} sites." if sizes else ".")
-    text = f"{HEAD}{name}\n{section}\n{standard_assay(sizes, classes)}"
+    assay = standard_assay(sizes, classes, len(proposal.keys["features"]))
+    text = f"{HEAD}{name}\n{section}\n{assay}"
     return text, [read, *proposal.table.notes, *_decisions(proposal)]
 
 

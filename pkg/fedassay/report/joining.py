@@ -56,9 +56,11 @@ def _sites(results: Results, cell: int, about: str) -> Reply:
     if count[UNCLEAR] == len(gains):
         clauses = ["We cannot tell: no site clearly gains or loses."]
     elif count[UNCLEAR]:
-        clauses.append(f"We cannot tell for {count[UNCLEAR]} of {len(gains)}.")
+        clauses.append(f"For {count[UNCLEAR]} of {len(gains)} sites we cannot tell.")
     if few := count[TOO_FEW]:
-        who = f"{sites[TOO_FEW]['client'].iloc[0]} has" if few == 1 else f"{few} sites have"
+        who = (
+            f"{sites[TOO_FEW]['client'].iloc[0]} has" if few == 1 else f"{few} of {len(gains)} have"
+        )
         clauses.append(f"{who} {TOO_FEW}.")
     first = pd.concat(sites.values()).head(MOST_SITES)
     rows = pd.DataFrame(

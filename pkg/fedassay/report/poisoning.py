@@ -109,7 +109,7 @@ class _Trial:
             if own["recall"].any():
                 yield (
                     f"{name} left a bad site out in {own['recall'].min():.0%} of rounds or more, "
-                    f"and an honest one in up to {own['honest_excluded'].max():.0%}."
+                    f"and an honest one in up to {own['honest_excluded'].max():.1%}."
                 )
 
     def _threats(self, groups: list[list[int]]) -> Iterator[str]:
@@ -146,8 +146,8 @@ class _Trial:
             for cell in others if is_bare and self._harm(first) in DAMAGE else ():
                 outcomes.setdefault(self._defence(cell), {})[cell] = self._outcome(cell, first)
         phrases = {
-            STOPPED: "The harm is stopped by {}.",
-            LIMITED: "The loss is reduced by {}.",
+            STOPPED: "Where tried, the harm is stopped by {}.",
+            LIMITED: "Where tried, the loss is reduced by {}.",
             UNCLEAR: "We cannot tell whether it is reduced by {}.",
             FAILS: "It is not always stopped by {}.",
         }

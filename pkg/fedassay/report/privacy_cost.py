@@ -7,7 +7,7 @@ import pandas as pd
 from fedassay.analysis.intervals import Side
 from fedassay.analysis.results import Results
 from fedassay.analysis.sentences import TOO_FEW
-from fedassay.report.cells import along_privacy, privacy_names, scope, settings_of, where
+from fedassay.report.cells import alike, along_privacy, privacy_names, scope, settings_of, where
 from fedassay.report.changes import HARMLESS, UNCLEAR, WORSE, WORSE_RISKS, WRECKED, Judge
 from fedassay.report.questions import Reply
 
@@ -45,6 +45,8 @@ def privacy_cost(results: Results) -> Iterator[Reply]:
     units = dict.fromkeys(UNITS[results.cells[cell]["privacy_unit"]] for cell in private)
     others = [cell for cell in others if cell == plain or settings_of(results, cell).get("privacy")]
     note = f"{scope(results, plain, others)}A lower ε protects more. {' '.join(units)}"
+    if not set(private) <= set(alike(results, plain, ["privacy"])):
+        note += " Private runs have training settings of their own."
     yield Reply(
         " ".join(clauses), pd.DataFrame(rows, columns=["", label, "Change", "Verdict"]), note
     )

@@ -1,7 +1,7 @@
 """The standard assay: all of the study that `fedassay init --table` writes, but for its `data`.
 
 The training settings were chosen on the validation records of the Heart Disease table and the
-stroke trial. They follow from the sites' sizes, which are public, and from nothing else.
+stroke trial. They follow from the sites' sizes and the number of columns, which are public.
 """
 
 import math
@@ -56,16 +56,17 @@ def folds_for(rows: int) -> int | None:
     return FOLDS if rows < FEW_ROWS else None
 
 
-def standard_assay(sizes: Mapping[str, int], classes: Mapping[str, int]) -> str:
-    """YAML text, from the rows of each site and of each class. A table without sites has no
-    `sizes`, and a regression has no `classes`."""
-    return _Assay(sizes, classes).text()
+def standard_assay(sizes: Mapping[str, int], classes: Mapping[str, int], features: int) -> str:
+    """YAML text, from the rows of each site and of each class, and the number of feature columns. A
+    table without sites has no `sizes`, and a regression has no `classes`."""
+    return _Assay(sizes, classes, features).text()
 
 
 @dataclass(frozen=True)
 class _Assay:
     sizes: Mapping[str, int]
     classes: Mapping[str, int]
+    features: int
 
     def text(self) -> str:
         batch = 2 ** round(math.log2(min(256, max(32, self._rows / self._count))))
@@ -105,9 +106,11 @@ class _Assay:
 
     @property
     def _rate(self) -> float:
-        """A squared error diverges at the rate that a cross-entropy needs. More rows bear a longer
-        fit."""
-        return (1.0 if self._rows > 2000 else 0.5) if self.classes else 0.05
+        """More rows bear a longer fit. A squared error diverges above 1 over the largest
+        eigenvalue of the features' correlations, which can reach their number."""
+        if not self.classes:
+            return float(f"{1 / (self.features + 5):.2g}")
+        return 1.0 if self._rows > 2000 else 0.5
 
     def _inference(self, shadows: int) -> str:
         """The attack on a site's case mix rehearses on `shadows`, which are slow under privacy."""

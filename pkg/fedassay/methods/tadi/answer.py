@@ -39,7 +39,7 @@ def answer(results: Results) -> Iterator[Reply]:
     if leaks := [name for cell, name in names.items() if gains["low"][cell] > 0]:
         words = f"The server can estimate a site's case mix from its updates, {where(leaks)}."
     else:
-        words = "The attack tried did not clearly learn a site's case mix. A stronger one may."
+        words = "The attack tried did not clearly learn a site's case mix, which is no protection."
     note = "An ε for each patient does not hide a site's case mix. These intervals cover the seeds."
     columns = ["", "Error in a site's outcome rate", "By guessing the average"]
     yield Reply(words, pd.DataFrame(rows, columns=columns), scope(results, cells[0], others) + note)
