@@ -29,6 +29,9 @@ def warnings(results: Results) -> list[str]:
 
 
 def _one_class(results: Results, runs: pd.DataFrame) -> list[str]:
+    """Unless the study asks how well the model ranks, for which no likeliest class matters."""
+    if results.study.get("metric") in ("auroc", "auprc"):
+        return []
     if "one_class" not in runs or not (own := runs[runs["one_class"]]).size:
         return []
     words = f"The model predicts one class for every test record {_where(results, own, runs)}."

@@ -26,6 +26,8 @@ from fedassay.report.changes import (
     HARMLESS,
     HARMS,
     UNCLEAR,
+    WORSE,
+    WORSE_RISKS,
     WRECKED,
     Change,
     Judge,
@@ -108,8 +110,8 @@ class _Trial:
         for name, own in means.groupby(means.index.map(self._defence), sort=False):
             if own["recall"].any():
                 yield (
-                    f"{name} left a bad site out in {own['recall'].min():.0%} of rounds or more, "
-                    f"and an honest one in up to {own['honest_excluded'].max():.1%}."
+                    f"On average {_lowered(name)} left out {own['recall'].mean():.0%} of the bad "
+                    f"updates, and {own['honest_excluded'].mean():.1%} of the honest ones."
                 )
 
     def _threats(self, groups: list[list[int]]) -> Iterator[str]:
@@ -129,9 +131,11 @@ class _Trial:
         elif attacks(WRECKED, SUCCEEDS):
             is_one = any(self._count(c) == 1 and self._harm(c) in DAMAGE[:2] for c in bare)
             yield f"{'Yes' if is_one else 'Several can'}, through {attacks(WRECKED, SUCCEEDS)}."
-        if attacks(*HARMS[1:]):
+        if attacks(WORSE):
             also = "also " if attacks(WRECKED, SUCCEEDS) else ""
-            yield f"There is {also}harm from {attacks(*HARMS[1:])}."
+            yield f"There is {also}harm from {attacks(WORSE)}."
+        if attacks(WORSE_RISKS):
+            yield f"Risk estimates, by the Brier score, suffer from {attacks(WORSE_RISKS)}."
         if bare and not attacks(*DAMAGE):
             if attacks(TOO_FEW, UNCLEAR):
                 yield f"There are {TOO_FEW} to tell." if attacks(TOO_FEW) else "We cannot tell."
