@@ -13,7 +13,7 @@ from fedassay import cli, imports
 from fedassay.errors import FedassayError
 from fedassay.files import file_digest, read_json
 from fedassay.study.load import load_study
-from fedassay.workflow import perform, plan
+from fedassay.workflow import perform, training_plan
 from fedassay.workflow.plan import Plan
 from fedassay.workflow.status import status_text
 from fedassay.workflow.walk import due, walk
@@ -218,8 +218,8 @@ def test_status_and_provenance_follow_an_upgrade_and_outlive_the_work_folder(mon
     shutil.rmtree("results/_work")
     assert status_text(planned(STUDY)).endswith("1 finished")
     assert status_text(planned(STUDY | {"seeds": [0, 1]})).endswith("1 finished, 1 waiting")
-    installed = plan.version
-    for module in (plan, perform, "fedassay.stages.provenance"):
+    installed = training_plan.version
+    for module in (training_plan, perform, "fedassay.stages.provenance"):
         name = f"{getattr(module, '__name__', module)}.version"
         monkeypatch.setattr(name, lambda p: "99" if p == "opacus" else installed(p))
     assert status_text(planned(STUDY)).endswith("1 waiting")

@@ -20,8 +20,9 @@ from fedassay.workflow.jobs import Job, in_order
 from fedassay.workflow.messages import log
 from fedassay.workflow.needs import Needs, table_mb
 from fedassay.workflow.paths import HERE, JOBS, ROOT
-from fedassay.workflow.plan import Plan, download_job, find_data_dir, index_job
+from fedassay.workflow.plan import Plan, find_data_dir, index_job
 from fedassay.workflow.software import Software
+from fedassay.workflow.training_plan import download_job
 
 INDEX = HERE.figures / "index.html"
 
@@ -169,7 +170,7 @@ class Session:
         if name not in self.plans:
             study, data_dir = self._study(name), find_data_dir(self.config.data_dir)
             scale = None if self.config.study else study.folder.name
-            self.plans[name] = Plan(study, data_dir, HERE, scale, self.software.pins)
+            self.plans[name] = Plan(study, data_dir, HERE, self.software.pins, scale)
         return self.plans[name]
 
     @cached_property

@@ -1,0 +1,231 @@
+"""A study's jobs from download to attack, whose outputs are named by their keys."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+from fedassay.data.catalogue import REMOTES, locate
+from fedassay.declare import is_built_in
+from fedassay.errors import FedassayError
+from fedassay.files import digest
+from fedassay.imports import library_digest
+from fedassay.plugins import is_plugin, option_files
+from fedassay.stages.reads import Reads
+from fedassay.stages.training import Training
+from fedassay.stages.workspace import Workspace
+from fedassay.study.phases import Phase, run_phases, shadow_phases, training_code
+from fedassay.study.settings import Settings
+from fedassay.study.study import Study
+from fedassay.workflow.jobs import Job
+from fedassay.workflow.paths import HERE
+
+SMALL_RUNS_PER_JOB = 128
+"""Importing torch takes seconds, and a small model trains in less."""
+TRAINING_PACKAGES = ("torch", "numpy", "scipy", "networkx", "timm", "opacus", "dp-accounting")
+TABLE_PACKAGES = ("numpy", "pandas", "scipy", "scikit-learn")
+
+
+@dataclass(frozen=True)
+class TrainingPlan:
+    study: Study
+    data_dir: Path | None = None
+    workspace: Workspace = HERE
+    pins: dict[str, str] = field(default_factory=dict)
+    """The libraries' versions, where jobs run in a container or a conda environment."""
+    _datasets: dict[str, Job] = field(default_factory=dict, init=False)
+    _measured: dict[Reads, Reads] = field(default_factory=dict, init=False)
+    _installed: dict[str, str] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def folder(self) -> Path:
+        """The study's. Relative, so that a working folder may move with its jobs."""
+        return Path(os.path.relpath(self.study.folder.resolve()))
+
+    def files(self, settings: Settings) -> dict[str, Path]:
+        files = locate(settings.data, self.folder, self.data_dir, self.workspace.downloads)
+        public = settings.server.path
+        return files | ({"server": self.folder / Path(public).expanduser()} if public else {})
+
+    def dataset(self, settings: Settings) -> Job:
+        """The job that leaves the records on which `settings` trains."""
+        model = settings.model
+        frozen = {k: getattr(model, k) for k in ("backbone", "backbone_size", "components")}
+        key = digest([settings.data.resolved(), settings.server.path, model.frozen and frozen])
+        if key not in self._datasets:
+            job = self._preprocess(settings)
+            if model.frozen:
+                weights, fetched = self._pretrained(model.frozen)
+                job = Job(
+                    "embed",
+                    {"dataset": job.output, "model": frozen, "weights": weights},
+                    self.workspace.work / "embed",
+                    job.label,
+                    upstream=[job],
+                    after=fetched,
+                    reads=self._reads(files=[] if fetched else [weights]),
+                    versions=self._versions("torch", "timm"),
+                    is_private=job.is_private,
+                )
+            self._datasets[key] = job
+        return self._datasets[key]
+
+    @cached_property
+    def phases(self) -> dict[str, Phase]:
+        """Every distinct training, by key."""
+        cells, seeds = self.study.cells_by_fold, self.study.seeds
+        phases = [p for seed in seeds for c in cells for p in run_phases(c.settings, seed).values()]
+        phases += [phase for arm in self.shadows for own in arm.values() for phase in own]
+        return {phase.key: phase for phase in phases}
+
+    @cached_property
+    def shadows(self) -> list[dict[str, list[Phase]]]:
+        """Those of each arm's inference attackers."""
+        return [shadow_phases(cell.settings) for cell in self.study.cells_by_fold]
+
+    @cached_property
+    def trainings(self) -> dict[str, Training]:
+        return {key: self._training(phase) for key, phase in self.phases.items()}
+
+    @cached_property
+    def training_jobs(self) -> dict[str, Job]:
+        """Each phase's job. Small runs share one by seed, so a new seed leaves the others alone."""
+        groups: dict[tuple[str, bool], list[Phase]] = defaultdict(list)
+        for phase in self.phases.values():
+            label = f"seed{phase.seed}" if phase.seed in self.study.seeds else "shadows"
+            groups[label, phase.settings.model.name in ("linear", "mlp")].append(phase)
+        jobs: dict[str, Job] = {}
+        for (label, is_small), phases in groups.items():
+            most = self.study.resources.runs_per_job or (SMALL_RUNS_PER_JOB if is_small else 1)
+            size = math.ceil(len(phases) / math.ceil(len(phases) / most))
+            for start in range(0, len(phases), size):
+                group = phases[start : start + size]
+                job = self._train(f"{self.study.name}.{label}", group)
+                jobs |= {phase.key: job for phase in group}
+        return jobs
+
+    def _preprocess(self, settings: Settings) -> Job:
+        data, files, downloads = settings.data, self.files(settings), self.workspace.downloads
+        fetched = [role for role, path in files.items() if path == downloads / role]
+        # A file with a published checksum is verified instead.
+        unverified = [
+            path
+            for role, path in files.items()
+            if role not in fetched and not (role in REMOTES and REMOTES[role].md5)
+        ]
+        # These matter only later, so they make no second copy of the data.
+        section = {k: v for k, v in data.resolved().items() if k not in ("augment", "positive")}
+        plugins = [data.source] if is_plugin(data.source) else []
+        return Job(
+            "preprocess",
+            {"data": section, "files": files, "folder": self.folder},
+            self.workspace.work / "preprocess",
+            "own" if plugins else data.source,
+            after=[download_job(self.workspace, role) for role in fetched],
+            reads=self._reads(plugins, unverified, data.independent),
+            versions=self._versions(*TABLE_PACKAGES, "pillow", "pyreadstat"),
+            is_private=not data.is_public,
+        )
+
+    def _pretrained(self, name: str) -> tuple[Path, list[Job]]:
+        """The folder of these weights, and the job that fetches them if they are not the user's."""
+        folder = self.folder / Path(name).expanduser()
+        if folder.is_dir():
+            return folder, []
+        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+            raise FedassayError(
+                f"{self.study.file}: model: '{name}' is neither a folder nor a name on the Hugging "
+                "Face Hub. Use one such as timm/resnet18.a1_in1k."
+            )
+        job = download_job(self.workspace, name, is_model=True)
+        return job.output, [job]
+
+    def _training(self, phase: Phase) -> Training:
+        settings = phase.settings
+        files = self._edges(settings)
+        for name, options in phase.plugins:
+            files += option_files(name, options, self.folder)
+        weights = None
+        if settings.model.pretrained:
+            weights, fetched = self._pretrained(settings.model.pretrained)
+            files += [] if fetched else [weights]
+        reads = self._reads([name for name, _ in phase.plugins], files, settings.data.independent)
+        stages = "fedassay.stages.shard", "fedassay.stages.train"
+        code = library_digest((*stages, *built_in_modules(training_code(phase))))
+        packages = [*TRAINING_PACKAGES, *(["scikit-learn"] if phase.classifier else [])]
+        recipe = digest([phase.document(), code, self._versions(*packages), reads.digest])
+        return Training(phase, self.dataset(settings).output, weights, reads, recipe[:32])
+
+    def _edges(self, settings: Settings) -> list[Path]:
+        path = settings.topology.resolved().get("path")
+        return [self.folder / Path(path).expanduser()] if path else []
+
+    def _train(self, label: str, phases: list[Phase]) -> Job:
+        trainings = [self.trainings[phase.key] for phase in phases]
+        datasets = [self.dataset(phase.settings) for phase in phases]
+        code = built_in_modules(name for phase in phases for name in training_code(phase))
+        shards = Job(
+            "shard",
+            {"phases": [(one.phase, one.dataset) for one in trainings]},
+            self.workspace.work / "shard",
+            label,
+            upstream=datasets,
+            code=code,
+            versions=self._versions("numpy"),
+        )
+        named = {phase.settings.model.pretrained for phase in phases}
+        # Named only so that a process can import the accountants ahead of the job.
+        private = ["fedassay.runs.noise_plan" for phase in phases if phase.settings.privacy]
+        return Job(
+            "train",
+            {"trainings": trainings, "shards": shards.output, "store": self.workspace.store},
+            self.workspace.work / "train",
+            label,
+            upstream=[shards, *datasets],
+            after=[job for name in named if name for job in self._pretrained(name)[1]],
+            code=(*code, *private),
+            versions=self._versions(*TRAINING_PACKAGES),
+        )
+
+    def _record(self, phase: Phase) -> Path:
+        return self.training_jobs[phase.key].output / f"{phase.key}.npz"
+
+    def _attack(self, settings: Settings, name: str, shadows: list[Phase]) -> Job:
+        dataset, method = self.dataset(settings), settings.inferences[name].method
+        records = [(self._record(phase), phase.seed) for phase in shadows]
+        return Job(
+            "attack",
+            {"name": name, "settings": settings, "dataset": dataset.output, "shadows": records},
+            self.workspace.work / "attack",
+            self.study.name,
+            upstream=[dataset, *(self.training_jobs[phase.key] for phase in shadows)],
+            code=built_in_modules([method.fit]),
+            versions=self._versions(*method.packages),
+        )
+
+    def _reads(
+        self, plugins: Iterable[str] = (), files: Iterable[Path] = (), is_secret: bool = False
+    ) -> Reads:
+        reads = Reads(self.folder, tuple(plugins), tuple(dict.fromkeys(files)), is_secret)
+        if reads not in self._measured:
+            self._measured[reads] = reads.measured()
+        return self._measured[reads]
+
+    def _versions(self, *packages: str) -> dict[str, str]:
+        for name in set(packages) - self._installed.keys():
+            self._installed[name] = self.pins.get(name) or version(name)
+        return {name: self._installed[name] for name in packages}
+
+
+def download_job(workspace: Workspace, name: str, is_model: bool = False) -> Job:
+    folder = workspace.hub if is_model else workspace.downloads
+    return Job("download", {"name": name, "is_model": is_model}, folder / name)
+
+
+def built_in_modules(code: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({name.partition(":")[0] for name in code if is_built_in(name)}))
