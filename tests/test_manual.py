@@ -13,6 +13,13 @@ from fedassay import cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SHORTER = {
+    "seeds: .*": "seeds: [0]",
+    "rounds: 30": "rounds: 2",
+    "shadow_runs: 20": "shadow_runs: 2",
+    r"  (folds: .*|.*(flips|median).*|ε = [38]:(\n    .*)+)\n": "",
+}
+"""What makes the standard assay quick."""
 
 
 @pytest.mark.parametrize("name", ["own-table", "own-model", "own-defence", "own-costs", "auction"])
@@ -30,8 +37,8 @@ def test_a_how_to_leaves_the_files_that_it_promises(name, tmp_path, monkeypatch)
         cli.main(shlex.split(command))
         if command.startswith("init"):
             study = Path("study.yaml")
-            study.write_text(re.sub(r"seeds: .*", "seeds: [0]", study.read_text()))
-            study.write_text(re.sub(r"rounds: \d+", "rounds: 2", study.read_text()))
+            for old, new in SHORTER.items():
+                study.write_text(re.sub(old, new, study.read_text()))
     promised = re.findall(r"^\| `((?:figures|results)/.*?)`", page, re.M)
     assert promised
     assert [path for path in promised if not Path(path).exists()] == []
