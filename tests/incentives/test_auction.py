@@ -62,7 +62,7 @@ def test_no_misreport_gains_whatever_the_others_bid():
 
 def test_only_winners_train_and_are_paid(tmp_path):
     lie = {"incentives.reported_cost": {"2": 3}}
-    study = STUDY | {"arms": {"Truth": {}, "Lie": lie}}
+    study = STUDY | {"arms": {"Truth": {}, "Lie": lie}, "attack": {"sites": [2]}}
     results = run_study(tmp_path, study | {"figures": ["payouts", "auction_best_response"]})
     truth, lying = (own for _, own in results.table("clients").groupby("cell"))
     assert truth["train_size"].tolist() == [100] * 4
@@ -71,6 +71,7 @@ def test_only_winners_train_and_are_paid(tmp_path):
     assert lying["profit"].tolist() == approx([10 / 3 - 1, 10 / 3 - 2, 10 / 3 - 4, 0])
     runs = results.table("runs")
     assert runs["budget_spent"].tolist() == approx([0.8, 1])
+    assert runs["attackers_lost"].tolist() == [True, False]
     assert runs["records_bought"].tolist() == [0.5, 0.75]
     curves = np.genfromtxt(
         tmp_path / "figures/study/auction_best_response.csv", None, delimiter=",", names=True

@@ -78,6 +78,11 @@ def test_sampled_values_are_unbiased_and_add_up(sites):
     [
         {},
         {"sigma": 0.5},
+        {
+            "sigma": 0.5,
+            "sizes": (7, 40, 9, 0, 16),
+            "sampling": {"stated": np.full(5, 9), "rows": np.ones(72, int)},
+        },
         {"sigma": 0.1, "level": "silo"},
         {"behaviours": [Behaviour("attack", label_flip(fraction=0.5), [1])]},
         {"server": ServerOptimiser("adam", 0.01, 0.9, 0.99, 1e-3)},

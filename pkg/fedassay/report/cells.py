@@ -17,7 +17,7 @@ def settings_of(results: Results, cell: int) -> dict[str, Any]:
 
 def is_attacked(settings: dict[str, Any]) -> bool:
     attack = settings.get("attack", {})
-    return bool(attack.get("clients") or attack.get("sites"))
+    return bool(attack.get("clients") or attack.get("sites")) and attack.get("fraction") != 0
 
 
 def is_defended(settings: dict[str, Any]) -> bool:

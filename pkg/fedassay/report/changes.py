@@ -44,6 +44,14 @@ def shown(metric: Metric, value: float, low: float, high: float, sign: bool = Fa
     return number(value) + unit + (f" ({number(low)} to {number(high)})" if high > low else "")
 
 
+def in_sentence(metric: Metric) -> str:
+    return (
+        metric.label.lower()
+        if metric.label.lower().endswith(("accuracy", "loss"))
+        else metric.label
+    )
+
+
 @dataclass(frozen=True)
 class Change:
     found: Interval

@@ -17,6 +17,7 @@ from fedassay.report.changes import (
     HARMS,
     UNCLEAR,
     Judge,
+    in_sentence,
     shown,
 )
 from fedassay.report.questions import Reply
@@ -97,7 +98,7 @@ def _baselines(results: Results, cell: int, about: str) -> Reply:
         "as good as": rivals(AS_GOOD),
         "worse than": rivals(*HARMS),
     }
-    clauses = [f"The federation's {judge.metric.label} is {judge.level(Side([cell]))}."]
+    clauses = [f"The federation's {in_sentence(judge.metric)} is {judge.level(Side([cell]))}."]
     if found := [f"{words} {own}" for words, own in known.items() if own]:
         clauses.append(f"It is {', and '.join(found)}.")
     if rivals(UNCLEAR):
@@ -106,6 +107,6 @@ def _baselines(results: Results, cell: int, about: str) -> Reply:
         clauses.append(f"There are {TOO_FEW} to compare it with others.")
     rows = pd.DataFrame(
         [(name.capitalize(), own.words, own.verdict) for name, own in changes.items()],
-        columns=["Against", f"Federation's {judge.metric.label}", "Verdict"],
+        columns=["Against", f"Federation's {in_sentence(judge.metric)}", "Verdict"],
     )
     return Reply(" ".join(clauses), rows, about.strip())

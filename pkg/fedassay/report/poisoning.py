@@ -31,6 +31,7 @@ from fedassay.report.changes import (
     WRECKED,
     Change,
     Judge,
+    in_sentence,
     shown,
 )
 from fedassay.report.questions import Reply
@@ -86,7 +87,7 @@ class _Trial:
             for cells in groups
             for cell in cells
         ]
-        columns = ["", f"Change in {self._judge.metric.label}", "Verdict"]
+        columns = ["", f"Change in {in_sentence(self._judge.metric)}", "Verdict"]
         words = " ".join([*self._threats(groups), *self._remedies(groups)])
         names = {settings_of(self.results, cell)["attack"]["name"] for cell in self.cells}
         notes = [*(MEANINGS[name] for name in MEANINGS if name in names), *self._suspicions()]

@@ -8,7 +8,15 @@ from fedassay.analysis.intervals import Side
 from fedassay.analysis.results import Results
 from fedassay.analysis.sentences import TOO_FEW
 from fedassay.report.cells import alike, along_privacy, privacy_names, scope, settings_of, where
-from fedassay.report.changes import HARMLESS, UNCLEAR, WORSE, WORSE_RISKS, WRECKED, Judge
+from fedassay.report.changes import (
+    HARMLESS,
+    UNCLEAR,
+    WORSE,
+    WORSE_RISKS,
+    WRECKED,
+    Judge,
+    in_sentence,
+)
 from fedassay.report.questions import Reply
 
 UNITS = {
@@ -29,7 +37,7 @@ def privacy_cost(results: Results) -> Iterator[Reply]:
         (WRECKED,): "It wrecks the model {}.",
         (WORSE,): "The model is clearly worse {}.",
         (WORSE_RISKS,): "The model's risk estimates are clearly worse {}.",
-        HARMLESS: f"It costs less than {judge.margin_words()} of {label} {{}}.",
+        HARMLESS: f"It costs less than {judge.margin_words()} of {in_sentence(judge.metric)} {{}}.",
         (UNCLEAR,): "We cannot tell whether the cost matters {}.",
         (TOO_FEW,): f"There are {TOO_FEW} to tell.",
     }

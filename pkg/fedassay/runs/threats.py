@@ -26,8 +26,9 @@ def behaviours(cohort: Cohort) -> list[Behaviour]:
         found.append(Behaviour("free_riders", rider, cohort.free_riders.tolist()))
     if attack:
         built, members = _attack(attack, cohort), cohort.attackers.tolist()
-        # No attackers, or a fraction of 0, is a sweep's control.
-        is_meant = bool(members) and attack.keywords.get("fraction") != 0
+        # No attackers, or a fraction of 0, is a sweep's control. An auction may admit none.
+        admitted = members if cohort.members is None else {*members} & {*cohort.members.tolist()}
+        is_meant = bool(admitted) and attack.keywords.get("fraction") != 0
         names = listed(cohort.shards.names[member] for member in members)
         acts = attack.is_active, attack.obeys_privacy, is_meant
         who = f"on seed {cohort.phase.seed} the attackers ({names})"

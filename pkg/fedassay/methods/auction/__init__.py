@@ -4,7 +4,7 @@ gains by lying about its cost."""
 from collections.abc import Iterator
 from typing import Any
 
-from fedassay.declare import Columns, Figure, Mechanism, Metric
+from fedassay.declare import Columns, Figure, Flag, Mechanism, Metric
 from fedassay.study.costs import Costs
 from fedassay.study.keys import Conflict, Positive
 
@@ -48,6 +48,11 @@ DECLARES = (
         table="clients",
         applies=is_used,
         shown={"bid": "Bid", "payout": "Payout"},
+    ),
+    Flag(
+        "attackers_lost",
+        label="In some runs no attacker won the auction, so nothing was poisoned. Those runs show "
+        "nothing of the attack or the defence.",
     ),
     Metric("budget_spent", "", "Budget spent", "", (0, 1), in_points=True, **_METRIC),
     Metric("records_bought", "", "Records bought", limits=(0, 1), in_points=True, **_METRIC),

@@ -31,7 +31,9 @@ def client_columns(run: Run) -> dict[str, Any]:
 def run_columns(run: Run) -> dict[str, Any]:
     assert run.settings.incentives
     accounts, sizes = client_columns(run), run.federated["clients"]["declared_size"]
+    attackers = run.federated["clients"]["attacker"]
     return {
+        "attackers_lost": attackers.any() and not accounts["won"][attackers].any(),
         "winners": accounts["won"].sum(),
         "budget_spent": min(1.0, accounts["payout"].sum() / run.settings.incentives.own.budget),
         "records_bought": sizes[accounts["won"]].sum() / sizes.sum(),

@@ -10,7 +10,7 @@ from fedassay.declare import Metric
 from fedassay.errors import listed
 from fedassay.methods.valuation.tables import EXCESS
 from fedassay.report.cells import plainest, scope
-from fedassay.report.changes import shown
+from fedassay.report.changes import in_sentence, shown
 from fedassay.report.questions import Reply
 
 MOST_SITES = 6
@@ -33,13 +33,13 @@ def answer(results: Results) -> Iterator[Reply]:
     metric, sites = results.declared(Metric)[main["metric"].iloc[0]], list(main.index)
     note = scope(results, cell, cells)
     if "shapley" in measures:
-        note += f"Shares are Shapley values, which add up to the {metric.label} gained over an "
-        note += "untrained model" + (", here from samples." if main["is_sampled"].any() else ".")
+        note += "Shares are Shapley values, which add up to the gain over an untrained model"
+        note += ", here from samples." if main["is_sampled"].any() else "."
     if len(sites) > MOST_SITES:
         note += f" These are the first and last of {len(sites)}, whose order is partly chance."
         sites = sites[: MOST_SITES // 2] + sites[-MOST_SITES // 2 :]
     columns = {
-        heading.format(metric.label): [
+        heading.format(in_sentence(metric)): [
             shown(metric, *ends, sign=True)
             for ends in measures[name].loc[sites, ["value", "low", "high"]].to_numpy()
         ]

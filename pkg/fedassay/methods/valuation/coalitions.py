@@ -5,6 +5,7 @@ A site makes the same draws in every coalition, so two coalitions differ by thei
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -66,10 +67,15 @@ class _DrawnOnce(Sampling):
 
     sites: np.ndarray
 
+    @cached_property
+    def _first_places(self) -> np.ndarray:
+        """Where each shard starts. Under privacy one may be empty."""
+        return self.offsets if self.rows is None else np.append(0, self.rows.cumsum())[self.offsets]
+
     def draw(self, streams: Streams, clients: np.ndarray, round: int) -> Batches:
         _, firsts, source = np.unique(self.sites[clients], return_index=True, return_inverse=True)
         drawn = super().draw(streams, clients[firsts], round)
-        steps, starts = drawn.steps[source], self.first_rows[self.offsets[clients]]
+        steps, starts = drawn.steps[source], self._first_places[clients]
         copied = ranges(drawn.first[source], steps)
         lengths = np.diff(drawn.bounds)[copied]
         shifts = np.repeat(np.repeat(starts - starts[firsts][source], steps), lengths)
