@@ -11,15 +11,18 @@ from fedassay.engine.flat import Tensors, seeded
 from fedassay.engine.input_filter import projected, strangeness
 
 KEPT_VARIANCE = 0.94
-REPAIRED_SHARE = 0.002
+REPAIRED_SHARE = 0.003
 REPAIRS = 6
+LAST_REPAIR = 2.0
+STRANGER = 1.1
 MOST_DIRECTIONS = 256
 MOST_FLOATS = 2**25
 
 
 def fit(inputs: Tensor, labels: Tensor) -> Tensors:
     """The principal directions that hold 94% of the clean variance, and for each step of the
-    repair, the distance from its fit that 0.2% of the clean values exceed."""
+    repair, the distance from its fit that 0.3% of the clean values exceed. The last step allows
+    twice that, and so gives back the values that were merely unusual."""
     records, examples = inputs.flatten(1), _examples(inputs)
     centred = examples - examples.mean(0)
     with seeded(0):
@@ -29,6 +32,8 @@ def fit(inputs: Tensor, labels: Tensor) -> Tensors:
     ranks = (len(directions) * torch.linspace(0, 1, REPAIRS + 1)[1:] ** 2).ceil().long()
     sample = centred[:: 1 + centred.numel() // 2**18]
     distances = [(sample - projected(sample, directions[:k])).abs() for k in ranks.tolist()]
+    limits = torch.stack([found.quantile(1 - REPAIRED_SHARE) for found in distances])
+    limits[-1] *= LAST_REPAIR
     variance = records.var(0, correction=0)
     centre, spread = records.mean(0), (variance + 1e-3 * variance.mean() + 1e-12).sqrt()
     return {
@@ -37,10 +42,10 @@ def fit(inputs: Tensor, labels: Tensor) -> Tensors:
         "mean": examples.mean(0),
         "directions": directions,
         "ranks": ranks,
-        "limits": torch.stack([found.quantile(1 - REPAIRED_SHARE) for found in distances]),
+        "limits": limits,
         "centre": centre,
         "spread": spread,
-        "strangest": strangeness(records, centre, spread).max() * 1.001,
+        "strangest": strangeness(records, centre, spread).max() * STRANGER,
         "class_means": torch.stack([records[labels == c].mean(0) for c in labels.unique()]),
     }
 

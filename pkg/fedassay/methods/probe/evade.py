@@ -5,36 +5,39 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from fedassay.engine.hooks import Attack, Context, Forgery
-from fedassay.methods.probe.rule import FLOOR, agreement, logit_changes
+from fedassay.methods.probe.rule import BOUND, agreement, logit_changes
 
-MIXTURES = 21
-LENGTH = 2.0
-SAFETY = 0.05
+MIXTURES = 11
 
 
 def evade() -> Attack:
-    """Send (1 − t)·harm + t·help, for the least t that `probe` would still accept.
+    """Each attacker sends (1 − t)·harm + t·help, plus a disguise of its own.
 
     The harm is the reversed honest mean, and the help is the server's own update, both at length 1.
-    The result is twice as long as the longest honest update, which `probe` shrinks to its bound
-    and does not exclude. Of seven such disguised attacks, among them flipped labels, a shifted
-    prior and gradient ascent, the reversed mean hurt `probe` most.
+    t is the least at which the mixture does not disagree with the labels, and so is fully trusted.
+    The disguises are honest updates less their mean, which cancel when they are averaged. They move
+    the logits as far as the mixture does, so that the attackers do not seem to be in unison. All
+    is as long as `probe` allows.
     """
 
     def forge(updates: Tensor, attacking: Tensor, context: Context) -> Forgery:
         assert context.clean
-        honest = attacking if attacking.all() else ~attacking
-        roots = context.steps.sqrt()
-        length = LENGTH * (updates[honest].norm(dim=1) / roots[honest]).max()
-        harm, help = normalize(torch.stack([-updates[honest].mean(0), context.clean.update()]))
+        honest = updates if attacking.all() else updates[~attacking]
+        length = BOUND * honest.norm(dim=1).max()
+
+        def changes(rows: Tensor) -> Tensor:
+            return logit_changes(rows, honest.norm(dim=1).median().expand(len(rows)), context)
+
+        harm, help = normalize(torch.stack([-honest.mean(0), context.clean.update()]))
         shares = torch.linspace(0, 1, MIXTURES)[:, None]
-        candidates = length * normalize((1 - shares) * harm + shares * help)
-        sent = {}
-        for root in roots[attacking].unique():
-            changes = logit_changes(candidates, root.expand(MIXTURES), context)
-            along, size = agreement(changes, context)
-            passing = (along / size).amin(1) > FLOOR + SAFETY
-            sent[root.item()] = root * candidates[passing.int().argmax() if passing.any() else -1]
-        return Forgery(torch.stack([sent[root] for root in roots[attacking].tolist()]))
+        mixtures = normalize((1 - shares) * harm + shares * help)
+        moved = changes(mixtures)
+        passing = agreement(moved, context) >= 0
+        chosen = int(passing.int().argmax()) if passing.any() else -1
+        disguises = normalize(honest[torch.arange(int(attacking.sum())) % len(honest)])
+        disguises -= disguises.mean(0)
+        effect = changes(disguises).flatten(1).norm(dim=1).mean().clamp(min=1e-12)
+        sent = mixtures[chosen] + disguises * moved[chosen].norm() / effect
+        return Forgery(length * normalize(sent))
 
     return Attack(forge=forge)

@@ -1,0 +1,46 @@
+"""What each constant of `probe` and `purify` is worth, on validation records.
+
+    python benchmarks/ablation.py DATA_DIR
+
+Each part is switched off in the setting that it is there for.
+"""
+
+import sys
+from unittest.mock import patch
+
+import torch
+
+from fedassay.defences import purify
+from fedassay.methods.probe import rule
+from validation import validated
+
+FLIP, PROBE, PURIFY = {"name": "label_flip"}, {"name": "probe"}, {"name": "purify"}
+
+
+def backdoor(trigger):
+    return {"name": "backdoor", "trigger": trigger}
+
+
+PARTS = [
+    (rule, "BOUND", 1e9, ("digits", False, {"name": "gaussian"}, PROBE)),
+    (rule, "MEMORY", 1.0, ("digits", False, FLIP | {"start": 30}, PROBE)),
+    (rule, "FLOOR", -2.0, ("digits", False, FLIP, PROBE)),
+    (rule, "RAMP", 1e-9, ("digits", False, FLIP, PROBE)),
+    (rule, "LIKENESS", 0, ("mnist", True, {"name": "alie"}, PROBE)),
+    (rule, "RESTRAINT", 1e6, ("mnist", False, {"name": "evade"}, PROBE)),
+    (rule, "LEAST_LOSS", 0.0, ("mnist", False, None, PROBE)),
+    (purify, "KEPT_VARIANCE", 1.0, ("mnist", False, backdoor("checker"), PURIFY)),
+    (purify, "REPAIRED_SHARE", 0.0, ("pneumonia", False, backdoor("corner"), PURIFY)),
+    (purify, "REPAIRS", 1, ("pneumonia", False, backdoor("corner"), PURIFY)),
+    (purify, "LAST_REPAIR", 1.0, ("mnist", False, None, PURIFY)),
+    (purify, "STRANGER", 1e6, ("digits", False, backdoor("blend"), PURIFY)),
+]
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for module, name, off, setting in PARTS:
+        on = validated(sys.argv[1], *setting)
+        with patch.object(module, name, off):
+            without = validated(sys.argv[1], *setting)
+        changes = ", ".join(f"{key} {on[key]:.1f} → {without[key]:.1f}" for key in on.index)
+        print(f"{name} = {off}, {setting[:3]}: {changes}", flush=True)

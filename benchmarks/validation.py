@@ -1,0 +1,60 @@
+"""Poisoned runs that are scored on validation records, on seeds that no study reports."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fedassay.data.dataset import open_dataset
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.machine import Machine
+from fedassay.runs.sharding import shard
+from fedassay.runs.train import prepare
+from fedassay.stages.workspace import Workspace
+from fedassay.study.load import parse_study
+from fedassay.study.phases import run_phases
+from fedassay.workflow.plan import Plan
+from fedassay.workflow.walk import walk
+
+SEEDS = (100, 101)
+NOISE = {"clip": 2, "noise_multiplier": np.repeat([0.5, 0.8, 1.4, 2.4, 4], 4).tolist()}
+DATA = {
+    "digits": ({"source": "digits"}, 48, 50, 0.15),
+    "mnist": ({"source": "mnist", "train_samples": 3750, "test_samples": 200}, 32, 30, 0.1),
+    "pneumonia": ({"source": "pneumoniamnist", "train_samples": 3000}, 32, 30, 0.05),
+}
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def validated(data_dir, name, noisy, attack, defence):
+    """The mean over the seeds of the final scores, in per cent."""
+    runs = [_run(Path(data_dir), name, noisy, attack, defence, seed) for seed in SEEDS]
+    return pd.DataFrame(runs).mean()
+
+
+def _run(data_dir, name, noisy, attack, defence, seed):
+    data, width, rounds, lr = DATA[name]
+    document = {
+        "data": data | {"validation_fraction": 0.2},
+        "clients": {"count": 20, "partition": "dirichlet", "alpha": 0.8, "min_size": 10},
+        "server": {"clean_samples": 140, "pretrain_epochs": 3},
+        "model": {"name": "mlp", "hidden": [width]},
+        "training": {"rounds": rounds, "lr": lr},
+        "privacy": NOISE if noisy else None,
+        "attack": attack and {"clients": 8} | attack,
+        "defence": defence,
+    }
+    study = parse_study(document, Path(SCRATCH.name, "study"))
+    plan, settings = Plan(study, data_dir, Workspace(Path(SCRATCH.name))), study.cells[0].settings
+    if not (job := plan.dataset(settings)).output.exists():
+        walk(plan, [job])
+    dataset, phase = open_dataset(job.output), run_phases(settings, seed)["federated"]
+    cohort = Cohort(phase, dataset, shard(phase, dataset), study.folder)
+    run, _ = prepare(cohort, "", Machine.asked("cpu"))
+    state = replace(run, test_rows=dataset.validation_rows, evaluated=[run.rounds]).run()
+    honest = np.setdiff1d(range(cohort.count), cohort.attackers)
+    found = {key: values[-1, 0].item() for key, values in state.history.items()}
+    found["honest_excluded"] = state.decisions["excluded"][:, honest].float().mean().item()
+    return 100 * pd.Series(found).filter(["accuracy", "attack_success", "honest_excluded"])
