@@ -1,5 +1,5 @@
-"""Tune each rival of `probe` as `probe` was tuned: one setting for all attacks, chosen on validation
-records and on seeds that no study reports. The studies in `config/` use what it prints.
+"""Tune each rival of `probe` as `probe` was tuned: one setting for all attacks, chosen on
+validation records and on seeds that no study reports. The studies in `config/` use what it prints.
 
     python benchmarks/rivals.py DATA_DIR
 """

@@ -57,4 +57,8 @@ def _run(data_dir, name, noisy, attack, defence, seed):
     honest = np.setdiff1d(range(cohort.count), cohort.attackers)
     found = {key: values[-1, 0].item() for key, values in state.history.items()}
     found["honest_excluded"] = state.decisions["excluded"][:, honest].float().mean().item()
-    return 100 * pd.Series(found).filter(["accuracy", "attack_success", "honest_excluded"])
+    found["caught_at_last"] = (
+        state.decisions["excluded"][-1, cohort.attackers].float().mean().item()
+    )
+    shown = ["accuracy", "attack_success", "honest_excluded", "caught_at_last"]
+    return 100 * pd.Series(found).filter(shown).dropna()

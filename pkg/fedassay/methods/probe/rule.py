@@ -17,7 +17,6 @@ FLOOR = -0.4
 RAMP = 0.3
 LIKENESS = 4
 RESTRAINT = 0.6
-LEAST_LOSS = 0.05
 
 NEGLIGIBLE = 0.05
 """A client that keeps less than this of its say is reported as excluded."""
@@ -75,7 +74,7 @@ def originality(vectors: Tensor) -> Tensor:
 
 
 def damping(changes: Tensor, shares: Tensor, context: Context) -> Tensor:
-    """The a ∈ [0, 1]ⁿ that minimises ln(L + 0.05) + 0.6·Σ shareᵢ·(1 − aᵢ)², where L is the
+    """The a ∈ [0, 1]ⁿ that minimises ln L + 0.6·Σ shareᵢ·(1 − aᵢ)², where L is the
     clean cross-entropy after the logits change by Σ aᵢ·shareᵢ·Dᵢ. This catches harm that shows only
     when updates add up. Each step tries several lengths along the projected gradient."""
     assert context.clean
@@ -85,7 +84,7 @@ def damping(changes: Tensor, shares: Tensor, context: Context) -> Tensor:
     lengths = 0.5 ** torch.arange(8.0)[:, None]
     for _ in range(DAMPING_STEPS):
         logs = (start.T + (kept * shares @ flat).view(-1, *truth.shape)).log_softmax(1)
-        losses = -(logs * truth).sum((1, 2)) + LEAST_LOSS * len(labels)
+        losses = (logs * truth).sum((1, 2)).neg().clamp(min=1e-9)
         best = (losses.log() + RESTRAINT * (1 - kept) ** 2 @ shares).argmin()
         slopes = flat @ (logs[best].exp() - truth).flatten() / losses[best]
         found = kept[best]
