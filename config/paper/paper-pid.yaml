@@ -12,6 +12,8 @@ sweep:
     - {name: pid, preset: rit}
     - {name: pid, preset: made}
     - {name: probe}
+    - {name: server_only}
+    - {name: fltrust}
     - {name: oracle}
   attack.fraction: [0, 0.1, 0.25, 0.5, 0.75, 1]
 seeds: [0, 1, 2, 3, 4]

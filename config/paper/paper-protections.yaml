@@ -9,7 +9,11 @@ sweep:
   # Under FACT, each agent contributes about half of its share of the records.
   incentives: [null, {name: fact, cost: 2e-7}]
   privacy: [null, {epsilon: 8, clip: 2}]
-  defence.name: [mean, probe]
+  defence:
+    - {name: mean}
+    - {name: server_only}
+    - {name: fltrust, server_weight: 0.25}
+    - {name: probe}
   attack.clients: [0, 6]
 seeds: [0, 1, 2, 3, 4]
 figures: [protection_cost, final_accuracy]

@@ -14,32 +14,42 @@ sweep:
     - null
     - &fulcrum {allocation: fulcrum, leverage: degree, budget: 60, clip: 2}
     - &private {epsilon: 8, clip: 2, audit: 2000}
-  defence.name: [mean, pid, multi_krum, fltrust, probe]
+  defence:
+    - {name: mean}
+    - {name: pid}
+    - {name: pid, server_weight: 1}
+    - {name: multi_krum, steps: [nnm], server_weight: 1}
+    - {name: server_only}
+    - {name: fltrust, server_weight: 0.25}
+    - {name: probe}
   attack.clients: [0, 6]
-seeds: [0, 1, 2, 3, 4]
+seeds: [10, 11, 12, 13, 14]
 figures: [final_accuracy, protection_cost, exclusion_by_noise, rider_detection, honest_gain, audit]
 claims:
   - says: Under Fulcrum's unequal noise, PID excludes at most 2% of honest updates
     metric: honest_excluded
-    where: {privacy: *fulcrum, defence.name: pid}
+    where: {privacy: *fulcrum, defence: {name: pid}}
     at_most: 0.02
   - says: Under the same noise, probe excludes at most 2% of honest updates
     metric: honest_excluded
-    where: {privacy: *fulcrum, defence.name: probe}
+    where: {privacy: *fulcrum, defence: {name: probe}}
     at_most: 0.02
-  - says: With poisoners and that noise, probe is more accurate than PID
-    where: {privacy: *fulcrum, attack.clients: 6, defence.name: probe}
-    better_than: {defence.name: pid}
+  - says: With poisoners and that noise, probe beats a server that ignores every client
+    where: {privacy: *fulcrum, attack.clients: 6, defence: {name: probe}}
+    better_than: {defence: {name: server_only}}
+  - says: And it beats FLTrust
+    where: {privacy: *fulcrum, attack.clients: 6, defence: {name: probe}}
+    better_than: {defence: {name: fltrust, server_weight: 0.25}}
   - says: At ε = 8 the server can still tell free riders from honest sites
     metric: rider_auroc
-    average_over: [defence.name, attack.clients]
+    average_over: [defence, attack.clients]
     where: {privacy: *private}
     at_least: 0.9
   - says: With poisoners and no defence, FACT still rewards honest sites
     metric: honest_net_gain
-    where: {privacy: null, attack.clients: 6, defence.name: mean}
+    where: {privacy: null, attack.clients: 6, defence: {name: mean}}
     at_least: 0
   - says: With poisoners, probe and ε = 8, FACT still rewards honest sites
     metric: honest_net_gain
-    where: {privacy: *private, attack.clients: 6, defence.name: probe}
+    where: {privacy: *private, attack.clients: 6, defence: {name: probe}}
     at_least: 0

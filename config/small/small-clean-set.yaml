@@ -5,8 +5,12 @@ model: {name: mlp, hidden: [48]}
 training: {rounds: 50, lr: 0.15, evaluate_every: 10}
 attack: {name: label_flip, clients: 8}
 sweep:
-  defence.name: [probe, oracle]
-  server.clean_samples: [10, 20, 50, 140]
+  defence:
+    - {name: server_only}
+    - {name: fltrust, server_weight: 0.25}
+    - {name: probe}
+    - {name: oracle}
+  server.clean_samples: [10, 50, 140]
   server.clean_classes: [2, 5, 10]
-seeds: [0, 1, 2, 3, 4]
+seeds: [10, 11, 12, 13, 14]
 figures: [final_accuracy, detection]

@@ -11,32 +11,38 @@ sweep:
     - &noise
       clip: 2
       noise_multiplier: [0.5, 0.5, 0.5, 0.5, 0.8, 0.8, 0.8, 0.8, 1.4, 1.4, 1.4, 1.4, 2.4, 2.4, 2.4, 2.4, 4, 4, 4, 4]
-  defence.name: [mean, pid, probe, oracle]
-  attack.fraction: [0, 0.1, 0.25, 0.5, 0.75, 1]
-seeds: [5, 6, 7, 8, 9]
+  defence:
+    - {name: mean}
+    - {name: pid}
+    - {name: server_only}
+    - {name: fltrust, server_weight: 0.25}
+    - {name: probe}
+    - {name: oracle}
+  attack.fraction: [0, 0.1, 0.5, 1]
+seeds: [10, 11, 12, 13, 14]
 figures: [final_accuracy, detection, exclusion_by_noise]
 claims:
   - says: Without noise, probe is at most 1 point below the oracle when all labels are flipped
-    where: {privacy: null, defence.name: probe, attack.fraction: 1}
-    relative_to: {defence.name: oracle}
+    where: {privacy: null, defence: {name: probe}, attack.fraction: 1}
+    relative_to: {defence: {name: oracle}}
     at_least: -0.01
   - says: Without noise, probe loses at most half a point when nobody attacks
-    where: {privacy: null, defence.name: probe, attack.fraction: 0}
-    relative_to: {defence.name: mean}
+    where: {privacy: null, defence: {name: probe}, attack.fraction: 0}
+    relative_to: {defence: {name: mean}}
     at_least: -0.005
   - says: Without noise, probe excludes at most 2% of honest updates
     metric: honest_excluded
-    where: {privacy: null, defence.name: probe}
+    where: {privacy: null, defence: {name: probe}}
     at_most: 0.02
   - says: Under unequal DP noise, probe is at most 1 point below the oracle when all labels are flipped
-    where: {privacy: *noise, defence.name: probe, attack.fraction: 1}
-    relative_to: {defence.name: oracle}
+    where: {privacy: *noise, defence: {name: probe}, attack.fraction: 1}
+    relative_to: {defence: {name: oracle}}
     at_least: -0.01
   - says: Under unequal DP noise, probe loses at most half a point when nobody attacks
-    where: {privacy: *noise, defence.name: probe, attack.fraction: 0}
-    relative_to: {defence.name: mean}
+    where: {privacy: *noise, defence: {name: probe}, attack.fraction: 0}
+    relative_to: {defence: {name: mean}}
     at_least: -0.005
   - says: Under unequal DP noise, probe excludes at most 2% of honest updates
     metric: honest_excluded
-    where: {privacy: *noise, defence.name: probe}
+    where: {privacy: *noise, defence: {name: probe}}
     at_most: 0.02

@@ -7,36 +7,49 @@ training: {rounds: 50, lr: 0.15, evaluate_every: 10}
 sweep:
   defence:
     - {name: mean}
-    - {name: median}
-    - {name: trimmed_mean}
-    - {name: trimmed_mean, steps: [nnm]}
-    - {name: krum}
-    - {name: multi_krum}
-    - {name: geometric_median}
-    - {name: centred_clipping}
-    - {name: fltrust}
-    - {name: pid}
+    # The rivals' settings are those that benchmarks/rivals.py chooses.
+    - {name: server_only, server_weight: 2}
+    - {name: median, steps: [nnm], server_weight: 1}
+    - {name: trimmed_mean, steps: [nnm], server_weight: 1}
+    - {name: krum, steps: [nnm], server_weight: 1}
+    - {name: multi_krum, steps: [nnm], server_weight: 1}
+    - {name: geometric_median, steps: [nnm], server_weight: 1}
+    - {name: centred_clipping, radius: 0.1, server_weight: 1}
+    - {name: pid, server_weight: 1}
+    - {name: flame, noise: 1e-4, server_weight: 1}
+    - &alignins {name: alignins, deviations: 0.5, server_weight: 1}
+    - {name: dnc, server_weight: 1}
+    - &fltrust {name: fltrust, server_weight: 0.25}
+    - {name: purify}
     - {name: probe}
     - {name: oracle}
   attack:
     - null
     - {name: label_flip}
     - {name: label_flip, start: 30}
-    - {name: label_flip, period: 4}
     - {name: sign_flip}
     - {name: gaussian}
     - {name: alie}
-    - {name: ipm}
+    - {name: alie, optimised: true, trials: 8}
+    - {name: ipm, optimised: true, trials: 8}
     - {name: min_max}
+    - {name: mimic}
     - {name: evade}
     - {name: backdoor}
+    - {name: dba}
+    - {name: model_replacement, bounded: true}
+    - {name: a3fl, adaptive: true, passes: 10}
   attack.clients: [8]
-seeds: [0, 1, 2, 3, 4]
-figures: [matrix, attack_success]
+seeds: [10, 11, 12, 13, 14]
+figures: [matrix]
 claims:
   - says: Against an attack written for it, probe still beats FLTrust
     where: {defence: {name: probe}, attack: {name: evade}}
-    better_than: {defence: {name: fltrust}}
+    better_than: {defence: *fltrust}
+  - says: Against label flips, probe is at most 1 point below AlignIns
+    where: {defence: {name: probe}, attack: {name: label_flip}}
+    relative_to: {defence: *alignins}
+    at_least: -0.01
   - says: probe keeps a backdoor's success under 10%
     metric: attack_success
     where: {defence: {name: probe}, attack: {name: backdoor}}

@@ -10,10 +10,12 @@ sweep:
   defence:
     - {name: mean}
     - {name: pid}
+    - {name: server_only}
+    - {name: fltrust}
     - {name: oracle}
-  attack.fraction: [0, 0.1, 0.25, 0.5, 0.75, 1]
+  attack.fraction: [0, 0.5, 0.75, 1]
 seeds: [0, 1, 2, 3, 4]
-resources: {runs_per_job: 18}
+resources: {runs_per_job: 20}
 claims:
   - says: PID beats FedAvg when 8 of 20 clients flip all their labels
     where: {defence: {name: pid}, attack.fraction: 1}

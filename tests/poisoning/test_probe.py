@@ -1,8 +1,16 @@
 """`probe` in whole runs on digits, on a seed that is neither tuned on nor reported."""
 
-import pytest
+from dataclasses import replace
+from pathlib import Path
 
-from building import run_study
+import pytest
+import torch
+from torch.testing import assert_close
+
+from building import context, run_study
+from fedassay.engine.flat import seeded
+from fedassay.methods.probe.rule import agreement, originality, probe
+from fedassay.study.load import load_study
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +43,37 @@ def test_probe_stays_near_the_oracle_with_and_without_noise(runs, attack):
 
 def test_the_evading_attack_evades(runs):
     assert runs.loc[("probe", "evade", "none"), "recall"] < 0.3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_overstating_size_steps_or_noise_changes_nothing(seed):
+    with seeded(seed):
+        updates = torch.randn(9, 40) * torch.rand(9, 1) * 3
+    true, lie = context(updates, noise=torch.full((9,), 0.1)), torch.tensor([1000] * 3 + [1] * 6)
+    lied = replace(true, sizes=true.sizes * lie, steps=true.steps * lie, noise=true.noise * lie)
+    assert torch.equal(probe(updates, lied).update, probe(updates, true).update)
+
+
+def test_a_minority_in_unison_counts_once_and_a_majority_loses_nothing():
+    axes = torch.eye(6)
+    assert_close(
+        originality(axes[[0, 0, 0, 1, 2, 3, 4]]).float(), torch.tensor([1 / 3] * 3 + [1] * 4)
+    )
+    assert (originality(axes[[0, 0, 0, 0, 1, 2, 3]]) == 1).all()
+
+
+def test_agreement_ignores_a_label_prior():
+    seen = context(torch.zeros(1, 40))
+    truth, prior = torch.eye(4)[seen.clean.labels], torch.tensor([5.0, 0, -2, 1])
+    assert_close(
+        agreement(torch.stack([truth + prior, prior - truth]), seen), torch.tensor([1.0, -1])
+    )
+
+
+def test_every_attacked_study_with_clean_records_shows_the_dull_baselines():
+    texts = {path: path.read_text() for path in Path(__file__).parents[2].glob("config/*/*.yaml")}
+    studies = [path for path, text in texts.items() if "clean_samples" in text and "attack" in text]
+    assert studies
+    for path in studies:
+        shown = {cell.settings.defence.name for cell in load_study(path).cells}
+        assert {"server_only", "fltrust"} <= shown, path

@@ -151,3 +151,14 @@ def test_purify_needs_no_single_update(tmp_path):
 def test_without_clean_records_the_remedy_is_named(tmp_path, defence):
     with pytest.raises(FedassayError, match="clean_samples"):
         run_study(tmp_path, STUDY | {"server": {}, "defence": defence})
+
+
+@pytest.mark.parametrize(
+    "server", [{"clean_samples": 40}, {"clean_samples": 140, "clean_classes": 5}]
+)
+def test_too_few_clean_records_give_no_filter(tmp_path, server):
+    study = STUDY | {"server": server, "training": {"rounds": 1}}
+    with pytest.raises(FedassayError, match="100 clean records or more"):
+        run_study(tmp_path, study | {"defence": {"name": "purify"}})
+    results = run_study(tmp_path, study | {"defence": {"name": "probe"}}, only="runs.csv")
+    assert results.table("runs")["lacks_filter"].all()

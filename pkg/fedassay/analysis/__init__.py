@@ -189,6 +189,11 @@ DECLARES = (
     ),
     Flag("diverged", "", "In some runs the model was ruined, so that no update was finite."),
     Flag(
+        "lacks_filter",
+        label="In some runs the clean records could not give a filter, so nothing stops a "
+        "backdoor there. It takes 100 records, 10 a class, and every class.",
+    ),
+    Flag(
         "filter_keeps_detail",
         label="In some runs the model needed detail that the clean records do not span. Its "
         "filter there removes patches, and lets faint patterns through.",

@@ -1,6 +1,6 @@
 """`purify`: a trigger is something that clean records never show, so the model need not see it.
 
-It fits an input filter to the server's clean records, and reads no single update.
+It fits an `InputFilter` to the server's clean records, and reads no update.
 """
 
 import torch

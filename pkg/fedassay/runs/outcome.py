@@ -47,6 +47,8 @@ def record_of(cohort: Cohort, federation: Federation, state: State) -> Record:
         },
     }
     record["clients"] |= _other_sizes(cohort)
+    if cohort.settings.defence.purifies:
+        record["run"]["lacks_filter"] = np.array(not federation.purifier)
     if filter := federation.evaluator_at(state).filter:
         record["run"]["filter_keeps_detail"] = filter.tensors["keeps_detail"].numpy()
     record |= findings(Target(cohort, federation), state)

@@ -102,15 +102,24 @@ def defence(cohort: Cohort) -> Defence | None:
 
 
 def purifier(cohort: Cohort) -> Purifier | None:
-    """Integers such as tokens have no span, so `probe` goes without its filter on them."""
-    section = cohort.settings.defence
-    if (takes_integers := cohort.dataset.inputs.dtype == np.int64) and (
-        section.purify or section.name == "purify"
-    ):
-        raise FedassayError(
-            "defence: purify filters numbers and images, and this model takes integers. Remove it."
+    """A filter from too few records would spoil honest inputs, and integers such as tokens have no
+    span. `probe` then goes without, unless the study asks for it."""
+    section, dataset = cohort.settings.defence, cohort.dataset
+    if not section.purifies:
+        return None
+    labels, least = dataset.labels[cohort.shards.clean], max(100, 10 * dataset.classes)
+    if dataset.inputs.dtype == np.int64:
+        problem = "filters numbers and images, and this model takes integers. Remove it"
+    elif len(labels) < least or len(np.unique(labels)) < dataset.classes:
+        problem = (
+            f"needs {least} clean records or more, with every class among them, and the server has "
+            f"{len(labels)} of {len(np.unique(labels))} classes. Raise server.clean_samples"
         )
-    return load(PURIFIER) if section.purifies and not takes_integers else None
+    else:
+        return load(PURIFIER)
+    if section.purify or not section.reads_updates:
+        raise FedassayError(f"defence: purify {problem}.")
+    return None
 
 
 def rule(section: DefenceSection, f: int, attackers: list[int], folder: Path) -> Defence:
