@@ -31,7 +31,8 @@ _Kind = TypeVar("_Kind", bound=Declaration)
 
 def declared(kind: type[_Kind], users: Iterable[Declaration] = ()) -> dict[str, _Kind]:
     """The declarations of one kind, by name: the built-in ones, and then those among `users`."""
-    return _of_kind(kind) | {found.name: found for found in users if isinstance(found, kind)}
+    own = {found.name: found for found in users if isinstance(found, kind)}
+    return _of_kind(kind) | own  # type: ignore[arg-type]
 
 
 @cache

@@ -78,7 +78,8 @@ class ConvolutionalNetwork:
             ]
             sums, logits = zip(*found, strict=True)
             return [sum(sums[1:], sums[0])], torch.cat(logits, 2)
-        x, wanted = layers.stack_records(inputs), []
+        x = layers.stack_records(inputs)
+        wanted: list[Tensor] = []
         taken: dict[int, Tensor] = {}
         with torch.enable_grad():
             for layer, own in zip(self.chain, parameters, strict=True):

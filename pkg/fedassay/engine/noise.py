@@ -93,8 +93,8 @@ class Noise:
 def _gaussian(words: np.ndarray, deviations: np.ndarray, device: torch.device) -> Tensor:
     if device == CPU:
         return torch.from_numpy(gaussian(words, deviations))
-    moved = (torch.from_numpy(values).to(device) for values in (words.view(np.int32), deviations))
-    return gaussian(*moved, library=torch)
+    halves = torch.from_numpy(words.view(np.int32)).to(device)
+    return gaussian(halves, torch.from_numpy(deviations).to(device), torch)
 
 
 def _by_the_device(

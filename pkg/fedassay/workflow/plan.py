@@ -177,7 +177,8 @@ class Plan(TrainingPlan):
         arms, upstream = self._trained_arms
         if needs == "records":
             return arms, upstream
-        attacked, fitted = [], []
+        attacked = []
+        fitted: list[Job] = []
         for arm, shadows in zip(arms, self.shadows, strict=True):
             fits = {name: self._attack(arm.settings, name, own) for name, own in shadows.items()}
             attacked.append(replace(arm, attackers={n: job.output for n, job in fits.items()}))
