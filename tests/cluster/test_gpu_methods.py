@@ -21,7 +21,12 @@ SMALL = {
 }
 PRIVATE = {"noise_multiplier": 1.0, "audit": 100}
 SERVER = {"server": {"clean_samples": 30, "pretrain_epochs": 1}}
-NEEDS = {"tadi": {"sensitive_class": 0}}
+NEEDS = {
+    "tadi": {"sensitive_class": 0},
+    "reconstruction": {"iterations": 3, "victims": 1},
+    "a3fl": {"passes": 2},
+}
+"""Keys that a method must have, or without which it takes long."""
 
 
 def named(kind, section, **keys):
