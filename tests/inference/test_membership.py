@@ -116,7 +116,7 @@ def test_it_has_teeth_stays_under_the_bound_and_never_supports_safety(tmp_path):
     for name in ("membership", "membership_roc", "membership_roc_by_site"):
         assert results.figure(name).axes
     quality, membership, _ = results.figure("leakage").axes
-    assert [tick.get_text() for tick in quality.get_xticklabels()] == ["1", "no noise"]
+    assert [tick.get_text() for tick in quality.get_xticklabels()] == ["1", "∞"]
     accuracy = results.table("runs").groupby("cell")["accuracy"].mean()
     assert quality.lines[0].get_ydata() == pytest.approx(accuracy[::-1].tolist())
     *attacks, chance, bound = (line.get_ydata() for line in membership.lines)

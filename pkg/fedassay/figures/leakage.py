@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,17 +55,15 @@ def leakage(results: Results) -> Drawn:
             axes = figure.add_subplot(lines, across, number * down * across + place + 1)
             axes.set(title="" if place else wrap(title, 40), xlabel=f"Worst site's ε per {unit}")
             _draw(axes, rows[rows["metric"] == name], list(cells["cell"]), styles)
-            quantity = quantity_of(results, name)
-            finish_scale(axes, quantity, "y")
-            axes.set_ylabel(wrap(quantity.label, 34))
+            _finish_y(axes, results, name)
             label_categories(axes, _ticks(results, cells))
     named = [*attacks, CHANCE, BOUND]
     add_legend(figure, [Line2D([], [], **styles[name]) for name in named], named, None)
     caption = (
-        "What privacy costs, and what it stops. Further right is less private. A dashed line is "
-        "the most that any attack can score under that noise, and a dotted one what a guess "
-        "scores without seeing anything. An attack shows a leak, and never its absence: the gap up "
-        f"to the dashed line is open to a stronger one. {describe(table.dropna(subset='covers'))}"
+        "What privacy costs, and what it stops. Further right is less private, and ∞ is no noise. "
+        "A dashed line is the most that any attack can score under that noise, and a dotted one "
+        "the best blind guess. An attack shows a leak, and never its absence: the gap up to the "
+        f"dashed line is open to a stronger one. {describe(table.dropna(subset='covers'))}"
     )
     if sweeps[MOST_SWEEPS:]:
         caption += f" {len(sweeps) - MOST_SWEEPS} more sweeps are in the CSV only."
@@ -100,11 +99,20 @@ def _sweeps(results: Results, table: pd.DataFrame) -> Iterator[tuple[str, str, p
             yield ", ".join(title), unit, rows[units.isna() | (units == unit)]
 
 
+def _finish_y(axes: Axes, results: Results, name: str) -> None:
+    """Rates whose blind guess is rare get a log scale."""
+    quantity, leak = quantity_of(results, name), results.declared(Leak).get(name)
+    if leak and isinstance(leak.chance, float) and 0 < leak.chance < 0.1:
+        axes.set(yscale="log", ylim=(leak.chance / 5, 1.2))
+        axes.minorticks_off()
+        quantity = replace(quantity, limits=(-math.inf, math.inf))
+    finish_scale(axes, quantity, "y")
+    axes.set_ylabel(wrap(quantity.label if leak else f"Model: {quantity.label}", 30))
+
+
 def _ticks(results: Results, cells: pd.DataFrame) -> list[str]:
     """Each cell's ε, with its settings where others have that ε too."""
-    ticks = [
-        f"{float(f'{e:.2g}'):,g}" if math.isfinite(e) else "no noise" for e in cells["epsilon"]
-    ]
+    ticks = [f"{float(f'{e:.2g}'):,g}" if math.isfinite(e) else "∞" for e in cells["epsilon"]]
     keys = [key for key in results.varied if cells[key].nunique() > 1]
     return [
         tick if ticks.count(tick) == 1 else f"{tick}: {results.labels.settings(settings)}"
