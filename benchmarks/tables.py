@@ -32,12 +32,12 @@ def write_table(rows: int, path: Path) -> None:
 
 
 def measure(path: Path) -> tuple[float, float]:
-    """Seconds, and the peak resident megabytes of this process."""
+    """CPU seconds, and the peak resident megabytes of this process."""
     data = Data(source="table", path=path.name, label="outcome", site="hospital", patient="patient")
-    started = time.perf_counter()
+    started = time.process_time()
     preprocess(Request(data, {"path": path}, path.parent), path.parent / "dataset")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return time.process_time() - started, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
 def main(sizes: list[int]) -> None:
