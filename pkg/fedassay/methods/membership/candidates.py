@@ -50,7 +50,10 @@ def candidates(cohort: Cohort, most: int) -> Candidates:
     table = table[~table["client"].isin(absent)]
     spare = _alike(table, ~table["is_member"] & ~table["is_test"])
     table = _matched(table[~table["is_test"] | (spare < _alike(table, table["is_member"]))])
-    table = _matched(table[:most]).sort_values(["client", "label", "is_member"], ascending=False)
+    # Beyond `most`, surplus outsiders go before any member does.
+    surplus = _place(table) // _alike(table, table["is_member"]) * ~table["is_member"]
+    table = table.iloc[np.sort(surplus.to_numpy().argsort(kind="stable")[:most])]
+    table = _matched(table).sort_values(["client", "label", "is_member"], ascending=False)
     rows, clients, is_member = (table[name].to_numpy() for name in ("row", "client", "is_member"))
     ins, outs = (_alike(table, table["is_member"] == side).to_numpy() for side in (True, False))
     place = table.groupby(["client", "label"]).cumcount().to_numpy()
@@ -75,8 +78,12 @@ def _alike(table: pd.DataFrame, counted: pd.Series) -> pd.Series:
 def _matched(table: pd.DataFrame) -> pd.DataFrame:
     is_member = table["is_member"]
     others = _alike(table, ~is_member).where(is_member, _alike(table, is_member))
-    place = table.groupby(["client", "label", "is_member"]).cumcount()
-    return table[place < MOST_PER_MATCH * others]
+    return table[_place(table) < MOST_PER_MATCH * others]
+
+
+def _place(table: pd.DataFrame) -> pd.Series:
+    """Each row's number among those of its site, class and side."""
+    return table.groupby(["client", "label", "is_member"]).cumcount()
 
 
 def _owners(cohort: Cohort, shards: list[np.ndarray]) -> np.ndarray:

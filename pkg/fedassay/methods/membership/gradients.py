@@ -24,6 +24,9 @@ class Factored:
     """For linear layers. A layer's gradient is d aᵀ, for its input a and the gradient d at its
     output, so none is ever formed."""
 
+    fewest = 2000
+    """So many records are scored, however short the training."""
+
     def __init__(self, network: DenseNetwork, records: Records) -> None:
         self.network, self.records = network, records
 
@@ -82,6 +85,8 @@ def _factored_dots(factors: list[tuple[Dense, Tensor, Tensor]], directions: Tens
 class Formed:
     """Likewise for any model, a few records at a time. `gram` looks at a fixed random sample of a
     large model's parameters."""
+
+    fewest = 400
 
     def __init__(self, federation: Federation) -> None:
         self.records, self.streams = federation.records, federation.streams

@@ -18,4 +18,4 @@ class MembershipOptions(Section):
     fewest for which watching takes about as long as training."""
     candidates: Count | None = None
     """Test at most about this many patients. By default all, unless training is too short to pay
-    for more than 2,000, or 40 a client."""
+    for them."""

@@ -12,7 +12,7 @@ from fedassay.methods.membership.candidates import candidates as draw
 from fedassay.methods.membership.gradients import gradients_of
 from fedassay.runs.target import Target
 
-FEWEST_CANDIDATES, FEWEST_PER_CLIENT = 2000, 40
+FEWEST_PER_CLIENT = 40
 
 
 def watch(target: Target, watch_every: int | None = None, candidates: int | None = None) -> Watch:
@@ -23,7 +23,7 @@ def watch(target: Target, watch_every: int | None = None, candidates: int | None
     trained = present * sampling.steps_after(rounds) @ (sampling.sizes / sampling.steps_per_epoch)
     affordable = trained / gradients.cost(min(cohort.count, updates.MOST_COMPARED))
     # Each candidate is scored at least three times.
-    most = max(FEWEST_CANDIDATES, FEWEST_PER_CLIENT * cohort.count, int(affordable / 3))
+    most = max(gradients.fewest, FEWEST_PER_CLIENT * cohort.count, int(affordable / 3))
     drawn = draw(cohort, candidates or most)
     every = watch_every or max(1, math.ceil(len(drawn.rows) * rounds / affordable))
 
