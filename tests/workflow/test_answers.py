@@ -116,6 +116,19 @@ def test_no_harm_is_a_finding_and_not_a_want_of_one(
     assert Judge(backdoored, 1).change(Side([1]), Side([0])).verdict == verdict
 
 
+def test_an_exploded_error_is_a_wreck_and_a_useless_model_is_named(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("aby"))
+    table.to_csv(tmp_path / "t.csv", index=False)
+    data = {"source": "table", "path": "t.csv", "label": "y", "task": "regression"}
+    attack = {"name": "sign_flip", "scale": 200, "clients": 1}
+    arms = {"Plain": {"baselines": ["pooled"]}, "Attacked": {"attack": attack}}
+    joining, poisoning = words(
+        fedassay.run(PLAIN | {"data": data, "arms": arms}, tmp_path)
+    ).values()
+    assert "not clearly better than a guess" in joining
+    assert poisoning == "Yes, through sign flip by 1 site."
+
+
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [

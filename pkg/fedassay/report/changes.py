@@ -19,6 +19,8 @@ MARGIN, RELATIVE_MARGIN = 0.02, 0.05
 """The largest loss that does not matter: in a bounded score, or as a share of any other."""
 WRECKING = 5
 """A loss of so many margins wrecks a model."""
+EXPLODED = 10
+"""So does an error so many times as large, on every seed."""
 
 BETTER, AS_GOOD, WORSE, WRECKED = "better", "as good", "worse", "wrecked"
 WORSE_RISKS = "risks worse"
@@ -88,6 +90,8 @@ class Judge:
         if has_few_events(self.results, own.cells[0]):
             found = Interval(found.value, math.nan, math.nan, found.seeds, found.failed, "")
             verdict = TOO_FEW
+        elif self._has_exploded(own, rival):
+            return Change(found, WRECKED, f"over {EXPLODED} times as large")
         elif verdict not in HARMS and self._briers:
             brier, of_risks = self._judged(self._briers, own, rival)
             if of_risks in HARMS and brier.value > MARGIN:
@@ -95,6 +99,23 @@ class Judge:
             elif verdict == AS_GOOD and of_risks not in HARMLESS:
                 verdict = UNCLEAR
         return Change(found, verdict, shown(self.metric, found.value, found.low, found.high, True))
+
+    def guessing(self, side: Side) -> str:
+        """A warning, unless the model is clearly better than a constant guess."""
+        score = 0.5 if self.metric.name == "auroc" else self.results.constant(self.metric)
+        found = self._intervals.of(side)
+        if score is None or (
+            found.low > score if self.metric.better == "higher" else found.high < score
+        ):
+            return ""
+        return f"That is not clearly better than a guess, at {shown(self.metric, score, 0, 0)}."
+
+    def _has_exploded(self, own: Side, rival: Side) -> bool:
+        """Errors that differ by orders of magnitude between seeds have no useful mean."""
+        is_unbounded = self.metric.better == "lower" and math.isinf(self.metric.limits[1])
+        return (
+            is_unbounded and self._intervals.least(own) > EXPLODED * self._intervals.of(rival).high
+        )
 
     def margin_words(self) -> str:
         if not math.isfinite(self.metric.limits[1]):

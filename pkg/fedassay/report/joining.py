@@ -99,6 +99,7 @@ def _baselines(results: Results, cell: int, about: str) -> Reply:
         "worse than": rivals(*HARMS),
     }
     clauses = [f"The federation's {in_sentence(judge.metric)} is {judge.level(Side([cell]))}."]
+    clauses += filter(None, [judge.guessing(Side([cell]))])
     if found := [f"{words} {own}" for words, own in known.items() if own]:
         clauses.append(f"It is {', and '.join(found)}.")
     if rivals(UNCLEAR):

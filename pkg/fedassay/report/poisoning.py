@@ -1,6 +1,7 @@
 """Whether bad sites harm the model, and which defence stops them: each attacked setting against
 the same one with no attack and no defence."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -168,7 +169,7 @@ class _Trial:
 
     def _most_lost(self, cells: list[int]) -> str:
         metric, found = self._judge.metric, [self._changes[cell].found for cell in cells]
-        if any(map(self._success, cells)):
+        if any(map(self._success, cells)) or any(math.isnan(own.low) for own in found):
             return ""
         most = max(-own.low if metric.better == "higher" else own.high for own in found)
         return f" (to {shown(metric, most, 0, 0).replace('%', ' points')} at most)"
