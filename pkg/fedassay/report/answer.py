@@ -15,7 +15,6 @@ from fedassay.study.sections.data import PUBLIC
 def warnings(results: Results) -> list[str]:
     runs = results.table("runs")
     found = [*_one_class(results, runs), *_failed(results, runs)]
-    found += [warning for cell in results.cells.values() for warning in cell["warnings"]]
     own = [c for c in results.cells.values() if c["settings"]["data"]["source"] not in PUBLIC]
     if "privacy_unit" not in runs and any(cell["privacy_unit"] for cell in own):
         found.append(
@@ -25,6 +24,8 @@ def warnings(results: Results) -> list[str]:
         )
     flags = results.declared(Flag).values()
     found += [flag.label for flag in flags if flag.name in runs and runs[flag.name].dropna().any()]
+    # Last, since a wide table can have many, and the page shows only the first unfolded.
+    found += [warning for cell in results.cells.values() for warning in cell["warnings"]]
     return list(dict.fromkeys(found))
 
 
