@@ -308,6 +308,8 @@ class Leak(Declaration):
     channels: tuple[str, ...] = ()
     chance: float | str = 0
     """What a blind guess scores, or the column that has it."""
+    note: str = ""
+    """For the caption."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from fedassay.methods.membership import updates
 from fedassay.methods.membership.candidates import Candidates, candidates
 from fedassay.methods.membership.gradients import gradients_of
 from fedassay.methods.membership.roc import Roc
+from privacy import own_data
 
 SMALL = {
     "data": {"source": "digits"},
@@ -159,6 +160,16 @@ def test_outsiders_are_other_patients_of_the_same_site_and_class_who_tune_nothin
     assert sites["auroc"].isna().tolist() == [False, False, True]
     assert (sites["auroc_low"][:2] < 0.5).all()
     assert not results.table("runs")["membership_unmatched"].any()
+
+
+def test_a_silos_bound_is_set_only_beside_patients_who_are_at_one_silo(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    patient = np.arange(600) // 2
+    table = own_data.visits().assign(patient=[f"p{n}" for n in patient])
+    cohort = own_data.cohort_of(tmp_path, table, privacy={"level": "silo", "epsilon": 1})
+    data, drawn = cohort.dataset, candidates(cohort, 10**6)
+    spread = [len(set(data.sites[data.patients == n])) for n in data.patients[drawn.rows]]
+    assert len(spread) > 50 and set(spread) == {1}
 
 
 def test_test_records_from_another_time_fail_the_control_and_support_no_leak(tmp_path):

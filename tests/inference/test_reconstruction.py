@@ -113,15 +113,17 @@ def test_own_rows_come_back_and_only_their_scores_are_kept(tmp_path, monkeypatch
     assert kept and all(values.shape in ((2, 2), ()) for values in kept)
 
 
-def test_own_images_are_never_kept(tmp_path):
+def test_own_images_are_never_kept_and_a_guess_that_fails_bounds_nothing(tmp_path):
     rng = np.random.default_rng(0)
     arrays = {"train_images": rng.integers(256, size=(40, 6, 6), dtype=np.uint8)}
     arrays |= {"test_images": 255 - arrays["train_images"]}
     arrays |= dict.fromkeys(["train_labels", "test_labels"], np.arange(40) % 2)
     sections = {key: STUDY[key] for key in ("clients", "model", "training")}
     inference = STUDY["inference"] | {"iterations": 1}
-    study = study_of(tmp_path, arrays, privacy=None, inference=inference, **sections)
-    assert fedassay.run(study, tmp_path).table("reconstruction")["recovered"][0] > 0.9
+    privacy = {"level": "silo", "noise_multiplier": 0.001, "clip": 0.1}
+    study = study_of(tmp_path, arrays, privacy=privacy, inference=inference, **sections)
+    found = fedassay.run(study, tmp_path).table("reconstruction").iloc[0]
+    assert found["guessed"] == 0 and 0.7 < found["recovered"] <= found["bound_recovered"]
     (path,) = Path(tmp_path).rglob("record.npz")
     assert all(v.size <= 4 for v in load_record(path)["observed.reconstruction"].values())
 

@@ -23,6 +23,11 @@ from privacy.own_data import study_of, visits
 ROUNDS = 2
 
 
+@pytest.fixture(autouse=True)
+def own_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+
+
 class Residual(nn.Module):
     def __init__(self):
         super().__init__()
@@ -120,8 +125,36 @@ def test_the_direct_bound_by_hand():
     assert alike.direct_epsilon(0) == alike.fitted_epsilon(1, Mechanism(1, 1, 1e-5)) == 0
 
 
-def test_a_regression_on_patients_with_several_rows(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+def of_own_table(folder, privacy, **sections):
+    """As the first manual had it, with 2,000 trials."""
+    table = visits(900).drop(columns="site").assign(patient=[f"p{n // 3}" for n in range(900)])
+    sections = {"clients": {"count": 2, "partition": "iid"}} | sections
+    privacy, training = {"epsilon": 3, "audit": 2000} | privacy, {"rounds": 2, "batch_size": 32}
+    study = study_of(folder, table, privacy=privacy, training=training, **sections)
+    return fedassay.run(study, folder)
+
+
+@pytest.mark.parametrize(
+    ("level", "size", "reach"), [("silo", None, 0.7), ("record", None, 0.5), ("record", 96, 0.35)]
+)
+def test_few_trials_are_raised_until_they_come_near_the_claim(level, size, reach, tmp_path):
+    clients = {"count": 2, "partition": "iid", "size": size}
+    run = of_own_table(tmp_path, {"level": level}, clients=clients).table("runs").iloc[0]
+    assert reach * 3 < run["audit_epsilon"] < 3 and not run["audit_exceeds_claim"]
+    assert 40_000 < run["audit_trials"] <= 50_000
+
+
+def test_a_fault_under_a_cap_is_caught_and_epsilon_then_supports_nothing(tmp_path, monkeypatch):
+    real = noise.Noise.draws
+    monkeypatch.setattr(noise.Noise, "draws", lambda *given: (z / 1.5 for z in real(*given)))
+    claims = [{"says": "Private", "metric": "epsilon", "at_most": 3}]
+    clients = {"count": 2, "partition": "iid", "size": 96}
+    results = of_own_table(tmp_path, {}, clients=clients, claims=claims)
+    assert results.table("runs")["audit_exceeds_claim"].all()
+    assert results.table("verdicts")["verdict"].tolist() == ["inconclusive"]
+
+
+def test_a_regression_on_patients_with_several_rows(tmp_path):
     table = visits(400).assign(patient=lambda t: t["site"] + (t.index // 6).astype(str))
     data = {"label": "lactate", "task": "regression", "columns": {"lactate": [0, 5]}}
     privacy, training = {"epsilon": 3, "audit": 20_000}, {"rounds": 2, "batch_size": 16}

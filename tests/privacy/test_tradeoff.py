@@ -12,7 +12,7 @@ import fedassay
 from building import write_study
 from fedassay.analysis.results import Results
 from fedassay.cli import main
-from fedassay.privacy.accounting import Mechanism, calibrate, privacy_losses
+from fedassay.privacy.accounting import Displacing, Mechanism, calibrate, privacy_losses
 from fedassay.privacy.tradeoff import TradeOff, client_curve, in_plain_words, percent_up, trade_off
 from fedassay.release.write import release
 from privacy.own_data import study_of, visits
@@ -45,6 +45,15 @@ def test_one_sampled_step_has_the_curve_of_its_mixture():
     assert (found >= mixture).all() and found[:4] == pytest.approx(mixture[:4], rel=2e-3)
 
 
+def test_a_displaced_unit_has_the_curve_of_two_mixtures_within_that_which_is_accounted():
+    cuts = np.linspace(-1, 2, 7)
+    tpr, fpr = (0.8 * norm.sf(cuts, 0, 0.7) + 0.2 * norm.sf(cuts, mean, 0.7) for mean in (1, -1))
+    found = trade_off(0.7, Displacing(0.2, 1, 1e-5, sensitivity=2)).tpr(fpr)
+    assert (found >= tpr).all() and found == pytest.approx(tpr, rel=5e-3)
+    exact, accounted = (trade_off(3, kind(0.2, 30, 1e-5, 2)) for kind in (Displacing, Mechanism))
+    assert (exact.tpr(FPR) < accounted.tpr(FPR)).all()
+
+
 def test_the_statistics_and_a_cap_count():
     # Only the statistics tell anything here, at μ = 2 / 4.
     curve = trade_off(1e3, Mechanism(0.1, 5, 1e-5, sensitivity=2, statistics=4))
@@ -70,11 +79,20 @@ def test_a_silo_of_format_1_and_a_client_without_epsilon():
     assert 0.1 < client_curve(old).tpr(0.01) < 0.3
 
 
-@pytest.mark.parametrize("unit", ["patient", "silo"])
-def test_the_plan_the_report_and_the_release_say_the_same(unit, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("privacy", "mu", "share", "whom"),
+    [
+        ({}, 1.666, "25.5%", "patients"),
+        ({"level": "silo"}, 1.666, "25.5%", "patients who are at one site only"),
+        ({"level": "silo", "observer": "model"}, 3.332, "84.3%", "patients who are at one site"),
+    ],
+)
+def test_the_plan_the_report_and_the_release_say_the_same(
+    privacy, mu, share, whom, tmp_path, monkeypatch, capsys
+):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.chdir(tmp_path)
-    privacy = {"epsilon": 8, "level": "silo" if unit == "silo" else "record"}
+    privacy = privacy | {"epsilon": 8}
     table = visits(300).assign(patient=[f"p{n // 2}" for n in range(300)])
     # With every patient in every step, the mechanism is Gaussian.
     training = {"rounds": 2, "batch_size": 500}
@@ -86,13 +104,13 @@ def test_the_plan_the_report_and_the_release_say_the_same(unit, tmp_path, monkey
     statements = [release(results, run, Path(run)) for run in runs]
     page = Path("figures/study/report.html").read_text()
     for text in (capsys.readouterr().out, page, statements[0]):
-        assert f"outsiders finds at most 25.5% of {unit}s" in " ".join(text.split())
-    assert page.count("<td>25.5%</td>") == 3
+        assert f"outsiders finds at most {share} of {whom}" in " ".join(text.split())
+    assert page.count(f"<td>{share}</td>") == 3
     both = float(re.findall(r"at most ([\d.]+)%", " ".join(statements[1].split()))[-1]) / 100
-    assert 0 <= both - norm.cdf(norm.ppf(0.01) + 1.666 * 2**0.5) < 0.002
+    assert 0 <= both - norm.cdf(norm.ppf(0.01) + mu * 2**0.5) < 0.002
     stored = json.loads(Path(runs[1], "model.json").read_text())["privacy"]
     shares = stored["bound_tpr_at_1pct"], stored["composed_bound_tpr_at_1pct"]
-    assert shares == pytest.approx((0.2545, both), abs=1e-3)
+    assert shares == pytest.approx((norm.cdf(norm.ppf(0.01) + mu), both), abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ MOST_SWEEPS = 4
 def leakage(results: Results) -> Drawn:
     quality = Intervals(results, results.headline).by_cell()
     parts = [quality.assign(metric=results.metric, series=MODEL)]
-    for leak in results.declared(Leak).values():
+    for leak in (leaks := results.declared(Leak).values()):
         parts += [rows.assign(metric=leak.name) for rows in _series(results, leak)]
     table = pd.concat(parts).dropna(subset="value")
     spent = results.table("runs").fillna({"epsilon": math.inf}).groupby("cell")["epsilon"].max()
@@ -65,6 +65,7 @@ def leakage(results: Results) -> Drawn:
         "the best blind guess. An attack shows a leak, and never its absence: the gap up to the "
         f"dashed line is open to a stronger one. {describe(table.dropna(subset='covers'))}"
     )
+    caption += "".join(f" {leak.note}" for leak in leaks if leak.note and leak.name in names)
     if sweeps[MOST_SWEEPS:]:
         caption += f" {len(sweeps) - MOST_SWEEPS} more sweeps are in the CSV only."
     columns = [*results.varied, "epsilon", "metric", "series", "value", "low", "high"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
+from dp_accounting import NeighboringRelation as Relation
 from dp_accounting import gaussian_mechanism
 from dp_accounting.pld import privacy_loss_distribution
 from dp_accounting.pld.privacy_loss_distribution import PrivacyLossDistribution as Losses
@@ -50,6 +51,11 @@ class Mechanism:
         return math.hypot(math.sqrt(steps) / (multiplier / self.sensitivity), self.statistics_mu)
 
 
+class Displacing(Mechanism):
+    """A unit takes the place of another, and each moves the sum by half the `sensitivity`. With
+    sampling, that tells less than one unit that moves it by the whole."""
+
+
 @cache
 def epsilon(multiplier: float, mechanism: Mechanism) -> float:
     """A tight upper bound: exact without subsampling, else from the privacy loss distribution."""
@@ -86,8 +92,12 @@ def privacy_losses(multiplier: float, mechanism: Mechanism, spacing: float) -> L
     mu = mechanism.mu(multiplier)
     losses = _gaussian_losses(mu, spacing)
     if steps and mechanism.rate < 1:
+        displaces = isinstance(mechanism, Displacing)
         step = privacy_loss_distribution.from_gaussian_mechanism(
-            sigma, sampling_prob=mechanism.rate, value_discretization_interval=spacing
+            2 * sigma if displaces else sigma,
+            sampling_prob=mechanism.rate,
+            value_discretization_interval=spacing,
+            neighboring_relation=Relation.REPLACE_ONE if displaces else Relation.ADD_OR_REMOVE_ONE,
         )
         return step.self_compose(steps).compose(losses) if mu else step.self_compose(steps)
     return losses

@@ -7,10 +7,11 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 from scipy.stats import beta
 
 from fedassay.engine.federation import Federation
-from fedassay.privacy.accounting import MULTIPLIER_RANGE, Mechanism, epsilon
+from fedassay.privacy.accounting import MULTIPLIER_RANGE, Displacing, Mechanism, epsilon
 from fedassay.privacy.canaries import Canaries
 from fedassay.privacy.tradeoff import stored_mechanism, trade_off
 
@@ -19,6 +20,8 @@ SHARES = 3 / 8 * 4.0 ** -np.arange(8)
 """Of one side's scores, that each threshold leaves beyond it. They are fixed before any is seen."""
 PRECISION = 0.005
 """Of the logarithm of the multiplier that the scores rule out."""
+EVIDENCE, MOST_TRIALS = 20_000, 50_000
+"""n·μ² at which n trials show nine tenths of μ, and the most that are run unasked."""
 
 
 @dataclass(frozen=True)
@@ -63,26 +66,37 @@ class Shown:
         return epsilon(math.exp(high), mechanism) if high < highest else 0.0
 
 
-def audit(run: Federation, client: int, rounds: int, row: dict, trials: int) -> dict:
-    """Of a client that attended `rounds` rounds, against the accounts in its `row` of `clients`.
+def enough_trials(row: dict) -> int:
+    """For the audit of this row of `clients` to come near its claim. The share of a μ that n trials
+    show depends on n·μ² alone."""
+    squared_mu = 2 * float(ndtri(trade_off(*_tested(row)).auroc)) ** 2
+    return math.ceil(EVIDENCE / max(squared_mu, EVIDENCE / MOST_TRIALS))
 
-    Canaries meet the training alone, and displace nobody. So they are held to the curve without
-    the statistics and without a cap's doubling, which is the stricter test.
-    """
-    accounted = stored_mechanism(row)
-    assert accounted and run.noise
-    multiplier, whole = accounted
-    moved = min(whole.sensitivity, 2 if run.noise.level == "silo" else 1)
-    mechanism = replace(whole, sensitivity=moved, statistics=math.inf)
+
+def audit(run: Federation, client: int, rounds: int, row: dict, trials: int) -> dict:
+    """Of a client that attended `rounds` rounds, against the accounts in its `row` of `clients`."""
+    multiplier, mechanism = _tested(row)
     shown = Shown(np.ones(1), np.zeros(1))
     if rounds:
         canaries = Canaries(run, client, rounds, multiplier, mechanism)
         shown = Shown.by(*canaries.scores(max(1, trials // 2)))
-    fitted, direct = shown.fitted_epsilon(multiplier, mechanism), shown.direct_epsilon(whole.delta)
+    fitted, direct = shown.fitted_epsilon(multiplier, mechanism), shown.direct_epsilon(row["delta"])
     return {
         "epsilon": fitted,
         "epsilon_direct": direct,
         "confidence": CONFIDENCE,
+        "trials": trials,
         "exceeds_claim": shown.rules_out(multiplier, mechanism)
         or max(fitted, direct) > row["epsilon"],
     }
+
+
+def _tested(row: dict) -> tuple[float, Mechanism]:
+    """The multiplier, and the mechanism that canaries meet: the training without the statistics.
+    Under a cap, and as a silo, each displaces its opposite. Its curve is the stricter test."""
+    accounted = stored_mechanism(row)
+    assert accounted
+    multiplier, whole = accounted
+    if whole.sensitivity > 1:
+        return multiplier, Displacing(whole.rate, whole.steps, whole.delta, sensitivity=2)
+    return multiplier, replace(whole, statistics=math.inf)

@@ -28,7 +28,7 @@ from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.tasks import Classification
 from fedassay.engine.unit_draws import UnitDraws
 from fedassay.engine.work import Executor, Work
-from fedassay.privacy.accounting import Mechanism
+from fedassay.privacy.accounting import Displacing, Mechanism
 from fedassay.randomness import Streams
 
 OVERSIZE = 100.0
@@ -59,31 +59,36 @@ class Canaries:
 
     def _of_records(self, pairs: int) -> Scores:
         """Each weight of each client is a trial. Canary (c, f) has label c and feature f alone, and
-        so moves that weight alone. The upper half of the labels has no canaries."""
+        so moves that weight alone. The upper half of the labels has no canaries, or under a cap
+        the units that they would displace, which pull the other way."""
         side = min(self._side(), 2 * math.ceil((pairs / 2) ** 0.5))
         half, real = side**2 // 2, self.run.sampling
-        clients, places = -(-pairs // half), torch.arange(half)
+        displaces = isinstance(self.mechanism, Displacing)
+        units = 2 * half if displaces else half
+        clients, places = -(-pairs // half), torch.arange(units)
         # A patient's rows are alike, so that a sampler which brought both would show.
         rows = 1 if real.rows is None else min(2, int(real.rows.max()))
         stated = (real.sizes if real.stated is None else real.stated)[self.client]
         sampling = replace(
             real,
-            sizes=np.full(clients, half),
+            sizes=np.full(clients, units),
             stated=np.full(clients, stated),
-            rows=None if real.rows is None else np.full(clients * half, rows),
+            rows=None if real.rows is None else np.full(clients * units, rows),
             ends=np.arange(1, self.rounds + 1) * self.mechanism.steps // self.rounds,
         )
-        shards = [np.arange(half).repeat(rows)] * clients
-        federation = self._federation(
-            torch.eye(side)[places % side], places // side, side, shards, sampling
-        )
+        shards = [np.arange(units).repeat(rows)] * clients
+        inputs = torch.eye(side)[places % side] * torch.where(places < half, 1, -1)[:, None]
+        federation = self._federation(inputs, places // side, side, shards, sampling)
         assert federation.noise
         scale = float(sampling.expected_batch[0]) / federation.noise.clip
         ratios = torch.zeros(clients, side**2, dtype=torch.float64)
 
         def train(executor: Executor, work: Work) -> None:
             def note(gradients: Tensor, weights: Tensor, own: np.ndarray) -> Tensor:
-                ratios[work.clients[own]] += self._log_ratio(-scale * gradients).cpu()
+                found = self._log_ratio(-scale * gradients)
+                if displaces:
+                    found -= self._log_ratio(scale * gradients)
+                ratios[work.clients[own]] += found.cpu()
                 return gradients
 
             executor.train(replace(work, correct=note))

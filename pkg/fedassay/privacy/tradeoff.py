@@ -24,6 +24,7 @@ ACCUSED = 0.01
 STEEPEST = 25.0
 """A tangent with a larger ε bounds nothing above an FPR of 1e-10."""
 TANGENTS = 200
+_WHOM = {"patient": "patients", "row": "rows", "silo": "patients who are at one site only"}
 _MIDPOINTS = (np.arange(2000) + 0.5) / 2000
 
 
@@ -96,9 +97,22 @@ def stored_mechanism(
 
 
 def client_curve(client: Mapping[Any, Any] | pd.Series, of_model: bool = False) -> TradeOff | None:
-    """The curve of `stored_mechanism`, for the run's own privacy unit."""
+    """The curve of `stored_mechanism`, for one patient or row. A silo's ε does not hide that the
+    silo took part, but covers any change to its data, such as one patient's."""
     found = stored_mechanism(client, of_model)
+    if found and is_for_a_silos_absence(client):
+        return _twice(*found)
     return trade_off(*found) if found else None
+
+
+def is_for_a_silos_absence(client: Mapping[Any, Any] | pd.Series) -> bool:
+    """As a trusted server's ε is. A change to the silo's data then counts as two."""
+    return client.get("privacy_unit") == "silo" and client.get("sensitivity") == 1
+
+
+@lru_cache(64)
+def _twice(multiplier: float, mechanism: Mechanism) -> TradeOff:
+    return trade_off(multiplier, mechanism).twice()
 
 
 def most_found(clients: pd.DataFrame, of_model: bool = False) -> pd.Series:
@@ -114,7 +128,7 @@ def percent_up(share: float) -> str:
 
 
 def in_plain_words(found: float, unit: str) -> str:
-    """A clause for a TPR at an FPR of `ACCUSED`. `unit` is `patient`, `row` or `silo`."""
-    share = percent_up(found)
+    """A clause for a TPR at an FPR of `ACCUSED`. `unit` is that of the ε."""
+    share, whom = percent_up(found), _WHOM[unit]
     finds = "may find all" if share == "100%" else f"finds at most {share} of"
-    return f"an attacker who wrongly accuses {ACCUSED:.0%} of outsiders {finds} {unit}s"
+    return f"an attacker who wrongly accuses {ACCUSED:.0%} of outsiders {finds} {whom}"

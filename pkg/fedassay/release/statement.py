@@ -27,15 +27,16 @@ def statement(guarantee: dict[str, Any]) -> str:
 def _protected(guarantee: dict[str, Any]) -> list[str]:
     epsilon, delta, unit = (guarantee[key] for key in ("epsilon", "delta", "unit"))
     change = "replaced by any others" if guarantee["is_replaced"] else "left out"
+    one = "row" if unit == "row" else "patient"
     odds = f"{math.exp(epsilon):,.1f}" if epsilon < 20 else f"e^{epsilon:g}"
     return [
         f"This folder is differentially private at ε = {epsilon:g} per {unit}, with δ = {delta:g}.",
         f"It protects {PROTECTED[unit]}. Had those data been {change}, no conclusion that anyone "
         f"draws from this folder would become more than {odds} times as likely or as unlikely, but "
         "for a probability of δ. That covers the weights, the scaling and the calibration.",
-        f"Someone may use it to guess whether a {unit} was in the training data. Whatever else "
+        f"Someone may use it to guess whether a {one} was in the training data. Whatever else "
         f"they know, {in_plain_words(guarantee['bound_tpr_at_1pct'], unit)}, at any site. "
-        f"Outsiders are {unit}s of the same kind that were not in the data.",
+        f"Outsiders are {one}s of the same kind that were not in the data.",
         _together(guarantee),
         "This takes as known, and does not hide: the names, types and number formats of the "
         "columns, the classes, the sites that took part and their sizes, the model's code, the "

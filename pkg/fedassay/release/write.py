@@ -16,7 +16,13 @@ from fedassay.models.card import Card
 from fedassay.privacy.accounting import epsilon_of
 from fedassay.privacy.composition import composed_losses
 from fedassay.privacy.secret import keyed
-from fedassay.privacy.tradeoff import ACCUSED, TradeOff, most_found, stored_mechanism
+from fedassay.privacy.tradeoff import (
+    ACCUSED,
+    TradeOff,
+    is_for_a_silos_absence,
+    most_found,
+    stored_mechanism,
+)
 from fedassay.release.ledger import Entry, record
 from fedassay.release.statement import statement
 from fedassay.study.settings import Settings
@@ -117,7 +123,9 @@ def _guarantee(
         is_mixed = len({(entry.unit, entry.is_replaced) for entry in entries}) > 1
         losses = None if None in units else composed_losses([e.sites(is_mixed) for e in entries])
         composed = epsilon_of(losses, row["delta"]) if losses else math.inf
-        composed_found = float(TradeOff.of_losses(losses).tpr(ACCUSED)) if losses else 1.0
+        curve = TradeOff.of_losses(losses) if losses else TradeOff.gaussian(math.inf)
+        is_twice = not is_mixed and is_for_a_silos_absence(clients.iloc[0])
+        composed_found = float((curve.twice() if is_twice else curve).tpr(ACCUSED))
     return {
         "epsilon": _rounded_up(own),
         "delta": float(row["delta"]),

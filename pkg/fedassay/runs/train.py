@@ -218,9 +218,10 @@ def _finish(
 
 
 def _audit(run: Federation, state: State, clients: Columns, trials: int) -> Columns:
-    from fedassay.privacy.audit import audit
+    from fedassay.privacy.audit import audit, enough_trials
 
     client = int(np.nanargmax(clients["epsilon"]))
     rounds = int(state.decisions["present"][:, client].sum())
-    found = audit(run, client, rounds, {name: own[client] for name, own in clients.items()}, trials)
+    row = {name: own[client] for name, own in clients.items()}
+    found = audit(run, client, rounds, row, max(trials, enough_trials(row)))
     return {f"audit_{name}": np.array(value) for name, value in found.items()}

@@ -51,7 +51,13 @@ DECLARES = (
     ),
     _metric("membership_auroc", "Membership AUROC", "auroc"),
     _metric("membership_tpr", "Members found at 1% false positives", "tpr_at_1pct", in_points=True),
-    Leak("membership_auroc", channels=tuple(ATTACKS), chance=0.5),
+    Leak(
+        "membership_auroc",
+        channels=tuple(ATTACKS),
+        chance=0.5,
+        note="Membership is whether a patient was trained on. FedMIA, the cosine and unmixing see "
+        "a site's updates, as the server does; RMIA and the loss need only the final model.",
+    ),
     Leak("membership_tpr", channels=tuple(ATTACKS), chance=0.01),
     Figure(
         "membership_roc",

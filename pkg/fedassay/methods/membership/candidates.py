@@ -114,11 +114,17 @@ def _outsiders(cohort: Cohort, rng: np.random.Generator) -> np.ndarray:
 
 
 def _one_row_each(cohort: Cohort, rng: np.random.Generator) -> np.ndarray:
-    """In random order, and chosen without regard to who trains. An ε for single rows says nothing
-    of a patient who has several, so under one those are left out."""
+    """In random order, and chosen without regard to who trains. An ε for one row or silo does not
+    cover a patient who may be in several, so those are left out."""
     dataset = cohort.dataset
-    rows = rng.permutation(len(dataset.labels))
-    if dataset.info.names_patients and is_by_site(cohort.settings, dataset):
+    rows, by_site = rng.permutation(len(dataset.labels)), is_by_site(cohort.settings, dataset)
+    if dataset.info.names_patients and by_site:
         rows = rows[is_at_home(dataset.units, dataset.sites, dataset.info.site_names)[rows]]
-    _, first, counts = np.unique(dataset.patients[rows], return_index=True, return_counts=True)
-    return rng.permutation(rows[first[counts == 1] if cohort.privacy_unit == "row" else first])
+    rows = rows[np.unique(dataset.patients[rows], return_index=True)[1]]
+    if cohort.privacy_unit in ("row", "silo"):
+        covered = np.arange(len(dataset.labels))
+        if cohort.privacy_unit == "silo" and (by_site or cohort.settings.data.independent):
+            covered = dataset.sites if by_site else dataset.units
+        spread = pd.Series(covered).groupby(dataset.patients).transform("nunique")
+        rows = rows[spread.to_numpy()[rows] == 1]
+    return rng.permutation(rows)

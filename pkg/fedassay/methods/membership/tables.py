@@ -81,14 +81,11 @@ def _scores(guesses: Guesses, roc: Roc | None) -> pd.DataFrame:
 
 def _bounds(run: Run) -> pd.DataFrame:
     """For each client, `BOUNDS` and the largest TPR at each of `FPRS`; NaN where it has no ε."""
-    privacy = run.settings.privacy
 
     @cache
     def of(curve: TradeOff | None) -> list[float]:
         if curve is None:
             return [np.nan] * (len(BOUNDS) + len(FPRS))
-        # That ε is for a silo's absence, and a patient's replaces one silo's data by another's.
-        curve = curve.twice() if privacy and privacy.observer == "model" else curve
         return [curve.auroc, float(curve.tpr(ACCUSED)), *curve.tpr(FPRS)]
 
     clients = pd.DataFrame(run.federated["clients"]).to_dict("records")

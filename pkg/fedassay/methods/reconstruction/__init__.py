@@ -73,7 +73,13 @@ DECLARES = (
     ),
     _metric("recovered", "Share recovered", "recovered", 0),
     _metric("recovered_beyond_guess", "Share recovered beyond a blind guess", "beyond_guess", -1),
-    Leak("recovered", channels=tuple(ATTACKS), chance="guessed"),
+    Leak(
+        "recovered",
+        channels=tuple(ATTACKS),
+        chance="guessed",
+        note="The server recovers records from one update. There the dashed line is no "
+        "guarantee: it holds if nobody can guess blind better than was tried.",
+    ),
     Figure(
         "reconstruction",
         ".figures:shares",

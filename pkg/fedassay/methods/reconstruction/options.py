@@ -18,6 +18,8 @@ SCORES = (
     "psnr_guessed",
     "iterations",
 )
+MOST_SCORED = 1000
+"""Of a site's records, by the analytic attack."""
 NOTES = (
     "",
     "not among the victims",

@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from PIL import Image
+from scipy.special import betaincinv
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
 from fedassay.analysis.stacking import for_each_run
+from fedassay.analysis.statistics import CONFIDENCE
 from fedassay.methods.reconstruction import is_used, shows_images
-from fedassay.methods.reconstruction.options import NOTES, SCORES
+from fedassay.methods.reconstruction.options import MOST_SCORED, NOTES, SCORES
 
 SHARES = ["recovered", "guessed", "bound_recovered"]
 MOST_PIXELS = 80
@@ -28,9 +30,18 @@ def reconstruction(run: Run) -> pd.DataFrame:
         | {"bound_recovered": np.nan, "note": np.array(NOTES)[found["note"].ravel()]}
     )
     for client in table.dropna(subset="guessed").index.unique() if run.settings.privacy else ():
-        guessed, draws = found["guessed"][client], found["draws"][client, 0]
+        guessed = _upper_limit(found["guessed"][client], found["records"][client])
+        draws = found["draws"][client, 0]
         table.loc[client, "bound_recovered"] = _bound(clients.iloc[client], draws, guessed)
     return table.astype(dict.fromkeys(("round", "records", "iterations"), "Int64"))
+
+
+def _upper_limit(share: np.ndarray, records: np.ndarray) -> np.ndarray:
+    """Clopper and Pearson's. A guess that got none of a few records is not one that cannot succeed,
+    and from a share of 0 any ε would seem to allow nothing."""
+    count = np.minimum(records, MOST_SCORED)
+    limit = betaincinv(share * count + 1, count - share * count, CONFIDENCE)
+    return np.where(share == 1, 1, limit)
 
 
 def _bound(client: pd.Series, draws: float, guessed: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from fedassay.engine.hooks import Context, Watch
 from fedassay.errors import FedassayError
 from fedassay.methods.reconstruction import attacks
 from fedassay.methods.reconstruction.cells import Cells
-from fedassay.methods.reconstruction.options import NOTES, SCORES
+from fedassay.methods.reconstruction.options import MOST_SCORED, NOTES, SCORES
 from fedassay.methods.reconstruction.pixels import Pixels
 from fedassay.methods.reconstruction.replay import Replay
 from fedassay.methods.reconstruction.scoring import Judge, Space
@@ -25,8 +25,6 @@ from fedassay.runs.target import Target
 POPULATION_FLOATS = 2**23
 MOST_KNOWN = 500
 """Other records from which a blind attacker guesses."""
-MOST_SCORED = 1000
-"""Of a site's records, by the analytic attack."""
 SHOWN = 8
 LABEL_BINS = 5
 """A regression's labels count as so many classes."""

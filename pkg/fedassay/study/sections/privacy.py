@@ -44,7 +44,8 @@ class Privacy(Section):
     """Spend a tenth of the budget on calibrating the final model's risks. By default at record
     level on your own data."""
     audit: Annotated[int, Field(ge=0, le=100_000)] = 0
-    """Trials of a canary audit, which gives a lower bound on ε. 20000 come close to it."""
+    """Run a canary audit of at least so many trials, which gives a lower bound on ε. It takes up to
+    50,000 where it needs them to come near the claim."""
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
