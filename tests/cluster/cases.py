@@ -41,7 +41,7 @@ BASE = {
     "training": TRAINING,
 }
 ADAM = TRAINING | {"optimizer": "adam", "lr": 0.01, "optimizer_state": "keep"}
-FLIPS = {"attack": {"name": "label_flip", "clients": 2}, "server": {"clean_samples": 60}}
+FLIPS = {"attack": {"name": "label_flip", "clients": 2}, "server": {"clean_samples": 120}}
 RECORD_DP = {"privacy": {"level": "record", "noise_multiplier": 1.0}}
 FACT = {"clients": {"count": 7}, "incentives": {"cost": 4e-4, "cost_spread": 0.25}}
 PLAIN = {
