@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity, cross_entropy
+from torch.nn.functional import cosine_similarity, cross_entropy, mse_loss
 
 from fedassay.attacks.backdoors import backdoor, batch, gradient
 from fedassay.attacks.triggers import Trigger
@@ -25,7 +25,8 @@ def a3fl(trigger: str = "blend", passes: int = 40, adaptive: bool = False, **sha
     L(θ) + 0.01·w·L(θ′), where L is the loss of stamped records towards the target. θ′ is the global
     model θ after unlearning the trigger, on stamped records with their true labels, and w is the
     mean layerwise cosine of the two models' gradients. Then the attackers train as for `backdoor`.
-    If `adaptive`, L is taken through the server's input filter.
+    If `adaptive`, L is taken through the server's input filter, and the mean square of what the
+    filter removes is added. A record that the filter replaces has no other gradient.
 
     Departures, for a CPU: a round has `passes` steps on one batch each, not 200 epochs. The
     attackers take them in turn, each on its own records. θ′ is renewed for each turn, not each
@@ -50,13 +51,14 @@ def a3fl(trigger: str = "blend", passes: int = 40, adaptive: bool = False, **sha
         for _ in range(-(-passes // attacker.count)):
             pattern = pattern.detach().requires_grad_()
             with torch.enable_grad():
-                stamped = seen(stamp(batch(attacker)[0], pattern))
+                stamped = seen(sent := stamp(batch(attacker)[0], pattern))
                 wanted = torch.full((len(stamped),), plain.target)
                 now, later = (
                     cross_entropy(attacker.logits(weights, stamped.clone()), wanted)
                     for weights in (attacker.weights, unlearnt)
                 )
-                (slope,) = torch.autograd.grad(now + BALANCE * likeness * later, pattern)
+                loss = now + BALANCE * likeness * later + mse_loss(sent, stamped.detach())
+                (slope,) = torch.autograd.grad(loss, pattern)
             step = STEP * (bright - dark) * slope.nan_to_num(0).sign()
             pattern = (pattern.detach() - step).clamp(dark, bright)
         return replace(plan, state={"pattern": pattern})
