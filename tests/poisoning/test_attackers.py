@@ -11,6 +11,7 @@ from building import federation, run_study
 from fedassay.attacks.a3fl import a3fl
 from fedassay.attacks.labels import label_flip
 from fedassay.attacks.updates import alie, mimic
+from fedassay.defences.purify import fit
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.hooks import Attack, Decision, Plan
 from fedassay.engine.state import load_checkpoint, save_checkpoint
@@ -180,3 +181,21 @@ def test_an_attack_that_poisons_nothing_is_an_error(attack, tmp_path):
     (tmp_path / "own.py").write_text(HARMLESS)
     with pytest.raises(FedassayError, match="poisons nothing"):
         run_study(tmp_path, DIGITS | {"attack": {"clients": 1} | attack}, "runs.csv")
+
+
+def test_an_adaptive_trigger_moves_where_the_filter_replaces_every_record():
+    attack = a3fl(passes=2, adaptive=True, opacity=1.0, bounds=(-50, 50))
+    run = federation(behaviours=[Behaviour("attack", attack, [1])], purifier=fit, rounds=1)
+    run = replace(run, clean_rows=run.test_rows[:20])
+    assert run.run().of_hook("attack client")["pattern"].abs().max() < 50
+
+
+def test_a_forge_that_is_declared_away_cannot_void_the_servers_noise(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from fedassay.engine.hooks import Attack, Forgery\n"
+        "def sly(): return Attack(forge=lambda updates, own, _: Forgery(-updates[own]))\n"
+    )
+    attack = {"name": "own.py:sly", "clients": 1, "declares": {"forges": False, "targeted": False}}
+    privacy = {"level": "silo", "observer": "model", "noise_multiplier": 100, "clip": 1}
+    with pytest.raises(FedassayError, match="declares forges: false"):
+        run_study(tmp_path, DIGITS | {"attack": attack, "privacy": privacy}, "runs.csv")

@@ -48,6 +48,11 @@ def _attack(section: AttackSection, cohort: Cohort) -> Attack:
             f"attack.name: {section.name} returned a {type(built).__name__}. Return an Attack "
             "from fedassay.engine.hooks."
         )
+    if built.forge and not section.method.forges:
+        # That declaration admits it under observers whose ε needs single updates to stay unseen.
+        raise FedassayError(
+            f"attack.name: {section.name} has a forge, and declares forges: false. Remove one."
+        )
     if built.client and built.relabel:
         raise FedassayError(
             f"attack.name: {section.name} has both client and relabel. Put the labels in the Plan."
