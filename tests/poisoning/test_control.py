@@ -102,3 +102,16 @@ def test_the_manuals_attack_plants_its_backdoor(tmp_path):
     }
     (run,) = run_study(tmp_path, study, "runs.csv").table("runs").itertuples()
     assert run.attack_success > 0.5 > 0.1 > run.unattacked_success
+
+
+def test_a_lifespan_starts_at_the_last_round_that_was_attacked(tmp_path):
+    study = {
+        "data": {"source": "digits"},
+        "clients": {"count": 3},
+        "training": {"rounds": 5},
+        "attack": {"name": "backdoor", "clients": 3, "fraction": 1, "period": 2, "control": False},
+        "sweep": {"attack.stop": [2, 4]},
+        "seeds": [1],
+    }
+    early, late = run_study(tmp_path, study, "runs.csv").table("runs")["attack_lifespan"]
+    assert early == late > 0

@@ -11,7 +11,8 @@ def columns(run: Run) -> dict[str, object]:
         return {}
     control = run.federated["predictions"].get("fooled_unattacked")
     chance = 0.0 if control is None else float(np.nanmean(control))
-    rounds, outlasts = lifespan(curve["round"], curve["attack_success"], attack.stop, chance)
+    last = max(filter(attack.is_active, range(1, attack.stop + 1)))
+    rounds, outlasts = lifespan(curve["round"], curve["attack_success"], last, chance)
     return {"attack_lifespan": rounds, "attack_outlasts_run": outlasts}
 
 

@@ -13,7 +13,7 @@ from fedassay.randomness import Streams
 
 def personalise(federation: Federation, state: State, epochs: int) -> tuple[Federation, State]:
     """On each site's own true labels, at the last round's rate, and without noise, since the
-    result never leaves the site."""
+    result never leaves the site. It stays behind the federation's input filter."""
     home, sizes = federation.mixing.home, np.array([len(rows) for rows in federation.shards])
     alone = Federation(
         model=federation.model,
@@ -31,5 +31,6 @@ def personalise(federation: Federation, state: State, epochs: int) -> tuple[Fede
         initial_weights=state.weights[home],
         world=federation.world,
     )
+    alone.evaluator = replace(alone.evaluator, filter=federation.evaluator_at(state).filter)
     start = replace(alone.initial_state(), buffers={n: b[home] for n, b in state.buffers.items()})
     return alone, alone.run(start)

@@ -78,6 +78,9 @@ class PrivateRun:
         present = state.decisions["present"].numpy()
         last = len(present) - 1 - present[::-1].argmax(0), np.arange(self.cohort.count)
         heard = ~state.decisions["excluded"].numpy()[last]
+        # A failure is public only at record level: a silo hides its own behind noise.
+        if self.plan.privacy.level == "record":
+            heard &= ~state.decisions["nonfinite"].numpy()[last]
         if not heard.any():
             return None
         # On a copy of the state, so that the attackers' trigger stays as it was.

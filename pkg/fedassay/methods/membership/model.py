@@ -28,9 +28,11 @@ def scores(target: Target, final: State, candidates: Candidates) -> dict[str, np
 
     Departures: a is not tuned, and the ratio is not turned into its rank among a population, which
     would change no ROC curve. For a regression, p is exp(−loss).
+
+    Records skip the model's input filter, as they did in training, since a recipient can remove it.
     """
     rows = candidates.rows
-    own = _log_likelihoods(target.federation.evaluator_at(final), *final.mean_model(), rows)
+    own = _log_likelihoods(target.federation.evaluator, *final.mean_model(), rows)
     references, trained_on = _references(target)
     state, other = references.run(), np.full(len(rows), np.nan)
     for model, half in enumerate(trained_on):

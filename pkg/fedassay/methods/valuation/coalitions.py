@@ -50,9 +50,13 @@ def can_train_together(run: Federation) -> bool:
 
 
 def trained(run: Federation, members: np.ndarray) -> State:
-    """A model for each coalition of one batch."""
+    """A model for each coalition of one batch. A server that learns does so without any site too,
+    or the sites would share the credit for its records."""
     if not members.any():
         state = run.first_models()
+        if run.clean and run.server_weight:
+            for round, lr in enumerate(run.learning_rates, 1):
+                run.clean.teach(state, run.server_weight, round, lr)
     elif can_train_together(run):
         return _together(run, members).run()
     else:

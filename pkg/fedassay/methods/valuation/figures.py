@@ -9,8 +9,8 @@ from fedassay.methods.valuation.tables import EXCESS
 
 MOST_SITES = 60
 MEASURES = {
-    "shapley": ("Shapley value", "A Shapley value is a site's share of the gain over the "
-                "untrained model: what it adds, on average, to the sites that joined before it."),
+    "shapley": ("Shapley value", "A Shapley value is a site's share of the gain over having "
+                "no site: what it adds, on average, to the sites that joined before it."),
     EXCESS: ("Beyond an equal share", "Less an equal share, it shows which sites stand out."),
     "leave_one_out": ("Lost if it left", "What is lost if one site leaves is small wherever the "
                       "others can stand in for it."),
