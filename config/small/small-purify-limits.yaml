@@ -1,0 +1,35 @@
+title: Backdoors that are written against purify, on MNIST
+data: {source: mnist, train_samples: 3000, test_samples: 1000}
+clients: {count: 20, partition: dirichlet, alpha: 0.8, min_size: 10}
+server: {clean_samples: 140, pretrain_epochs: 3}
+model: {name: mlp, hidden: [32]}
+training: {rounds: 30, lr: 0.1, evaluate_every: 50}
+sweep:
+  defence:
+    - {name: mean}
+    - {name: server_only}
+    - {name: fltrust, server_weight: 0.25}
+    - {name: purify}
+    - {name: probe}
+    - {name: oracle}
+  # Each attack's settings were chosen on seed 100.
+  attack:
+    - &in_span
+      name: limits.py:in_span
+      declares: {label: Blurred digit, knows: ""}
+    - name: limits.py:through_filter
+      declares: {label: Blend through the filter, knows: the defence's input filter}
+    - {name: a3fl, adaptive: true, passes: 16, opacity: 0.3, fraction: 0.2, effort: 3}
+    - name: limits.py:trip_guard
+      start: 30
+      declares: {label: Tripped guard, knows: the defence's input filter and the clients' sizes}
+  attack.clients: [8]
+seeds: [10, 11, 12]
+metric: accuracy
+figures: [attack_success, final_accuracy]
+claims:
+  - says: A trigger inside the clean span fools probe on at most 5 points more records than the oracle
+    metric: attack_success
+    where: {attack: *in_span, defence: {name: probe}}
+    relative_to: {defence: {name: oracle}}
+    at_most: 0.05
