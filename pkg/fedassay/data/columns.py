@@ -119,11 +119,17 @@ class Column:
     @property
     def holds_numbers(self) -> bool:
         """As `is_numeric`, but a mixture is no error."""
-        return bool((self.readings.is_number | self.is_missing).all()) and self.is_numeric
+        return self.has_no_words and self.is_numeric
+
+    @property
+    def has_no_words(self) -> bool:
+        return bool((self.readings.is_number | self.is_missing).all())
 
     @property
     def leave_out(self) -> str:
-        """How, as the end of a remedy."""
+        """How, as the end of a remedy. The label cannot be left out."""
+        if is_among(self.header, [self.data.label or ""]):
+            return "write its values all as numbers or all as words"
         return "take it out of data.features" if self.data.features else "list it under data.ignore"
 
     def numbers(self, file_marks: set[str]) -> np.ndarray:
@@ -146,6 +152,15 @@ class Column:
         if delimiter is None and all_points and "," not in readings.marks:
             return "."
         if self.data.decimal:
+            # Without the cell that has a comma, these would have been read with a point.
+            pointed = readings.is_ambiguous & self.texts.str.contains(".", regex=False).to_numpy()
+            is_tipped = delimiter is None and self.data.decimal == "," and self.data.independent
+            if is_tipped and (pointed := pointed & ~self.is_missing).any():
+                raise self.error(
+                    pointed,
+                    "could have a decimal point, in a column with decimal commas. Store the "
+                    "column as numbers, or write it without thousands separators.",
+                )
             return self.data.decimal
         if readings.marks:
             mark = max(".,", key=lambda mark: readings.only_with[mark][self.codes].sum())

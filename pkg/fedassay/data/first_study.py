@@ -21,7 +21,8 @@ from fedassay.study.yaml_text import comment, scalar
 
 HEAD = """\
 # `fedassay check` shows how the table is read, and `fedassay run` writes the report.
-# Paths start at this file's folder.
+# Paths start at this file's folder. `init` chose what is below by reading all rows, and no ε covers
+# that. Before a model leaves, check that you would have chosen the same from the codebook.
 version: 1
 """
 FEATURES = "Keep only what is known when the prediction is made. No program can tell that for sure."

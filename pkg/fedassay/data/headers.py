@@ -29,8 +29,10 @@ QUANTITY = (
     "age ages weight bw bwt height length size volume count counts cost costs charge charges price "
     "income salary amount total dose score level load platelet platelets plt wbc rbc cells copies "
     "steps calories duration time day days week weeks month months year years hours minutes date "
-    "birth birthweight yob rate pressure distance area"
+    "birth birthweight yob rate pressure distance area payment fee fees expenses"
 )
+_JOINED_QUANTITY = r"age(?!n).*|.+(?:days|time|costs?|(?<!dis)charges?|chg|weight|dose|volume)"
+"""Words that were run together, such as 'agedays' and 'totalcost'."""
 CLINICAL_CODE = (
     "diagnosis diagnoses diag dx icd drg procedure cpt opcs atc snomed loinc ndc drug medication "
     "condition disease cause"
@@ -49,6 +51,11 @@ def is_headed(header: str, pattern: str) -> bool:
 def words_of(header: str) -> set[str]:
     """'HospNum_2' has 'hosp' and 'num'."""
     return set(re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))))
+
+
+def names_quantity(header: str) -> bool:
+    joined = (re.fullmatch(_JOINED_QUANTITY, word) for word in words_of(header))
+    return mentions(header, QUANTITY) or any(joined)
 
 
 def mentions(header: str, *vocabularies: str) -> bool:

@@ -5,10 +5,12 @@ import pandas as pd
 
 from fedassay.data import headers
 from fedassay.data.columns import Column
-from fedassay.data.headers import is_headed, mentions
+from fedassay.data.headers import is_headed, mentions, names_quantity
 from fedassay.errors import FedassayError
 
 FEWEST_NUMBERS = 20
+PAST_DOUBT = 100
+"""So many values that count or all differ are an identifier under any header."""
 _COMMON_NAMES = """
 adams ahmed ali allen anderson andersson baker becker bernard bianchi campbell carter chen clark
 cohen costa davies davis dubois evans fernandez ferrari fischer garcia gonzalez hall hansen harris
@@ -53,13 +55,11 @@ def is_identifier(column: Column, units: np.ndarray) -> bool:
     values = numbers[held]
     # Each site may count from 1.
     if (np.diff(values) == 1).mean() >= 0.9 and (distinct == 1 or values.max() >= FEWEST_NUMBERS):
-        return distinct == 1 or not mentions(column.header, headers.QUANTITY)
+        return distinct == 1 or not names_quantity(column.header)
+    if distinct == 1 and len(held) >= PAST_DOUBT and (np.diff(np.sort(values)) == 1).mean() >= 0.9:
+        return True
     is_candidate = distinct >= 0.95 and len(held) >= FEWEST_NUMBERS
-    return (
-        is_candidate
-        and not mentions(column.header, headers.QUANTITY)
-        and _are_issued(column, values)
-    )
+    return is_candidate and not names_quantity(column.header) and _are_issued(column, values)
 
 
 def is_private_identifier(column: Column, units: np.ndarray) -> bool:
@@ -115,7 +115,7 @@ def _word_margin(column: Column, units: np.ndarray) -> float:
     """At least 0 if the units' words mostly differ, or are people's names. Each unit gives one
     word of its own, so adding or removing a unit moves this by at most 1."""
     is_word = ~column.is_blank & ~column.readings.is_number
-    if is_word.sum() < 4 or mentions(column.header, headers.CLINICAL_CODE):
+    if is_word.sum() < 4:
         return -np.inf
     is_word &= ~column.look_like_quantities
     cells = pd.DataFrame(
@@ -123,6 +123,8 @@ def _word_margin(column: Column, units: np.ndarray) -> float:
     )
     cells = cells.dropna().sort_values("level").drop_duplicates("unit")
     words = column.levels.iloc[cells["text"][is_word[cells["text"]]]].drop_duplicates()
+    if mentions(column.header, headers.CLINICAL_CODE):
+        return min(len(words) - 0.98 * len(cells), len(words) - PAST_DOUBT)
     names = sum(not COMMON_NAMES.isdisjoint(word.replace(",", " ").split()) for word in words)
     is_place = mentions(column.header, headers.PLACE)
     names *= not is_place or mentions(column.header, "doctor physician surgeon")

@@ -31,9 +31,15 @@ def read_joined(paths: list[Path], wanted: dict[str, str], data: Data) -> Sheet:
     sheets, faults, folder = [], Faults(), Path(os.path.commonpath(paths))
     for path in paths:
         with faults.collected():
-            sheet = _with_labels(read_sheet(path, wanted, data.sheet, data.encoding), data)
-            sheets.append(_with_points(sheet, data, faults))
+            sheets.append(_with_labels(read_sheet(path, wanted, data.sheet, data.encoding), data))
         check_size(folder, sum(len(sheet.cells) for sheet in sheets), 1)
+    used = [_in_use(sheet, data) for sheet in sheets]
+    numeric = {
+        fold(column.header)
+        for column in itertools.chain(*used)
+        if column.holds_numbers and not column.is_missing.all()
+    }
+    sheets = [_with_points(*pair, numeric, faults) for pair in zip(sheets, used, strict=True)]
     faults.stop()
     if data.site:
         sheets = _with_sites(sheets, data.site)
@@ -84,17 +90,21 @@ def _with_sites(sheets: list[Sheet], column: str) -> list[Sheet]:
     return named
 
 
-def _with_points(sheet: Sheet, data: Data, faults: Faults) -> Sheet:
-    """With the numbers of the columns in use written in the one way that all files share."""
+def _in_use(sheet: Sheet, data: Data) -> list[Column]:
     names = [name for name in (data.site, data.patient, data.split) if name]
-    columns = [
+    return [
         Column(sheet, header, data)
         for header in sheet.cells
         if is_among(header, [data.label or ""])
         or (data.identifies_by(header) and not is_among(header, names))
     ]
+
+
+def _with_points(sheet: Sheet, columns: list[Column], numeric: set[str], faults: Faults) -> Sheet:
+    """With its numbers written in the one way that all files share. `numeric` has the columns that
+    are numbers in any file, since a small site may have only bounds, such as `<0,01`."""
     cells, marks = sheet.cells.copy(), proven_marks(columns)
-    for column in (column for column in columns if column.holds_numbers):
+    for column in (c for c in columns if fold(c.header) in numeric and c.has_no_words):
         with faults.collected():
             column.numbers(marks)
             texts = column.readings.with_points(column.decimal_mark(marks))

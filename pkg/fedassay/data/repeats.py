@@ -5,7 +5,7 @@ import pandas as pd
 
 from fedassay.data import headers
 from fedassay.data.columns import Column
-from fedassay.data.headers import is_headed, mentions
+from fedassay.data.headers import is_headed, mentions, names_quantity
 from fedassay.data.identifiers import are_long_or_even, chance_repeats, whole_numbers
 from fedassay.data.identity import mixed
 
@@ -32,9 +32,9 @@ def names_patients_again(column: Column, others: list[Column]) -> bool:
             or (np.diff(numbers[column.codes]) == 1).mean() < 0.9
             or others_agree(column, others)
         )
-    is_other = mentions(column.header, headers.QUANTITY, headers.CLINICAL_CODE, headers.PLACE)
     if (
-        is_other
+        names_quantity(column.header)
+        or mentions(column.header, headers.CLINICAL_CODE, headers.PLACE)
         or names < FEWEST_PATIENTS
         or not names + FEWEST_REPEATS <= rows <= names * MOST_MEAN_ROWS
     ):
@@ -66,7 +66,7 @@ def others_agree(column: Column, others: list[Column]) -> bool:
         if np.count_nonzero(other.codes[first] != other.codes[second]) > GLANCE / 4:
             continue
         agreed, beside = (np.equal(*other.codes[some]).mean() for some in (within, between))
-        if agreed < 0.95 or beside > 0.7:
+        if agreed < 0.95 or beside > 0.7 or _is_in_order(other, rows):
             continue
         chance = max(beside, ((np.bincount(other.codes[rows]) / len(rows)) ** 2).sum())
         if chance <= 0.7 and chance ** within.shape[1] < 1e-4:
@@ -87,6 +87,13 @@ def copied_rows(columns: list[Column]) -> int:
     enough = max(FEWEST_REPEATS, 0.01 * len(hashes), 10 * len(hashes) * chances[is_rare].sum() / 2)
     is_varied = max(len(column.texts) for column in columns) >= FEWEST_PATIENTS
     return int(is_copy.sum()) if is_varied and (is_copy & is_rare).sum() >= enough else 0
+
+
+def _is_in_order(column: Column, rows: np.ndarray) -> bool:
+    """As the same measure in another unit is, or a year of birth along the ages."""
+    steps = np.diff(np.fmin(*column.readings.values.values())[column.codes[rows]])
+    steps = steps[~np.isnan(steps)]
+    return column.has_no_words and bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _are_issued_numbers(column: Column, values: np.ndarray) -> bool:

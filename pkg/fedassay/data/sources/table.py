@@ -221,7 +221,8 @@ def _refuse_undeclared_patients(column: Column, others: list[Column]) -> None:
         raise FedassayError(
             f"{column.sheet.path}: column '{column.header}' seems to name patients with several "
             f"rows, who would be in both training and test. Set data.patient: {column.header}. If "
-            "it does not, list it under data.ignore, or as a feature under data.categories."
+            "it does not, list it under data.ignore; or for a feature, declare its range in "
+            "data.columns or list it under data.categories."
         )
 
 
