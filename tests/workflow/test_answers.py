@@ -1,6 +1,7 @@
 """The standard assay, and the answers with which its report opens."""
 
 import html
+import itertools
 import re
 
 import numpy as np
@@ -11,7 +12,8 @@ import fedassay
 from building import run_study, write_study
 from fedassay.analysis.intervals import Interval, Intervals, Side
 from fedassay.cli import main
-from fedassay.report.changes import Judge
+from fedassay.report import poisoning
+from fedassay.report.changes import Change, Judge
 from fedassay.report.page import write_report
 from fedassay.report.questions import QUESTIONS, replies
 from fedassay.study.assay import standard_assay
@@ -45,11 +47,11 @@ def test_from_a_table_to_the_five_answers(tmp_path, monkeypatch):
     results = fedassay.run("study.yaml")
     found = words(results)
     assert list(found) == list(QUESTIONS.values())
-    joining, privacy, _, poisoning, worth = found.values()
+    joining, privacy, _, threats, worth = found.values()
     assert "Contrary loses." in joining and "007 has too few events." in joining
     assert "as good as pooling the records and logistic regression" in joining
     assert "at ε = 3" in privacy
-    assert poisoning.startswith("Yes, through label flip by Large")
+    assert threats.startswith("Yes, through label flip by Large")
     assert worth.startswith("More than an equal share comes from Large")
     assert re.search("(harmed by|Less than an equal share comes from) Contrary", worth)
     write_report(results, tmp_path / "report.html")
@@ -121,12 +123,52 @@ def test_an_exploded_error_is_a_wreck_and_a_useless_model_is_named(tmp_path):
     table.to_csv(tmp_path / "t.csv", index=False)
     data = {"source": "table", "path": "t.csv", "label": "y", "task": "regression"}
     attack = {"name": "sign_flip", "scale": 200, "clients": 1}
-    arms = {"Plain": {"baselines": ["pooled"]}, "Attacked": {"attack": attack}}
-    joining, poisoning = words(
+    plain = {"baselines": ["pooled"], "valuation": {"name": "shapley"}}
+    arms = {"Plain": plain, "Attacked": {"attack": attack}}
+    joining, threats, worth = words(
         fedassay.run(PLAIN | {"data": data, "arms": arms}, tmp_path)
     ).values()
-    assert "not clearly better than a guess" in joining
-    assert poisoning == "Yes, through sign flip by 1 site."
+    assert all("not clearly better than a guess" in own for own in (joining, worth))
+    assert threats == "Yes, through sign flip by 1 site."
+
+
+@pytest.fixture(scope="module")
+def defended(tmp_path_factory):
+    sweep = {"attack.name": ["sign_flip", "label_flip"], "defence.name": ["mean", "median"]}
+    arms = {"Clean": {}} | {
+        f"{attack} {defence}": {"attack": {"name": attack, "clients": 1}, "defence.name": defence}
+        for attack, defence in itertools.product(*sweep.values())
+    }
+    study = PLAIN | {"arms": arms, "seeds": [0, 1]}
+    return run_study(tmp_path_factory.mktemp("defended"), study, only="influence.csv")
+
+
+@pytest.mark.parametrize("other", ["cannot tell", "wrecked"])
+def test_a_defence_is_credited_only_with_what_it_stopped(other, defended, monkeypatch):
+    def change(self, own, rival):
+        verdict = [None, "wrecked", "as good", "cannot tell", other][own.cells[0]]
+        return Change(Interval(0, -1, 1, 2, 0, ""), verdict, "")
+
+    monkeypatch.setattr(Judge, "change", change)
+    (reply,) = poisoning.poisoning(defended)
+    assert "The harm from sign flip by 1 site is stopped by median." in reply.words
+    assert ("The model is harmed with median" in reply.words) == (other == "wrecked")
+
+
+@pytest.mark.parametrize(
+    ("gap", "verdict"), [(0.1, "risks worse"), (-0.04, "risks worse"), (0.01, "as good")]
+)
+def test_a_rare_outcomes_risks_may_not_be_several_times_off(gap, verdict, defended, monkeypatch):
+    """At a rate of 5%, risks of 15% add only 0.01 to the Brier score."""
+
+    def of(self, own, rival=None, *_):
+        value = {"risk_gap": gap, "brier": gap**2}.get(self.metric.name, 0) * own.cells[0]
+        return Interval(value, value - 0.002, value + 0.002, 2, 0, "")
+
+    runs = defended.table("runs").assign(observed_rate=0.05)
+    monkeypatch.setattr(Intervals, "table", lambda *_: runs)
+    monkeypatch.setattr(Intervals, "of", of)
+    assert Judge(defended, 1).change(Side([1]), Side([0])).verdict == verdict
 
 
 @pytest.mark.parametrize(

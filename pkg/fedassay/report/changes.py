@@ -5,7 +5,7 @@ merely holds zero gives "cannot tell".
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fedassay.analysis.intervals import Interval, Intervals, Side
@@ -21,6 +21,8 @@ WRECKING = 5
 """A loss of so many margins wrecks a model."""
 EXPLODED = 10
 """So does an error so many times as large, on every seed."""
+DRIFT = 0.5
+"""Risks are worse if their mean strays from the observed rate by so much of it."""
 
 BETTER, AS_GOOD, WORSE, WRECKED = "better", "as good", "worse", "wrecked"
 WORSE_RISKS = "risks worse"
@@ -94,7 +96,7 @@ class Judge:
             return Change(found, WRECKED, f"over {EXPLODED} times as large")
         elif verdict not in HARMS and self._briers:
             brier, of_risks = self._judged(self._briers, own, rival)
-            if of_risks in HARMS and brier.value > MARGIN:
+            if (of_risks in HARMS and brier.value > MARGIN) or self._has_drifted(own, rival):
                 verdict = WORSE_RISKS
             elif verdict == AS_GOOD and of_risks not in HARMLESS:
                 verdict = UNCLEAR
@@ -109,6 +111,17 @@ class Judge:
         ):
             return ""
         return f"That is not clearly better than a guess, at {shown(self.metric, score, 0, 0)}."
+
+    def _has_drifted(self, own: Side, rival: Side) -> bool:
+        """The Brier score hardly moves when all risks of a rare outcome are several times off."""
+        runs = self._intervals.table("runs")
+        if "risk_gap" not in runs:
+            return False
+        rate = runs["observed_rate"][runs["cell"].isin(own.cells)].mean()
+        gaps = replace(self._intervals, metric=self.results.declared(Metric)["risk_gap"])
+        further = abs(gaps.of(own).value) - abs(gaps.of(rival).value)
+        shift = gaps.of(own, rival, self.confidence)
+        return further > DRIFT * min(rate, 1 - rate) and shift.low * shift.high > 0
 
     def _has_exploded(self, own: Side, rival: Side) -> bool:
         """Errors that differ by orders of magnitude between seeds have no useful mean."""

@@ -120,13 +120,7 @@ class _Trial:
         bare = [own[0] for own in groups if not is_defended(settings_of(self.results, own[0]))]
 
         def attacks(*verdicts: str) -> str:
-            """Such as "label flip by A or B, and sign flip by C"."""
-            sites: dict[str, list[str]] = {}
-            for cell in (cell for cell in bare if self._harm(cell) in verdicts):
-                name, _, who = self._attack(cell).partition(" by ")
-                sites.setdefault(_lowered(name), []).append(who)
-            found = [f"{name} by {' or '.join(who[:4])}" for name, who in sites.items()]
-            return listed(found, 3) if found[3:] else ", and ".join(found)
+            return self._attacks([cell for cell in bare if self._harm(cell) in verdicts])
 
         if not bare:
             yield "No attack was run without a defence."
@@ -137,35 +131,55 @@ class _Trial:
             also = "also " if attacks(WRECKED, SUCCEEDS) else ""
             yield f"There is {also}harm from {attacks(WORSE)}."
         if attacks(WORSE_RISKS):
-            yield f"Risk estimates, by the Brier score, suffer from {attacks(WORSE_RISKS)}."
+            yield f"Risk estimates suffer from {attacks(WORSE_RISKS)}."
         if bare and not attacks(*DAMAGE):
             if attacks(TOO_FEW, UNCLEAR):
                 yield f"There are {TOO_FEW} to tell." if attacks(TOO_FEW) else "We cannot tell."
             else:
                 yield "Not by the attacks that were tried."
 
+    def _attacks(self, cells: list[int]) -> str:
+        """Such as "label flip by A or B, and sign flip by C"."""
+        sites: dict[str, list[str]] = {}
+        for cell in cells:
+            name, _, who = self._attack(cell).partition(" by ")
+            sites.setdefault(_lowered(name), []).append(who)
+        found = [f"{name} by {' or '.join(who[:4])}" for name, who in sites.items()]
+        return listed(found, 3) if found[3:] else ", and ".join(found)
+
     def _remedies(self, groups: list[list[int]]) -> Iterator[str]:
-        """Each defence's worst outcome, among the attacks that do harm without it."""
+        """Each defence's worst outcome, among the attacks that do harm without it. A success
+        names those attacks, since it shows nothing of the others."""
         outcomes: dict[str, dict[int, str]] = {}
+        harmed: dict[str, None] = {}
         for first, *others in groups:
             is_bare = not is_defended(settings_of(self.results, first))
-            for cell in others if is_bare and self._harm(first) in DAMAGE else ():
-                outcomes.setdefault(self._defence(cell), {})[cell] = self._outcome(cell, first)
+            for cell in others if is_bare else [first, *others]:
+                if is_bare and self._harm(first) in DAMAGE:
+                    outcomes.setdefault(self._defence(cell), {})[cell] = self._outcome(cell, first)
+                elif self._harm(cell) in DAMAGE:
+                    harmed[_lowered(self._defence(cell))] = None
         phrases = {
-            STOPPED: "Where tried, the harm is stopped by {}.",
-            LIMITED: "Where tried, the loss is reduced by {}.",
-            UNCLEAR: "We cannot tell whether it is reduced by {}.",
-            FAILS: "It is not always stopped by {}.",
+            STOPPED: "The harm from {attacks} is stopped by {names}.",
+            LIMITED: "The loss from {attacks} is reduced by {names}.",
+            UNCLEAR: "We cannot tell whether the harm is reduced by {names}.",
+            FAILS: "The harm is not always stopped by {names}.",
         }
         ranks = list(phrases)
         for outcome, phrase in phrases.items():
-            names = [
-                _lowered(name) + (self._most_lost(list(own)) if outcome == LIMITED else "")
-                for name, own in outcomes.items()
-                if max(own.values(), key=ranks.index) == outcome
-            ]
-            if names:
-                yield phrase.format(and_listed(names))
+            names: dict[str, list[str]] = {}
+            for name, own in outcomes.items():
+                if max(own.values(), key=ranks.index) == outcome:
+                    attacks = self._attacks(list(own)) if "{attacks}" in phrase else ""
+                    most = self._most_lost(list(own)) if outcome == LIMITED else ""
+                    names.setdefault(attacks, []).append(_lowered(name) + most)
+            for attacks, some in names.items():
+                yield phrase.format(attacks=attacks, names=and_listed(some))
+        if harmed:
+            yield (
+                f"The model is harmed with {and_listed(list(harmed))}, under an attack that was "
+                "not shown to harm it without a defence."
+            )
 
     def _most_lost(self, cells: list[int]) -> str:
         metric, found = self._judge.metric, [self._changes[cell].found for cell in cells]

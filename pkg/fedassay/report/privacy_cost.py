@@ -53,6 +53,7 @@ def privacy_cost(results: Results) -> Iterator[Reply]:
     units = dict.fromkeys(UNITS[results.cells[cell]["privacy_unit"]] for cell in private)
     others = [cell for cell in others if cell == plain or settings_of(results, cell).get("privacy")]
     note = f"{scope(results, plain, others)}A lower ε protects more. {' '.join(units)}"
+    note += " It is for one run, and not for choosing features or settings from the data."
     if not set(private) <= set(alike(results, plain, ["privacy"])):
         note += " Private runs have training settings of their own."
     yield Reply(

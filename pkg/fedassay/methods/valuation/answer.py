@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from fedassay.analysis.intervals import Side
 from fedassay.analysis.results import Results
 from fedassay.analysis.sentences import TOO_FEW
 from fedassay.declare import Metric
 from fedassay.errors import listed
 from fedassay.methods.valuation.tables import EXCESS
 from fedassay.report.cells import plainest, scope
-from fedassay.report.changes import in_sentence, shown
+from fedassay.report.changes import Judge, in_sentence, shown
 from fedassay.report.questions import Reply
 
 MOST_SITES = 6
@@ -33,7 +34,9 @@ def answer(results: Results) -> Iterator[Reply]:
     metric, sites = results.declared(Metric)[main["metric"].iloc[0]], list(main.index)
     note = scope(results, cell, cells)
     if "shapley" in measures:
-        note += "Shares are Shapley values, which add up to the gain over an untrained model"
+        note += (
+            "Shares are Shapley values, which add up to the gain over a model that no site trained"
+        )
         note += ", here from samples." if main["is_sampled"].any() else "."
     if len(sites) > MOST_SITES:
         note += f" These are the first and last of {len(sites)}, whose order is partly chance."
@@ -47,6 +50,8 @@ def answer(results: Results) -> Iterator[Reply]:
         if name in measures
     }
     words = " ".join(_findings(main, measures))
+    if "shapley" in measures and Judge(results, 1).guessing(Side([cell])):
+        words += " The model is not clearly better than a guess, so a share need not be of use."
     note += " Each interval is for one site, and the words above hold for all at once."
     yield Reply(words, pd.DataFrame({"Site": sites} | columns), note.strip())
 
@@ -73,7 +78,7 @@ def _findings(main: pd.DataFrame, measures: dict[str, pd.DataFrame]) -> Iterator
         "The model would be better without {}.": sites("leave_one_out", "negative"),
     }
     if len(sites("shapley", "positive")) == len(main):
-        yield "Every site helps."
+        yield "Every site improves on a model that no site trained."
     if EXCESS in measures and not (sites(EXCESS, "positive") or sites(EXCESS, "negative")):
         yield "We cannot tell that any site's share is larger than another's."
     elif not any(findings.values()):

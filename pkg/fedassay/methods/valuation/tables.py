@@ -34,7 +34,7 @@ def run_columns(run: Run) -> dict[str, Any]:
 def valuation(results: Results, runs: Iterable[Run]) -> pd.DataFrame:
     """A row for each cell, site and measure. Its interval covers the test patients and the seeds,
     and with those any sampling of coalitions, which each seed does anew. The verdicts of all sites
-    hold together, and so need more than an interval that leaves out zero."""
+    and measures hold together, and so need more than an interval that leaves out zero."""
     valued = (run for run in runs if run.settings.valuation)
     return pd.DataFrame(
         {"cell": cell, **seeds[0].run.swept, **row}
@@ -56,7 +56,7 @@ def _rows(seeds: Sequence[Scorer]) -> Iterator[dict[str, Any]]:
         for name, samples, totals in zip(names, values.T, influences.mean(0), strict=True):
             half, joint = (
                 np.hypot(seeds_margin(samples, level), margin(totals, own_unit, level))
-                for level in (CONFIDENCE, joint_confidence(len(names)))
+                for level in (CONFIDENCE, joint_confidence(len(names) * len(measures)))
             )
             value, half = samples.mean(), half if events >= FEWEST_EVENTS else np.nan
             yield {
