@@ -12,9 +12,10 @@ import fedassay
 from building import run_study, write_study
 from fedassay.analysis.intervals import Interval, Intervals, Side
 from fedassay.cli import main
-from fedassay.report import poisoning
 from fedassay.report.changes import Change, Judge
+from fedassay.report.joining import joining as of_joining
 from fedassay.report.page import write_report
+from fedassay.report.poisoning import poisoning
 from fedassay.report.questions import QUESTIONS, replies
 from fedassay.study.assay import standard_assay
 from fedassay.study.load import load_study
@@ -135,7 +136,7 @@ def test_an_exploded_error_is_a_wreck_and_a_useless_model_is_named(tmp_path):
 @pytest.fixture(scope="module")
 def defended(tmp_path_factory):
     sweep = {"attack.name": ["sign_flip", "label_flip"], "defence.name": ["mean", "median"]}
-    arms = {"Clean": {}} | {
+    arms = {"Clean": {"baselines": ["pooled"]}} | {
         f"{attack} {defence}": {"attack": {"name": attack, "clients": 1}, "defence.name": defence}
         for attack, defence in itertools.product(*sweep.values())
     }
@@ -150,9 +151,18 @@ def test_a_defence_is_credited_only_with_what_it_stopped(other, defended, monkey
         return Change(Interval(0, -1, 1, 2, 0, ""), verdict, "")
 
     monkeypatch.setattr(Judge, "change", change)
-    (reply,) = poisoning.poisoning(defended)
+    (reply,) = poisoning(defended)
     assert "The harm from sign flip by 1 site is stopped by median." in reply.words
     assert ("The model is harmed with median" in reply.words) == (other == "wrecked")
+
+
+def test_worse_risks_are_not_called_a_worse_score(defended, monkeypatch):
+    found = Change(Interval(0, -1, 1, 2, 0, ""), "risks worse", "")
+    monkeypatch.setattr(Judge, "change", lambda *_: found)
+    (reply,) = of_joining(defended)
+    assert reply.words.endswith(
+        "). Its risk estimates are worse than those of pooling the records."
+    )
 
 
 @pytest.mark.parametrize(

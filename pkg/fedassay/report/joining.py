@@ -14,8 +14,10 @@ from fedassay.report.cells import and_listed, plainest, scope, settings_of
 from fedassay.report.changes import (
     AS_GOOD,
     BETTER,
-    HARMS,
     UNCLEAR,
+    WORSE,
+    WORSE_RISKS,
+    WRECKED,
     Judge,
     in_sentence,
     shown,
@@ -96,12 +98,14 @@ def _baselines(results: Results, cell: int, about: str) -> Reply:
     known = {
         "better than": rivals(BETTER),
         "as good as": rivals(AS_GOOD),
-        "worse than": rivals(*HARMS),
+        "worse than": rivals(WORSE, WRECKED),
     }
     clauses = [f"The federation's {in_sentence(judge.metric)} is {judge.level(Side([cell]))}."]
     clauses += filter(None, [judge.guessing(Side([cell]))])
     if found := [f"{words} {own}" for words, own in known.items() if own]:
         clauses.append(f"It is {', and '.join(found)}.")
+    if rivals(WORSE_RISKS):
+        clauses.append(f"Its risk estimates are worse than those of {rivals(WORSE_RISKS)}.")
     if rivals(UNCLEAR):
         clauses.append(f"We cannot tell whether it is as good as {rivals(UNCLEAR)}.")
     if rivals(TOO_FEW):

@@ -238,7 +238,8 @@ class _Trial:
         attacks = [settings_of(self.results, own[0])["attack"] for own in self._groups]
         attack, count = settings_of(self.results, cell)["attack"], self._count(cell)
         known = self.results.declared(Attack).get(attack["name"])
-        who = listed(attack.get("sites", []), 2) or f"{count} site{'s' if count > 1 else ''}"
+        sites = [f"site {site}" if site.isdigit() else site for site in attack.get("sites", [])]
+        who = listed(sites, 2) or f"{count} site{'s' if count > 1 else ''}"
         details = [
             f"{key} {value}"
             for key, value in attack.items()

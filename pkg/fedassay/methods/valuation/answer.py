@@ -43,8 +43,8 @@ def answer(results: Results) -> Iterator[Reply]:
         sites = sites[: MOST_SITES // 2] + sites[-MOST_SITES // 2 :]
     columns = {
         heading.format(in_sentence(metric)): [
-            shown(metric, *ends, sign=True)
-            for ends in measures[name].loc[sites, ["value", "low", "high"]].to_numpy()
+            shown(metric, value, low, high, sign=True)
+            for value, low, high in measures[name].loc[sites, ["value", "low", "high"]].to_numpy()
         ]
         for name, heading in HEADINGS.items()
         if name in measures
