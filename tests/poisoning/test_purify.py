@@ -131,7 +131,8 @@ def test_the_evaluated_and_the_released_model_are_both_purified(tmp_path):
     )
     stamped.to_csv(tmp_path / "new.csv", index=False)
     for name, run in runs["run"].items():
-        release(results, run, tmp_path / name, unprotected=True)
+        said = release(results, run, tmp_path / name, unprotected=True)
+        assert ("hold an input filter" in said) == (name == "purify")
         fooled = (predict(tmp_path / name, tmp_path / "new.csv")["no"] > 0.5).mean()
         assert fooled == pytest.approx(runs["attack_success"][name], abs=0.1)
 

@@ -136,7 +136,9 @@ class Canaries:
         run, noise = self.run, self.run.noise
         assert noise
         # Drawn as the run's are, but apart from them: the result must tell nothing of its noise.
-        streams = Streams(run.streams.integer("audit"), b"audit" if noise.streams.secret else b"")
+        # Without a key each client has a generator, which would take most of the silos' time.
+        is_keyed = noise.streams.secret or noise.level == "silo"
+        streams = Streams(run.streams.integer("audit"), b"audit" if is_keyed else b"")
         pull, wanted = _Pull(OVERSIZE * noise.clip), route(run.local.executor)
         is_stacked = isinstance(run.local.executor, StackedExecutor)
         with seeded(0):

@@ -13,7 +13,7 @@ PROTECTED = {
 }
 
 
-def statement(guarantee: dict[str, Any]) -> str:
+def statement(guarantee: dict[str, Any], has_filter: bool) -> str:
     if guarantee["epsilon"] is not None:
         paragraphs = _protected(guarantee)
     else:
@@ -21,6 +21,11 @@ def statement(guarantee: dict[str, Any]) -> str:
             f"This model has NO privacy guarantee: {guarantee['reason']}. Its weights and its "
             "encoding may reveal single records. Guard it as you would guard them."
         ]
+    if has_filter:
+        paragraphs.append(
+            "The weights hold an input filter: the range, class means and principal directions of "
+            "the server's records, without noise. Anyone with this folder can read them."
+        )
     return "\n\n".join(textwrap.fill(text, 96) for text in paragraphs) + "\n"
 
 
@@ -34,15 +39,16 @@ def _protected(guarantee: dict[str, Any]) -> list[str]:
         f"It protects {PROTECTED[unit]}. Had those data been {change}, no conclusion that anyone "
         f"draws from this folder would become more than {odds} times as likely or as unlikely, but "
         "for a probability of δ. That covers the weights, the scaling and the calibration.",
-        f"Someone may use it to guess whether a {one} was in the training data. Whatever else "
+        f"Someone may use it to guess whether a {one} was in the sites' data. Whatever else "
         f"they know, {in_plain_words(guarantee['bound_tpr_at_1pct'], unit)}, at any site. "
         f"Outsiders are {one}s of the same kind that were not in the data.",
         _together(guarantee),
         "This takes as known, and does not hide: the names, types and number formats of the "
         "columns, the classes, the sites that took part and their sizes, the model's code, the "
         "server's records, and all that the study declares.",
-        "Not covered: the study's tables, figures and report, and any choice of this run or its "
-        "settings that was made by looking at them.",
+        "Not covered: the study's tables, figures and report, and any choice of this run, its "
+        "features or its settings that was made by looking at them or at the data, as fedassay "
+        "init does.",
     ]
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from safetensors.torch import load_file, save_file
 
 from fedassay.analysis.results import Results
+from fedassay.engine.input_filter import PREFIX
 from fedassay.errors import FedassayError, listed, suggest
 from fedassay.files import atomic, file_digest, write_json, write_text
 from fedassay.models.card import Card
@@ -72,9 +73,10 @@ def release(results: Results, run: str, destination: Path, unprotected: bool = F
         described = {"format": RELEASE_FORMAT, "privacy": guarantee, "model": card.model}
         described |= {"seed": card.seed, "witness": card.witness}
         write_json(scratch / DESCRIPTION, described | card.inputs)
-        write_text(scratch / STATEMENT, statement(guarantee))
+        has_filter = any(name.startswith(PREFIX) for name in load_file(weights))
+        write_text(scratch / STATEMENT, text := statement(guarantee, has_filter))
         shutil.copymode(scratch / STATEMENT, scratch / WEIGHTS)
-    return statement(guarantee)
+    return text
 
 
 def _settings(results: Results, run: dict[str, Any]) -> dict[str, Any]:
