@@ -26,8 +26,6 @@ sweep:
   attack:
     - null
     - {name: label_flip}
-    - {name: label_flip, start: 30}
-    - {name: sign_flip}
     - {name: gaussian}
     - {name: alie}
     - {name: alie, optimised: true, trials: 8}
@@ -36,9 +34,7 @@ sweep:
     - {name: mimic}
     - {name: evade}
     - {name: backdoor}
-    - {name: dba}
     - {name: model_replacement, bounded: true}
-    - {name: a3fl, adaptive: true, passes: 10}
   attack.clients: [8]
 seeds: [10, 11, 12, 13, 14]
 figures: [matrix]
