@@ -94,7 +94,7 @@ def test_a_purified_run_that_learns_resumes_exactly(tmp_path):
 
 def test_a_model_that_needs_the_detail_keeps_it():
     """The label is the sign of an input with almost no variance, which the span leaves out."""
-    run = federation(lambda: nn.Linear(5, 3), purifier=fit)
+    run = federation(lambda: nn.Linear(5, 3), purifier=fit, filter_may_yield=True)
     inputs = run.records.inputs * torch.tensor([1, 1, 1, 1, 0.01])
     records = replace(run.records, inputs=inputs, labels=(inputs[:, 4] > 0).long())
     run = replace(run, records=records, clean_rows=np.arange(80))
@@ -103,6 +103,8 @@ def test_a_model_that_needs_the_detail_keeps_it():
     evaluator = run.evaluator_at(state)
     assert evaluator.filter.tensors["keeps_detail"]
     assert evaluator.score(state.weights, {})["accuracy"] > 0.85
+    asked_for = replace(run, filter_may_yield=False).evaluator_at(state).filter
+    assert not asked_for.tensors["keeps_detail"]
 
 
 STUDY = {

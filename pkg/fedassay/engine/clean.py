@@ -29,6 +29,7 @@ class CleanRecords:
     """The clients'."""
     evaluator: Evaluator
     purifier: Purifier | None
+    filter_may_yield: bool
 
     def for_hooks(self, state: State, round: int, lr: float) -> CleanSet:
         """Where there is a filter, every second record comes through it, so that an update
@@ -56,10 +57,10 @@ class CleanRecords:
             values.copy_(moved if values.is_floating_point() else moved.round())
 
     def filter_for(self, state: State) -> InputFilter | None:
-        """It keeps the detail outside the clean span for a model that would get a further 5% of
-        the clean records wrong without it, as a good model of photographs does."""
-        if not self.filters:
-            return None
+        """One that may yield keeps the detail outside the clean span for a model that would get a
+        further 5% of the clean records wrong without it, as a good model of photographs does."""
+        if not (self.filters and self.filter_may_yield):
+            return next(iter(self.filters), None)
         model, labels = state.mean_model(), self.local.records.labels[self.rows]
         raw, pure = (
             (replace(self.evaluator, filter=f).predict(*model, self.rows)[0].argmax(0) == labels)

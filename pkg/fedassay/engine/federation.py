@@ -74,6 +74,9 @@ class Federation:
     server_weight: float = 0.0
     """How much of its own update on those records the server adds after each round."""
     purifier: Purifier | None = None
+    filter_may_yield: bool = False
+    """To a model that it would spoil. Attackers can make such a model, so one that was asked for
+    never does."""
     members: np.ndarray | None = None
     """The clients who take part at all, in order. By default everyone."""
     clients_per_round: int | None = None
@@ -136,7 +139,7 @@ class Federation:
         if self.clean_rows is None or not len(self.clean_rows):
             return None
         rows = torch.from_numpy(self.clean_rows)
-        return CleanRecords(rows, self.local, self.evaluator, self.purifier)
+        return CleanRecords(rows, self.local, self.evaluator, self.purifier, self.filter_may_yield)
 
     def evaluator_at(self, state: State) -> Evaluator:
         """With the filter and an optimised trigger as they stand in this state."""

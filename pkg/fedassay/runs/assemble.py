@@ -95,6 +95,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
         clean_rows=shards.clean,
         server_weight=settings.defence.learning,
         purifier=threats.purifier(cohort),
+        filter_may_yield=not settings.defence.needs_filter,
         members=cohort.members,
         clients_per_round=training.clients_per_round,
         test_folds=_test_folds(cohort) if is_settled else None,

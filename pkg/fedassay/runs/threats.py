@@ -122,7 +122,7 @@ def purifier(cohort: Cohort) -> Purifier | None:
         )
     else:
         return load(PURIFIER)
-    if section.purify or not section.reads_updates:
+    if section.needs_filter:
         raise FedassayError(f"defence: purify {problem}.")
     return None
 

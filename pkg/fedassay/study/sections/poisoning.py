@@ -117,7 +117,7 @@ class DefenceSection(MethodSection):
     of that update. By default 0.25 for `probe` and `oracle`, 1 for `server_only`, and else 0."""
     purify: bool | None = None
     """Whether the model is used behind [the filter](poisoning.md#purify). By default it is for
-    `purify` and `probe`."""
+    `purify`, and for `probe` as far as the clean records and the model allow."""
 
     @property
     def learning(self) -> float:
@@ -126,6 +126,11 @@ class DefenceSection(MethodSection):
     @property
     def purifies(self) -> bool:
         return self.method.purifies if self.purify is None else self.purify
+
+    @property
+    def needs_filter(self) -> bool:
+        """Whether the filter was asked for, and is not just a part of another defence."""
+        return self.purifies and bool(self.purify or not self.reads_updates)
 
     @property
     def reads_updates(self) -> bool:
