@@ -70,8 +70,10 @@ def _sites(results: Results, cell: int, about: str) -> Reply:
         {
             "Site": first["client"],
             f"{metric.label} against training alone": [
-                shown(metric, *ends, sign=True) if verdict != TOO_FEW else "–"
-                for *ends, verdict in first[["value", "low", "high", "verdict"]].to_numpy()
+                shown(metric, value, low, high, sign=True) if verdict != TOO_FEW else "–"
+                for value, low, high, verdict in first[
+                    ["value", "low", "high", "verdict"]
+                ].to_numpy()
             ],
             "Verdict": first["verdict"],
         }

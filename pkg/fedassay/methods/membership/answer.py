@@ -29,16 +29,17 @@ def answer(results: Results) -> Iterator[Reply]:
         leaks += [name] if rate.low > ACCUSED or auroc.low > 0.5 else []
         judged |= rate.high > rate.low
         limit = "no limit" if pd.isna(bounds[cell]) else percent_up(bounds[cell])
-        rows.append((name, shown(rates.metric, rate.value, rate.low, rate.high), limit))
+        found = shown(rates.metric, rate.value, rate.low, rate.high)
+        rows.append((name, found, limit, shown(aurocs.metric, auroc.value, auroc.low, auroc.high)))
     if leaks:
         words = f"Attacks tell who was in the training data better than chance, {where(leaks)}."
     elif judged:
         words = "No attack tried clearly finds who was in the training data. Others may."
     else:
         words = "We cannot tell whether attacks find who was in the training data."
-    columns = ["", "Found by the best attack tried", "By any attack, at most"]
+    columns = ["", "Found by the best attack tried", "By any attack, at most", "Attack's AUROC"]
     note = (
         f"The share of training patients that an attacker picks out while wrongly accusing "
-        f"{ACCUSED:.0%} of outsiders. Guessing finds {ACCUSED:.0%}."
+        f"{ACCUSED:.0%} of outsiders. Guessing finds {ACCUSED:.0%}, and has an AUROC of 0.5."
     )
     yield Reply(words, pd.DataFrame(rows, columns=columns), scope(results, cells[0], others) + note)
