@@ -8,7 +8,7 @@ from fedassay.analysis.results import Results
 from fedassay.analysis.statistics import joint_confidence, summarise
 from fedassay.declare import Metric
 from fedassay.methods.tadi.options import CHANNELS
-from fedassay.report.cells import along_privacy, privacy_names, scope, where
+from fedassay.report.cells import NO_PRIVACY, along_privacy, privacy_names, scope, where
 from fedassay.report.changes import shown
 from fedassay.report.questions import Reply
 
@@ -37,7 +37,8 @@ def answer(results: Results) -> Iterator[Reply]:
         for cell, name in names.items()
     ]
     if leaks := [name for cell, name in names.items() if gains["low"][cell] > 0]:
-        words = f"The server can estimate a site's case mix from its updates, {where(leaks)}."
+        place = where(leaks) if NO_PRIVACY in leaks else f"even {where(leaks)}"
+        words = f"The server can estimate a site's case mix from its updates, {place}."
     else:
         words = "The attack tried did not clearly learn a site's case mix, which is no protection."
     note = "An ε for each patient does not hide a site's case mix. These intervals cover the seeds."
