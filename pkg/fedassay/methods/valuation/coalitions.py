@@ -43,9 +43,9 @@ def batches(run: Federation, members: np.ndarray) -> Iterator[slice]:
 
 def can_train_together(run: Federation) -> bool:
     """Whether nothing looks across the clients but their average."""
-    is_shared = run.clients_per_round or (run.rule and run.rule.sends)
+    is_shared = bool(run.clients_per_round or (run.rule and run.rule.sends))
     can_conspire = any(one.attack.client for one in run.behaviours)
-    is_shared = is_shared or (run.clean and run.server_weight)
+    is_shared |= bool(run.clean and run.server_weight)
     return not (run.has_hooks or is_shared or can_conspire or run.mixing.models > 1)
 
 
