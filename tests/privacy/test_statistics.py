@@ -39,6 +39,12 @@ def test_noisy_moments_find_a_column_at_any_scale(mean, std):
         assert 0.7 * std < found_std < (2.5 if std < mean / 100 else 1.6) * std
 
 
+def test_a_column_around_zero_is_not_cut_to_one_magnitude():
+    columns = np.random.default_rng(0).normal(size=(40, 600))
+    found = [noisy_moments([own], statistics(600, 25, n), 1)[0] for n, own in enumerate(columns)]
+    assert np.mean([0.4 < std < 4 for _, std in found]) > 0.7
+
+
 @pytest.mark.parametrize("zeros", [0.45, 0.8])
 def test_a_spike_at_zero_does_not_hide_the_rest_of_a_column(zeros):
     for seed in range(20):

@@ -73,8 +73,19 @@ def _holding(counts: np.ndarray, edges: np.ndarray, total: float, deviation: flo
 
 
 def _zoomed(counts: np.ndarray, edges: np.ndarray, total: float, deviation: float) -> np.ndarray:
+    if _is_cut(counts, edges, total, deviation):
+        return np.linspace(-2, 2, BINS + 1) * np.abs(edges).max()
     kept = _holding(counts, edges, total, deviation)
     return edges if kept.all() else _span(kept, edges, (edges[1] - edges[0]) / 2)
+
+
+def _is_cut(counts: np.ndarray, edges: np.ndarray, total: float, deviation: float) -> bool:
+    """Whether most rows lie beyond the range's end towards zero. A column around zero, such as a
+    z-score, is spread over many magnitudes, of which the noise may leave only one."""
+    if edges[0] < 0 < edges[-1]:
+        return False
+    inner, held = counts[0 if edges[0] > 0 else -1], counts[populated(counts, deviation)].sum()
+    return bool(inner > max(4 * deviation, held / 2) and MOST * held > total)
 
 
 def _span(kept: np.ndarray, edges: np.ndarray, margin: float = 0) -> np.ndarray:
