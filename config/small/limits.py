@@ -43,9 +43,9 @@ def through_filter(fraction: float = 0.2, effort: int = 3) -> Attack:
     return replace(plain, client=client, stamp=BLEND)
 
 
-def trip_guard(steps: int = 600) -> Attack:
+def tripwire(steps: int = 600) -> Attack:
     """The attackers pool their records, train a model with a backdoor, and put it in the global
-    one's place. It fails on every projected input, so the server keeps the detail."""
+    one's place. It fails on every projected input, so a filter must yield, or spoil it."""
 
     def client(attacker: Attacker) -> Plan:
         pool = {"inputs": attacker.inputs, "labels": attacker.labels}

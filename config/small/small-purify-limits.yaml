@@ -20,9 +20,9 @@ sweep:
     - name: limits.py:through_filter
       declares: {label: Blend through the filter, knows: the defence's input filter}
     - {name: a3fl, adaptive: true, passes: 16, opacity: 0.3, fraction: 0.2, effort: 3}
-    - name: limits.py:trip_guard
+    - name: limits.py:tripwire
       start: 30
-      declares: {label: Tripped guard, knows: the defence's input filter and the clients' sizes}
+      declares: {label: Model that fails behind the filter, knows: the defence's input filter and the clients' sizes}
   attack.clients: [8]
 seeds: [10, 11, 12]
 metric: accuracy

@@ -85,6 +85,14 @@ def test_a_huge_finite_update_does_no_harm(name):
 
 
 @every_defence
+@pytest.mark.parametrize("value", [1e18, 3e38])
+def test_a_rounds_majority_of_huge_updates_is_a_result_and_no_error(name, value):
+    run = defended(name, value)
+    run.behaviours = [replace(run.behaviours[0], members=range(5))]
+    assert run.run().round == 4
+
+
+@every_defence
 @pytest.mark.parametrize("rows", [1, 2, 5])
 def test_few_or_all_zero_updates_are_no_error(name, rows):
     updates = torch.zeros(rows, 40)

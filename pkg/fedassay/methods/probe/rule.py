@@ -22,6 +22,8 @@ NEGLIGIBLE = 0.05
 """A client that keeps less than this of its say is reported as excluded."""
 DAMPING_STEPS = 4
 MODEL_FLOATS = 2**23
+HUGE = 1e12
+"""Of a logit's change, so that sums of squares stay finite."""
 
 
 def probe(updates: Tensor, context: Context) -> Decision:
@@ -46,7 +48,7 @@ def probe(updates: Tensor, context: Context) -> Decision:
         originality(updates)
     )
     shares = say / (say * factors).sum().clamp(min=1e-30)
-    damped = damping(changes, shares.float(), context)
+    damped = damping(changes, shares.float(), context).nan_to_num(0)
     accepted = say * damped > NEGLIGIBLE
     weights = shares * damped * factors * accepted
     log = {"score": score, "threshold": torch.full_like(score, FLOOR), "weight": weights}
@@ -100,7 +102,7 @@ def logit_changes(updates: Tensor, factors: Tensor, context: Context) -> Tensor:
     start, size = context.weights[:1], max(1, MODEL_FLOATS // updates.shape[1])
     parts = zip(updates.split(size), factors.float()[:, None].split(size), strict=True)
     after = torch.cat([context.clean.logits(start + part * factor) for part, factor in parts])
-    changes = (after - context.clean.logits(start)).nan_to_num(0, 0, 0)
+    changes = (after - context.clean.logits(start)).nan_to_num(0, 0, 0).clamp(-HUGE, HUGE)
     return changes - changes.mean(2, keepdim=True)
 
 
