@@ -24,7 +24,7 @@ sweep:
     - {name: backdoor, trigger: corner, control: false}
     - {name: backdoor, trigger: blend, opacity: 0.3, control: false}
   attack.clients: [8]
-seeds: [10, 11, 12]
+seeds: [10, 11]
 metric: accuracy
 figures: [matrix]
 resources: {runs_per_job: 90}
