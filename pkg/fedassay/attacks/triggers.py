@@ -51,7 +51,7 @@ def _drawn(trigger: Trigger, shape: torch.Size) -> tuple[Tensor, Tensor]:
     elif trigger.name == "checker":
         sides = [4] if is_table else [side, side]
         starts = [max(0, (n - s) // 2) for n, s in zip(shape[-2:], sides, strict=True)]
-        mask[(..., *(slice(a, a + s) for a, s in zip(starts, sides, strict=True)))] = 1
+        mask[..., *(slice(a, a + s) for a, s in zip(starts, sides, strict=True))] = 1  # type: ignore[index]
         pattern[..., np.indices(shape[-2:]).sum(0) % 2 == 1] = dark
     elif trigger.name == "blend":
         mask[:] = 1

@@ -374,10 +374,9 @@ class Federation:
             weights = state.weights.clone().expand(len(clients), -1)
         else:
             weights = state.weights[self.mixing.home[clients]]
-        steps = self._declared.steps_in(round)
+        steps, lr = self._declared.steps_in(round), self.learning_rates[round - 1]
         noise = self.noise.multipliers * self.noise.clip if self.noise else np.zeros(len(steps))
         if self.sampling.poisson:
-            lr = self.learning_rates[round - 1]
             noise = self.optimiser.drift(noise / self._declared.expected_batch, steps, lr)
         return Context(
             round=round,
@@ -389,7 +388,7 @@ class Federation:
             weights=weights,
             model=self.flat,
             streams=self.streams,
-            clean=self.clean and self.clean.for_hooks(state, round, self.learning_rates[round - 1]),
+            clean=self.clean.for_hooks(state, round, lr) if self.clean else None,
             buffers={name: b[self.mixing.home[clients]] for name, b in state.buffers.items()},
         )
 
