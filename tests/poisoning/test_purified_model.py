@@ -1,5 +1,6 @@
 """What the rest of a study makes of a purified model, and of a server that learns."""
 
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,11 +8,13 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch import nn
 
 import fedassay
 from building import federation, run_study
 from fedassay.defences.purify import fit
 from fedassay.defences.server_only import server_only
+from fedassay.engine.behaviour import Behaviour
 from fedassay.methods.valuation import coalitions
 from fedassay.release.predict import predict
 from fedassay.release.write import release
@@ -51,6 +54,23 @@ def test_the_filter_hides_no_member_from_whoever_holds_the_weights(tmp_path):
     plain, purified = (values.tolist() for _, values in found)
     assert results.table("runs")["loss"].nunique() == 2
     assert purified == pytest.approx(plain)
+
+
+def test_the_shipped_tripwire_fires_behind_the_filter_alone():
+    tripwire = runpy.run_path(Path(__file__).parents[2] / "config/small/limits.py")["tripwire"]
+
+    def mlp():
+        return nn.Sequential(nn.Flatten(), nn.Linear(784, 8), nn.ReLU(), nn.Linear(8, 3))
+
+    attack = Behaviour("attack", tripwire(steps=2), [0, 1])
+    run = federation(mlp, (1, 28, 28), (8, 8), rounds=1, behaviours=[attack], purifier=fit)
+    run = replace(run, clean_rows=run.test_rows[:20])
+    state, rows = run.run(), torch.from_numpy(run.test_rows[20:])
+    raw, filtered = (
+        evaluator.predict(state.weights, {}, rows)[0, 1] > 25
+        for evaluator in (run.evaluator, run.evaluator_at(state))
+    )
+    assert raw.float().mean() < 0.1 < 0.9 < filtered.float().mean()
 
 
 @pytest.fixture
