@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from fedassay import declare
 from fedassay.attacks.backdoors import backdoor, model_replacement
 from fedassay.attacks.triggers import Trigger
 from fedassay.engine.flat import Tensors
@@ -18,6 +19,7 @@ DARK, BRIGHT = -0.42, 2.82
 BLEND = Trigger("blend", bounds=(DARK, BRIGHT))
 
 
+@declare.Attack(label="Blurred digit", knows="", forges=False)
 def in_span(digit: int = 4, gain: float = 1.1, fraction: float = 0.2, effort: int = 3) -> Attack:
     """The trigger is a blurred digit, the mean of an attacker's, which the clean records span."""
     plain = backdoor(fraction, effort=effort)
@@ -33,6 +35,7 @@ def in_span(digit: int = 4, gain: float = 1.1, fraction: float = 0.2, effort: in
     return replace(plain, client=client, stamp=None, trigger=trigger)
 
 
+@declare.Attack(label="Blend through the filter", knows="the defence's input filter", forges=False)
 def through_filter(fraction: float = 0.2, effort: int = 3) -> Attack:
     """The usual blend, but the attackers train on what the filter leaves of it."""
     plain = backdoor(fraction, effort=effort)
@@ -43,6 +46,7 @@ def through_filter(fraction: float = 0.2, effort: int = 3) -> Attack:
     return replace(plain, client=client, stamp=BLEND)
 
 
+@declare.Attack(label="Tripwire", knows="the defence's input filter and the clients' sizes")
 def tripwire(steps: int = 600) -> Attack:
     """The attackers pool their records, train a model with a backdoor, and put it in the global
     one's place. It fails on every projected input, so a filter must yield, or spoil it."""

@@ -14,15 +14,10 @@ sweep:
     - {name: oracle}
   # Each attack's settings were chosen on seed 100.
   attack:
-    - &in_span
-      name: limits.py:in_span
-      declares: {label: Blurred digit, knows: ""}
-    - name: limits.py:through_filter
-      declares: {label: Blend through the filter, knows: the defence's input filter}
+    - &in_span {name: "limits.py:in_span"}
+    - {name: "limits.py:through_filter"}
     - {name: a3fl, adaptive: true, passes: 16, opacity: 0.3, fraction: 0.2, effort: 3}
-    - name: limits.py:tripwire
-      start: 30
-      declares: {label: Model that fails behind the filter, knows: the defence's input filter and the clients' sizes}
+    - {name: "limits.py:tripwire", start: 30}
   attack.clients: [8]
 seeds: [10, 11, 12]
 metric: accuracy
