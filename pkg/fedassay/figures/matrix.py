@@ -57,6 +57,7 @@ def _cells(results: Results, metric: Metric) -> pd.DataFrame:
 def _draw(results: Results, table: pd.DataFrame, facets: list[str]) -> Figure:
     panels = titled(results.labels, table, facets)[:MOST_PANELS]
     widths = table.groupby("metric", sort=False)["attack"].nunique()
+    widths *= np.where(table.groupby("metric", sort=False)["unattacked"].count(), 1.4, 1)
     height = len(panels) * (0.27 * table["defence"].nunique() + 0.9)
     size = (max(COLUMN_INCHES, 0.62 * widths.sum() + 0.8 * len(widths) + 1.1), max(1.8, height))
     figure = Figure(figsize=size, layout="constrained")
