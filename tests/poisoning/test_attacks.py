@@ -144,15 +144,16 @@ def test_a3fls_trigger_fools_a_model_that_it_never_poisoned():
     assert optimised.history["attack_success"][-1] > 0.8 > 0.5 > fixed.history["attack_success"][-1]
 
 
-def test_an_adaptive_trigger_spends_nothing_on_what_the_filter_removes():
+def test_an_adaptive_trigger_gives_up_what_the_filter_removes():
     run = federation()
     attacker = run.local.attacker(
         run.first_models(), run.flat, 0, 1, 1, number=0, count=1, state={},
         filter=lambda inputs: inputs * torch.tensor([0, 0, 0, 1, 1]),
     )  # fmt: skip
-    start = Trigger("corner").pattern(torch.Size([5]))
-    assert a3fl("corner", adaptive=True).client(attacker).state["pattern"].equal(start)
-    assert not a3fl("corner").client(attacker).state["pattern"].equal(start)
+    # Each of 40 steps takes 1% of the range, which is 4, from the three values that are removed.
+    faded = torch.tensor([0.4, 0.4, 0.4, 2, 2])
+    assert a3fl("corner", adaptive=True).client(attacker).state["pattern"].allclose(faded, 1e-4)
+    assert not a3fl("corner").client(attacker).state["pattern"].allclose(faded, 1e-4)
 
 
 @pytest.mark.parametrize("name", ["clean_label", "dba", "model_replacement", "neurotoxin"])

@@ -89,7 +89,7 @@ def edit_library(monkeypatch):
         ("methods/probe/rule.py", b"\nimport", b"\nEDITED = 1\nimport", ["probe"]),
         ("engine/federation.py", b"\nimport", b"\nEDITED = 1\nimport", ["mean", "probe"]),
         ("figures/style.py", b"\nimport", b"\nEDITED = 1\nimport", []),
-        ("workflow/plan.py", b"\nimport", b"\nEDITED = 1\nimport", []),
+        ("workflow/plan.py", b"\nfrom collections", b"\nEDITED = 1\nfrom collections", []),
     ],
 )
 def test_only_code_that_a_run_uses_retrains_it(edit_library, file, old, new, retrained):
