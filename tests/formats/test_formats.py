@@ -45,6 +45,11 @@ def test_a_released_model_predicts_as_it_did():
     assert risks.tolist() == pytest.approx([0.425522, 0.403821, 0.288776], abs=1e-5)
 
 
+def test_a_released_model_with_a_filter_predicts_as_it_did():
+    risks = predict(SAMPLES[1] / "purified", SAMPLES[1] / "new.csv")["yes"]
+    assert risks.tolist() == pytest.approx([0.527226, 0.681871, 0.284341], abs=1e-5)
+
+
 def test_stored_weights_are_released_and_stored_releases_counted(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     shutil.copytree(SAMPLES[1], tmp_path / "fedassay")
