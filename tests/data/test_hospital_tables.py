@@ -8,6 +8,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+from fedassay.data.encoding import NUMBER
 from fedassay.data.further_rows import read_rows
 from fedassay.errors import FedassayError
 from fedassay.study.sections.data import Data
@@ -225,3 +226,14 @@ def test_new_rows_are_read_by_the_same_rules(table, frame, files, tmp_path):
     new.write_text("age,dose,sex\n-999,1,male\n")
     with pytest.raises(FedassayError, match="a code for a missing one"):
         read(new)
+
+
+def test_a_noisy_scaling_makes_no_code_of_an_ordinary_new_value(tmp_path):
+    path, data = tmp_path / "new.csv", Data.model_construct(source="table")
+    far_off = [{"column": "age", "mean": 0.0, "std": 1.0}]
+    path.write_text("age\n40\n77\n62\n88\n81\n")
+    _, values = read_rows([path], {"age": NUMBER}, far_off, data, "the model")
+    assert values["age"].tolist() == [40, 77, 62, 88, 81]
+    path.write_text("age\n40\n999\n81\n")
+    with pytest.raises(FedassayError, match="a code for a missing one"):
+        read_rows([path], {"age": NUMBER}, far_off, data, "the model")

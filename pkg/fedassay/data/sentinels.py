@@ -37,11 +37,15 @@ def sentinels(column: Column, values: np.ndarray) -> np.ndarray:
 
 
 def sentinels_for(column: Column, values: np.ndarray, scaling: Feature) -> np.ndarray:
-    """The same among new records, which may be few, so by the `scaling` of those that trained."""
+    """The same among new records, which may be few, so by the `scaling` of those that trained.
+    A private run's scaling can be far off, so a value among the other new ones is no code."""
     numbers = _by_text(column, values)
     deviations = np.abs(numbers - scaling["mean"]) / scaling["std"]
     is_far = deviations > np.where(numbers <= -9, 4, 10)
-    return np.isin(numbers, CODES[np.abs(CODES) > 9]) & column.readings.is_plain & is_far
+    is_code = np.isin(numbers, CODES[np.abs(CODES) > 9]) & column.readings.is_plain
+    if len(rest := numbers[~is_code & ~np.isnan(numbers)]):
+        is_far &= np.maximum(rest.min() - numbers, numbers - rest.max()) > np.ptp(rest) / 2
+    return is_code & is_far
 
 
 def refuse(column: Column, found: np.ndarray) -> None:
