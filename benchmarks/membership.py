@@ -11,8 +11,8 @@ from fedassay.record import OBSERVED
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
 from fedassay.runs.outcome import record_of
+from fedassay.runs.prepare import prepare
 from fedassay.runs.sharding import shard
-from fedassay.runs.train import prepare
 from fedassay.stages.workspace import Workspace
 from fedassay.study.load import parse_study
 from fedassay.study.phases import run_phases

@@ -43,8 +43,8 @@ def seconds_a_round(folder, communicator):
     from fedassay.engine.world import World
     from fedassay.runs.cohort import Cohort
     from fedassay.runs.machine import Machine
+    from fedassay.runs.prepare import prepare
     from fedassay.runs.sharding import shard
-    from fedassay.runs.train import prepare
     from fedassay.study.phases import run_phases
     from fedassay.study.settings import Settings
 

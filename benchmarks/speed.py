@@ -32,8 +32,8 @@ from fedassay.files import write_json
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.groups import groups
 from fedassay.runs.machine import Machine
+from fedassay.runs.prepare import prepare
 from fedassay.runs.sharding import shard
-from fedassay.runs.train import prepare
 from fedassay.study.load import load_study
 from fedassay.study.phases import run_phases
 from peers import clock_for

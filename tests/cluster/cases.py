@@ -16,10 +16,11 @@ from fedassay.engine.state import save_checkpoint
 from fedassay.engine.together import join
 from fedassay.engine.world import World
 from fedassay.registry import declared
+from fedassay.runs.checkpoints import run_with_checkpoints
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
+from fedassay.runs.prepare import prepare
 from fedassay.runs.sharding import shard
-from fedassay.runs.train import prepare, run_with_checkpoints
 from fedassay.study.phases import run_phases
 from fedassay.study.settings import Settings
 

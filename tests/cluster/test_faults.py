@@ -15,7 +15,7 @@ from building import federation
 from cluster.tools import MPIEXEC, ROOT, STUDY, run, wait_for_jobs_to_die
 from fedassay.engine.hooks import Decision
 from fedassay.errors import FedassayError
-from fedassay.runs import train
+from fedassay.runs import checkpoints
 from fedassay.runs.machine import Machine
 from fedassay.study.load import load_study
 from fedassay.workflow.paths import HERE, SCRIPTS
@@ -153,7 +153,7 @@ def test_slow_checkpoints_come_seldom(tmp_path, monkeypatch, saving, rounds):
         clock[0] += 30
         return Decision(updates.mean(0))
 
-    monkeypatch.setattr(train, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    monkeypatch.setattr(train, "save_checkpoint", save)
-    train.run_with_checkpoints(federation(rounds=60, defence=mean), tmp_path / "none", "run")
+    monkeypatch.setattr(checkpoints, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(checkpoints, "save_checkpoint", save)
+    checkpoints.run_with_checkpoints(federation(rounds=60, defence=mean), tmp_path / "none", "run")
     assert saved == rounds

@@ -101,7 +101,9 @@ def test_own_rows_come_back_and_only_their_scores_are_kept(tmp_path, monkeypatch
     sections = {key: STUDY[key] for key in ("clients", "model", "training", "inference")}
     monkeypatch.setenv("FEDASSAY_CHECKPOINT_SECONDS", "0")
     saved = []
-    monkeypatch.setattr("fedassay.runs.train.save_checkpoint", lambda state, _: saved.append(state))
+    monkeypatch.setattr(
+        "fedassay.runs.checkpoints.save_checkpoint", lambda state, _: saved.append(state)
+    )
     results = fedassay.run(study_of(tmp_path, table, privacy=None, **sections), tmp_path)
     found = results.table("reconstruction").dropna(subset="recovered")
     assert list(found["attack"]) == ["analytic", "tableak"]

@@ -12,8 +12,8 @@ from fedassay.data.preprocess import preprocess
 from fedassay.data.raw import Request
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
+from fedassay.runs.prepare import prepare
 from fedassay.runs.sharding import shard
-from fedassay.runs.train import prepare
 from fedassay.study.load import load_study
 from fedassay.study.phases import run_phases
 

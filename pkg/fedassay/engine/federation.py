@@ -6,7 +6,7 @@ shards → client behaviour → local training → observer → defence → mixi
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -15,23 +15,15 @@ from torch import Tensor, nn
 from fedassay.engine.aggregate import Average, Mixing, defend, finite_rows, median_buffers, trial
 from fedassay.engine.behaviour import Behaviour, Plans
 from fedassay.engine.clean import CleanRecords, Purifier
+from fedassay.engine.contexts import Contexts
 from fedassay.engine.evaluate import Evaluator
 from fedassay.engine.executors import choose_executor
 from fedassay.engine.flat import CPU, FlatModel, Tensors
-from fedassay.engine.hooks import (
-    Attack,
-    Attacker,
-    Client,
-    ClientRule,
-    Context,
-    Defence,
-    Observer,
-)
+from fedassay.engine.hooks import Attack, ClientRule, Defence, Observer
 from fedassay.engine.local import LocalTraining
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records
-from fedassay.engine.rules import RuleAtWork
 from fedassay.engine.sampling import Sampling
 from fedassay.engine.sensitivity import refuse_own_state
 from fedassay.engine.server import ServerOptimiser
@@ -141,6 +133,10 @@ class Federation:
         rows = torch.from_numpy(self.clean_rows)
         return CleanRecords(rows, self.local, self.evaluator, self.purifier, self.filter_may_yield)
 
+    @cached_property
+    def contexts(self) -> Contexts:
+        return Contexts(self)
+
     def evaluator_at(self, state: State) -> Evaluator:
         """With the filter and an optimised trigger as they stand in this state."""
         aims = (b.aim(state) for b in self.behaviours if b.attack.trigger)
@@ -224,13 +220,7 @@ class Federation:
 
     def plans(self, state: State, clients: np.ndarray, round: int) -> Plans:
         """How the attackers among these clients will train. Every rank reaches the same plans."""
-
-        def attacker(client: int, **known: object) -> Attacker:
-            home = self.mixing.home[client]
-            if self.clean and self.clean.filters:
-                known["filter"] = self.clean.filters[0]
-            return self.local.attacker(state, self.flat, home, client, round, **known)
-
+        attacker = partial(self.contexts.attacker, state, round)
         found = (behaviour.plans(state, attacker, clients, round) for behaviour in self.behaviours)
         return {client: plan for plans in found for client, plan in plans.items()}
 
@@ -275,7 +265,8 @@ class Federation:
         if failed.all() and not self._noises_updates:
             return Average(state, nothing), failed
         buffers = {name: self.world.gather(values, counts) for name, values in buffers.items()}
-        updates, context = self.world.gather(updates, counts), self._context(state, clients, round)
+        updates = self.world.gather(updates, counts)
+        context = self.contexts.of_round(state, clients, round)
         for behaviour in (b for b in self.behaviours if b.attack.forge):
             tried = trial(state, context, self.defence, self.mixing.home[clients])
             behaviour.forge(state, updates, replace(context, trial=tried))
@@ -334,8 +325,8 @@ class Federation:
         self, state: State, own: np.ndarray, round: int, means: Tensors, plans: Plans
     ) -> tuple[Tensor, Tensors, Tensor]:
         """The updates and buffers that leave these clients, and whose training failed."""
-        lr, rule = self.learning_rates[round - 1], self._rule_at_work(state, own, round, means)
-        homes = self.mixing.home[own]
+        lr, homes = self.learning_rates[round - 1], self.mixing.home[own]
+        rule = self.contexts.rule_at_work(state, own, round, means)
         updates, buffers = self.local.train(state, own, homes, round, lr, rule, plans)
         buffers = {} if self.noise else buffers
         failed = ~finite_rows(updates, buffers)
@@ -352,45 +343,6 @@ class Federation:
             is_kept = rows.isfinite().all(1).cpu()
             state.clients[name][own[is_kept.numpy()]] = rows.cpu()[is_kept]
         return updates, buffers, failed
-
-    def _rule_at_work(
-        self, state: State, own: np.ndarray, round: int, means: Tensors
-    ) -> RuleAtWork | None:
-        if not (self.rule and len(own)):
-            return None
-        device, steps = self.records.device, self.sampling.steps_in(round)[own]
-        start = state.weights if self.mixing.models == 1 else state.weights[self.mixing.home[own]]
-        start = start.to(device).expand(len(own), -1)
-        kept = {name: rows[own].to(device) for name, rows in state.clients.items()}
-        counts, lr = torch.from_numpy(steps[:, None]).to(start), self.learning_rates[round - 1]
-        return RuleAtWork(self.rule, Client(start, start, kept, means, counts, lr, round))
-
-    @cached_property
-    def _declared(self) -> Sampling:
-        return replace(self.sampling, sizes=self.sizes, stated=None)
-
-    def _context(self, state: State, clients: np.ndarray, round: int) -> Context:
-        if self.mixing.models == 1:
-            weights = state.weights.clone().expand(len(clients), -1)
-        else:
-            weights = state.weights[self.mixing.home[clients]]
-        steps, lr = self._declared.steps_in(round), self.learning_rates[round - 1]
-        noise = self.noise.multipliers * self.noise.clip if self.noise else np.zeros(len(steps))
-        if self.sampling.poisson:
-            noise = self.optimiser.drift(noise / self._declared.expected_batch, steps, lr)
-        return Context(
-            round=round,
-            clients=torch.from_numpy(clients),
-            sizes=torch.from_numpy(self.sizes[clients]),
-            steps=torch.from_numpy(steps[clients]),
-            noise=torch.from_numpy(noise[clients]).float(),
-            population=len(self.shards),
-            weights=weights,
-            model=self.flat,
-            streams=self.streams,
-            clean=self.clean.for_hooks(state, round, lr) if self.clean else None,
-            buffers={name: b[self.mixing.home[clients]] for name, b in state.buffers.items()},
-        )
 
     def calibrate(self, state: State, calibration: Callable[[Tensor], Tensor]) -> None:
         """From now on, predict through `calibration`, and score the last round so too."""

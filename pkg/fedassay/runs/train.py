@@ -1,64 +1,34 @@
 """Training phases to their end, from their checkpoint if there is one."""
 
-import logging
-import os
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fedassay.declare import load
 from fedassay.engine.federation import Federation
-from fedassay.engine.sensitivity import check_sensitivity
-from fedassay.engine.state import State, load_checkpoint, save_checkpoint
+from fedassay.engine.state import State
 from fedassay.engine.together import join, split
-from fedassay.engine.world import World
 from fedassay.files import write_text
-from fedassay.privacy.secret import run_secret
-from fedassay.progress import Progress
-from fedassay.randomness import Streams
 from fedassay.record import Record, save_record
 from fedassay.runs import classical
-from fedassay.runs.assemble import assemble
 from fedassay.runs.card import model_card
+from fedassay.runs.checkpoints import run_with_checkpoints
 from fedassay.runs.cohort import Cohort
-from fedassay.runs.control import unattacked
+from fedassay.runs.control import Controls, trained_control
 from fedassay.runs.machine import Machine
 from fedassay.runs.outcome import Columns, final_model, fooled, record_of, save_weights
 from fedassay.runs.personal import personalise
+from fedassay.runs.prepare import prepare
 from fedassay.runs.store import Entry
 
 if TYPE_CHECKING:
     from fedassay.runs.noise_plan import NoisePlan
-    from fedassay.runs.private import PrivateRun
-
-CHECKPOINT_SECONDS = 60
-CHECKPOINT_SHARE = 0.04
-"""Checkpoints that are slow to save come more seldom, so as to take no more of a job's time."""
-
-Controls = dict[tuple[str, str], tuple[str, State]]
-"""The identity and the final state of each control so far. A job's attacks share them."""
-
-log = logging.getLogger(__name__)
-
-
-class Resumable(Protocol):
-    """Work that goes in rounds, and can go on from a checkpoint, as a `Federation` does."""
-
-    @property
-    def world(self) -> World: ...
-
-    @property
-    def rounds(self) -> int: ...
-
-    def whole(self, state: State) -> State: ...
-
-    def run(self, state: State | None, after_round: Callable[[State], None]) -> State: ...
 
 
 def train(
@@ -90,7 +60,8 @@ def train(
         aim, tested = run.evaluator_at(own).attack, {}
         if aim.target is not None and cohort.settings.attack and cohort.settings.attack.control:
             known = {} if controls is None else controls
-            control = _control(cohort, entry.identity + salt, checkpoint, name, machine, known)
+            identity = entry.identity + salt
+            control = trained_control(cohort, identity, checkpoint, name, machine, known)
             tested["fooled_unattacked"] = fooled(cohort, *control, aim)
         if machine.world.rank == 0:
             if cohort.phase.kind == "federated":
@@ -99,27 +70,6 @@ def train(
                 card = model_card(cohort, encoded, calibration, entry.identity, module, run.records)
                 save_weights(module, run.evaluator_at(own).filter, card, entry.weights)
             _finish(cohort, entry, run, own, private and private.plan, hardware, tested)
-
-
-def _control(
-    cohort: Cohort, identity: str, checkpoint: Path, name: str, machine: Machine, known: Controls
-) -> tuple[Federation, State]:
-    """The finished control of an attacked run. It is trained unless it is `known`."""
-    cohort, own = unattacked(cohort), checkpoint.with_name("control.safetensors")
-    key = cohort.phase.key, cohort.dataset.digest
-    identity, state = known.get(key, (f"{identity} control", None))
-    run, private = prepare(cohort, identity, machine)
-    run = replace(run, evaluated=[], may_diverge=True)
-    if state is None:
-        if machine.world.rank == 0 and not checkpoint.exists():
-            own.unlink(missing_ok=True)
-        state = run_with_checkpoints(run, own, f"{name}, unattacked")
-        known[key] = identity, (state := replace(state, optimiser={}, clients={}))
-        if machine.world.rank == 0:
-            own.unlink(missing_ok=True)
-    if private:
-        private.calibrate(run, state)
-    return run, state
 
 
 def _salt(cohort: Cohort, checkpoint: Path) -> str:
@@ -144,49 +94,6 @@ def _save(record: Record, entry: Entry, machine: Machine, started: float) -> Non
     if machine.world.rank == 0:
         record["run"]["identity"] = np.array(entry.identity)
         save_record(record, entry.record)
-
-
-def prepare(
-    cohort: Cohort, identity: str, machine: Machine
-) -> tuple[Federation, "PrivateRun | None"]:
-    privacy, cohort = cohort.settings.privacy, cohort.with_integers()
-    if not privacy:
-        return assemble(cohort, None, machine), None
-    # The accountants take over a second to import.
-    from fedassay.runs.noise_plan import NoisePlan
-    from fedassay.runs.private import PrivateRun
-
-    world = machine.world
-    secret = run_secret(identity) if world.rank == 0 and cohort.settings.is_secret else b""
-    private = PrivateRun(
-        NoisePlan(cohort, privacy), Streams(cohort.phase.seed, world.agree(secret))
-    )
-    federation = assemble(replace(cohort, dataset=private.dataset), private.noise, machine)
-    if privacy.level == "record":
-        check_sensitivity(federation.local, federation.flat)
-    return federation, private
-
-
-def run_with_checkpoints(federation: Resumable, checkpoint: Path, name: str) -> State:
-    world = federation.world
-    state = world.agree(load_checkpoint(checkpoint) if world.rank == 0 else None)
-    if state:
-        log.info("%s: resuming after round %d", name, state.round)
-    progress = Progress(name, federation.rounds, "round", state.round if state else 0)
-    fixed = os.environ.get("FEDASSAY_CHECKPOINT_SECONDS")
-    due = time.monotonic() + float(fixed or CHECKPOINT_SECONDS)
-
-    def after_round(state: State) -> None:
-        nonlocal due
-        if world.agree((started := time.monotonic()) >= due):
-            whole = federation.whole(state)
-            if world.rank == 0:
-                save_checkpoint(whole, checkpoint)
-            now = time.monotonic()
-            due = now + float(fixed or max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE))
-        progress.update(state.round)
-
-    return federation.run(state, after_round)
 
 
 def _finish(

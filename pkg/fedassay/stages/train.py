@@ -11,10 +11,10 @@ from fedassay.data.shards import Shards
 from fedassay.files import atomic
 from fedassay.progress import Progress
 from fedassay.runs.cohort import Cohort
+from fedassay.runs.control import Controls
 from fedassay.runs.groups import groups
 from fedassay.runs.machine import Machine
 from fedassay.runs.store import Entry, Group, running
-from fedassay.runs.train import Controls
 from fedassay.runs.train import train as train_together
 from fedassay.stages.reads import unchanged
 from fedassay.stages.training import Training

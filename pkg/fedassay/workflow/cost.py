@@ -10,7 +10,7 @@ from fedassay.engine.stacked import StackedExecutor
 from fedassay.plugins import is_plugin
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine, flops_a_record
-from fedassay.runs.train import prepare
+from fedassay.runs.prepare import prepare
 from fedassay.study.phases import COALITIONS, Phase
 from fedassay.study.settings import Settings
 from fedassay.workflow.rehearsal import made_up_inputs, peak_bytes, rehearse

@@ -17,8 +17,8 @@ from fedassay.methods.valuation import coalitions
 from fedassay.methods.valuation.designs import Design
 from fedassay.record import Record
 from fedassay.registry import declared
+from fedassay.runs.checkpoints import Resumable
 from fedassay.runs.cohort import Cohort
-from fedassay.runs.train import Resumable
 from fedassay.study.classes import positive_class
 
 

@@ -1,0 +1,54 @@
+"""Playing rounds with a checkpoint now and then, and going on from it."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from fedassay.engine.state import State, load_checkpoint, save_checkpoint
+from fedassay.engine.world import World
+from fedassay.progress import Progress
+
+CHECKPOINT_SECONDS = 60
+CHECKPOINT_SHARE = 0.04
+"""Checkpoints that are slow to save come more seldom, so as to take no more of a job's time."""
+
+log = logging.getLogger(__name__)
+
+
+class Resumable(Protocol):
+    """Work that goes in rounds, and can go on from a checkpoint, as a `Federation` does."""
+
+    @property
+    def world(self) -> World: ...
+
+    @property
+    def rounds(self) -> int: ...
+
+    def whole(self, state: State) -> State: ...
+
+    def run(self, state: State | None, after_round: Callable[[State], None]) -> State: ...
+
+
+def run_with_checkpoints(federation: Resumable, checkpoint: Path, name: str) -> State:
+    world = federation.world
+    state = world.agree(load_checkpoint(checkpoint) if world.rank == 0 else None)
+    if state:
+        log.info("%s: resuming after round %d", name, state.round)
+    progress = Progress(name, federation.rounds, "round", state.round if state else 0)
+    fixed = os.environ.get("FEDASSAY_CHECKPOINT_SECONDS")
+    due = time.monotonic() + float(fixed or CHECKPOINT_SECONDS)
+
+    def after_round(state: State) -> None:
+        nonlocal due
+        if world.agree((started := time.monotonic()) >= due):
+            whole = federation.whole(state)
+            if world.rank == 0:
+                save_checkpoint(whole, checkpoint)
+            now = time.monotonic()
+            due = now + float(fixed or max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE))
+        progress.update(state.round)
+
+    return federation.run(state, after_round)
