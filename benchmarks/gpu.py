@@ -77,6 +77,22 @@ def dropping(shape, classes):
     return nn.Sequential(nn.Dropout(0.2), *small_cnn(shape, classes))
 
 
+class Residual(nn.Module):
+    def __init__(self, shape, classes, width=8):
+        super().__init__()
+        self.first = nn.Conv2d(shape[0], width, (3, 2), stride=2, padding=(2, 1), dilation=2)
+        self.block = nn.Sequential(
+            *(nn.Conv2d(width, width, 3, padding=1, bias=False), nn.GroupNorm(4, width), nn.ReLU()),
+            nn.Conv2d(width, width, 3, padding=1),
+        )
+        self.last = nn.Linear(4 * width, classes)
+
+    def forward(self, x):
+        x = self.first(x)
+        x = nn.functional.adaptive_avg_pool2d((x + self.block(x)).relu(), 2)
+        return self.last(x.flatten(1))
+
+
 def against_the_server(updates, context):
     losses = context.clean.logits(context.weights + updates).logsumexp(2).mean(1)
     return Decision(losses.softmax(0) @ updates + context.clean.update())
@@ -98,6 +114,7 @@ MODELS = {
     "convolutional": {"build": small_cnn},
     "group norm": {"build": networks.cnn_isic},
     "traced": {"build": normed},
+    "traced convolutions": {"build": Residual},
     "loop": {"build": small_cnn, "allow_stacked": False},
     "augmented": {"build": small_cnn, "steps": AUGMENTATIONS},
     "augmented loop": {"build": small_cnn, "steps": AUGMENTATIONS, "allow_stacked": False},

@@ -77,7 +77,7 @@ def plain_loop(model, clients, run, tick, mode):
             with torch.no_grad():
                 torch._foreach_copy_(parameters, start)
             if mode == "pytorch":
-                batches = torch.randperm(len(labels)).split(run["batch_size"])
+                batches = torch.randperm(len(labels), device=labels.device).split(run["batch_size"])
             else:
                 steps = -(-len(labels) // run["batch_size"])
                 batches = torch.rand(steps, len(labels)) < 1 / steps

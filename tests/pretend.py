@@ -5,7 +5,7 @@ would stall one. It says nothing of a real one's kernels, memory or speed.
 """
 
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from unittest.mock import patch
 
 import torch
@@ -14,6 +14,8 @@ from torch._C import _functorch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+
+from fedassay.runs.machine import usable_device
 
 DEVICE = torch.device("cpu", 1)
 HOST = torch.device("cpu")
@@ -28,6 +30,14 @@ def pretend_gpu():
     kernels = _Kernels()
     with kernels, _Placement(kernels), patch("torch.Generator", _Generator):
         yield kernels.counts
+
+
+@contextmanager
+def best_gpu():
+    """Gives a real one where there is one."""
+    is_real = torch.cuda.is_available()
+    with nullcontext() if is_real else pretend_gpu():
+        yield usable_device("cuda") if is_real else DEVICE
 
 
 class _Generator(torch.Generator):

@@ -1,4 +1,4 @@
-"""Every declared method and built-in model, from set-up to stored record, on a pretend GPU."""
+"""Every declared method and built-in model, from set-up to stored record, on a GPU."""
 
 import numpy as np
 import pytest
@@ -9,9 +9,9 @@ from fedassay.record import load_record
 from fedassay.registry import declared
 from fedassay.runs.machine import Machine
 from fedassay.runs.store import Entry
-from fedassay.runs.train import train
+from fedassay.runs.train import prepare, train
 from fedassay.study.sections.model import MODELS, PLUGIN
-from pretend import DEVICE, pretend_gpu
+from pretend import best_gpu
 
 SHORT = {"rounds": 2, "local_steps": 1, "batch_size": 8}
 SMALL = {
@@ -69,9 +69,9 @@ def record(cohort, store, machine):
 def test_a_method_leaves_the_record_that_it_leaves_on_the_cpu(name, folder, tmp_path):
     for cohort in cases.cohorts(folder, SMALL | METHODS[name]).values():
         expected = record(cohort, tmp_path / "cpu", Machine())
-        with pretend_gpu() as counts:
-            found = record(cohort, tmp_path / "gpu", Machine(device=DEVICE))
-        assert counts["up"]
+        with best_gpu() as device:
+            assert prepare(cohort, "test", Machine(device=device))[0].records.device == device
+            found = record(cohort, tmp_path / "gpu", Machine(device=device))
         for group in set(expected) - {"machine"}:
             for column, values in expected[group].items():
                 if values.dtype.kind == "f" and "seconds" not in column:
@@ -91,9 +91,9 @@ def test_a_model_trains_with_every_augmentation(name, tmp_path):
         "training": SHORT | {"rounds": 1, "lr": 1e-3},
     }
     cases.write_data(tmp_path, settings)
-    with pretend_gpu() as counts:
-        run = cases.build(tmp_path, settings, Machine(device=DEVICE))
+    with best_gpu() as device:
+        run = cases.build(tmp_path, settings, Machine(device=device))
         state = run.run()
-    assert counts["down"] >= state.weights.nbytes
+        assert run.records.device == device
     assert state.weights.isfinite().all()
     assert not state.weights[0].equal(run.flat.weights)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from fedassay.engine import layers
 from fedassay.engine.flat import CPU
 from fedassay.engine.noise import DRAWN_ON_DEVICE, Noise
 from fedassay.models import networks
@@ -113,10 +114,11 @@ def test_dp_sgd_budgets_for_each_records_kernel_gradients(gpu, monkeypatch):
     build = partial(networks.cnn, channels=[32, 64])
     kernels, formed = 9 * (3 * 32 + 32 * 64), []
     monkeypatch.setattr("fedassay.engine.convolutional.DEVICE_FLOATS", 4 * kernels)
-    weight_gradient = torch.nn.grad.conv2d_weight
+    form = layers._kernel_gradients
     monkeypatch.setattr(
-        "fedassay.engine.layers.conv2d_weight",
-        lambda *given: formed.append(np.prod(given[1])) or weight_gradient(*given),
+        layers,
+        "_kernel_gradients",
+        lambda *given: formed.append((found := form(*given)).numel()) or found,
     )
     with pretend_gpu():
         run = gpu["federation"](DEVICE, build, sizes=[8] * 3, batch=8, rounds=1, level="record")

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from fedassay.data.shapes import require_images
+from fedassay.engine.flat import upload
 from fedassay.engine.records import Uniform
 
 MAX_ROTATION = math.radians(20)
@@ -64,4 +65,4 @@ def _jitter(images: Tensor, changes: np.ndarray) -> Tensor:
 
 
 def _beside(images: Tensor, values: np.ndarray) -> Tensor:
-    return torch.from_numpy(values).float().to(images.device)
+    return upload(values.astype(np.float32), images.device)

@@ -7,28 +7,29 @@ import torch
 from torch import Tensor, nn
 
 from fedassay.engine import layers
+from fedassay.engine.masks import Dropout
 from fedassay.engine.noise import Noise
 from fedassay.engine.per_sample import clipped_sums
 from fedassay.engine.pieces import WIDE, Piece, Product
-from fedassay.engine.stacked import Dropout
 from fedassay.engine.tasks import Task
 
 CACHE_FLOATS = 2**22
 """On a CPU, DP-SGD takes a batch in chunks of about this many activations."""
-DEVICE_FLOATS = 2**29
-"""On a device, in chunks of about this many activations and per-record kernel gradients."""
+DEVICE_FLOATS = 2**28
+"""On a device, of this many activations, patches and per-record gradients for each client."""
 
 
 class ConvolutionalNetwork:
     path = "as a chain of common layers, many clients at once where that is faster"
 
     def __init__(
-        self, chain: Sequence[nn.Module], floats_per_record: int, has_images: bool
+        self, chain: Sequence[nn.Module], floats_per_record: int, patch_floats: int
     ) -> None:
         self.chain = chain
         self.floats_per_record = floats_per_record
-        # Grouped convolutions are slower on a CPU than one client after another.
-        self.stacks_on_cpu = not has_images
+        self.patch_floats = patch_floats
+        # Products of patches are slower on a CPU than one client's convolutions after another's.
+        self.stacks_on_cpu = not patch_floats
         self.draws_randomly = any(type(layer) is nn.Dropout for layer in chain)
         self.shapes = [[p.shape for p in layer.parameters()] for layer in chain]
         self.sizes = [shape.numel() for shapes in self.shapes for shape in shapes]
@@ -38,7 +39,7 @@ class ConvolutionalNetwork:
     def of(cls, chain: Sequence[nn.Module], shape: torch.Size) -> "ConvolutionalNetwork | None":
         """None if a layer is not known, or meets records of a shape that it is not known for."""
         chain = [copy.deepcopy(layer).eval() for layer in chain]
-        values, floats = torch.zeros(1, *shape), shape.numel()
+        values, floats, patch_floats = torch.zeros(1, *shape), shape.numel(), 0
         for layer in chain:
             if not (layers.is_known(layer, values.dim() - 1) and values.dim() in (2, 4)):
                 return None
@@ -46,11 +47,13 @@ class ConvolutionalNetwork:
                 vars(layer)["inplace"] = False
             values = layer(values).detach()
             floats += values.numel()
+            if type(layer) is nn.Conv2d:
+                patch_floats += values[0, 0].numel() * layer.weight[0].numel()
         for n in range(len(chain) - 1):
             # Pooling first computes the same function on a quarter of the values.
             if (type(chain[n]), type(chain[n + 1])) == (nn.ReLU, nn.MaxPool2d):
                 chain[n : n + 2] = chain[n + 1], chain[n]
-        return cls(chain, floats, any(type(layer) is nn.Conv2d for layer in chain))
+        return cls(chain, floats, patch_floats)
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         x = layers.stack_records(inputs.expand(len(weights), *inputs.shape))
@@ -100,7 +103,8 @@ class ConvolutionalNetwork:
     def _chunk(self, inputs: Tensor) -> int:
         if inputs.is_cpu:
             return CACHE_FLOATS // self.floats_per_record
-        return DEVICE_FLOATS // (len(inputs) * (self.floats_per_record + self.formed_floats))
+        floats = self.floats_per_record + self.patch_floats + self.formed_floats
+        return DEVICE_FLOATS // floats
 
     def _clipped_sum(
         self,

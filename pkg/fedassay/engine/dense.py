@@ -65,7 +65,7 @@ class DenseNetwork:
     path = "many clients at once, as linear layers and activations"
     draws_randomly = False
     stacks_on_cpu = True
-    formed_floats = 0
+    formed_floats = patch_floats = 0
 
     def __init__(self, layers: list[Dense]) -> None:
         self.layers = layers

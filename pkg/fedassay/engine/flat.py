@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,6 +22,11 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
         else:
             torch.manual_seed(seed)
         yield
+
+
+def upload(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
+    """From the host. CUDA takes its copy at once, without waiting for the kernels before it."""
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
 
 def outputs_of(module: Callable[[Tensor], Any], inputs: Tensor) -> Tensor:

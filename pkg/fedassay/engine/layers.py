@@ -1,7 +1,7 @@
 """Common layers, computed for many clients at once.
 
-Images are `[batch, clients · channels, height, width]` in channels-last order, so that one grouped
-convolution serves all clients. Flat activations are `[clients, batch, features]`.
+Images are `[clients · batch, channels, height, width]` in channels-last order. Flat activations
+are `[clients, batch, features]`.
 """
 
 from collections.abc import Sequence
@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
+from fedassay.engine.masks import Dropout
+from fedassay.engine.patches import as_rows, patches
 from fedassay.engine.per_sample import PerSample, formed, linear
-from fedassay.engine.stacked import Dropout
 
 ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU, nn.Identity)
 POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d)
@@ -38,7 +39,7 @@ def stack_records(values: Tensor) -> Tensor:
     """From `[clients, batch, ...]`."""
     if values.dim() == 3:
         return values
-    return values.transpose(0, 1).flatten(1, 2).to(memory_format=torch.channels_last)
+    return values.flatten(0, 1).to(memory_format=torch.channels_last)
 
 
 def forward(
@@ -46,27 +47,55 @@ def forward(
 ) -> Tensor:
     """`parameters` are the layer's weight and any bias, each `[clients, ...]`."""
     kind = type(layer)
-    if kind is nn.Linear:
-        weight, *bias = parameters
-        if clients == 1:
-            # Indexing would zero and copy a whole matrix on the way back.
-            return functional.linear(x, weight.squeeze(0), *(b.squeeze(0) for b in bias))
-        return torch.baddbmm(bias[0][:, None], x, weight.mT) if bias else x @ weight.mT
-    joined: list[Any] = [*(p.flatten(0, 1) for p in parameters), None, None]
-    if kind is nn.Conv2d:
-        return torch.conv2d(
-            x, joined[0], joined[1], layer.stride, layer.padding, layer.dilation, clients
-        )
-    if kind is nn.GroupNorm:
-        return functional.group_norm(x, clients * layer.num_groups, joined[0], joined[1], layer.eps)
     if kind is nn.Flatten:
-        return x if x.dim() == 3 else x.reshape(len(x), clients, -1).transpose(0, 1)
+        return x if x.dim() == 3 else x.reshape(clients, len(x) // clients, -1)
     if kind is nn.Dropout:
         if dropout is None or not layer.p:
             return x
-        shape = x.shape[2:] if x.dim() == 3 else torch.Size([x.shape[1] // clients, *x.shape[2:]])
+        shape = x.shape[2:] if x.dim() == 3 else x.shape[1:]
         return x * stack_records(dropout(shape, 1 - layer.p).div_(1 - layer.p))
-    return layer.forward(x)
+    if not parameters:
+        return layer.forward(x)
+    if clients == 1:
+        # Indexing would zero and copy a whole matrix on the way back.
+        return _of_one(layer, x, *(p.squeeze(0) for p in parameters))
+    weight, *bias = parameters
+    if kind is nn.Linear:
+        return _affine(x, weight, *bias)
+    if kind is nn.Conv2d:
+        taken = _patches(layer, x)
+        outputs = _affine(*_in_groups(taken, as_rows(weight), *bias))
+        return outputs.view(*taken.shape[:3], -1).movedim(3, 1)
+    normed = functional.group_norm(x, layer.num_groups, eps=layer.eps).unflatten(0, (clients, -1))
+    scale, shift = (p[:, None, :, None, None] for p in parameters)
+    return torch.addcmul(shift, normed, scale).flatten(0, 1)
+
+
+def _of_one(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if type(layer) is nn.Conv2d:
+        return torch.conv2d(x, weight, bias, layer.stride, layer.padding, layer.dilation)
+    if type(layer) is nn.GroupNorm:
+        return functional.group_norm(x, layer.num_groups, weight, bias, layer.eps)
+    return functional.linear(x, weight, bias)
+
+
+def _affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.bmm(x, weight.mT) if bias is None else torch.baddbmm(bias[:, None], x, weight.mT)
+
+
+def _patches(layer: Any, x: Tensor) -> Tensor:
+    return patches(x, layer.kernel_size, layer.stride, layer.padding, layer.dilation)
+
+
+def _in_groups(taken: Tensor, *parameters: Tensor) -> list[Tensor]:
+    """Patches and parameters, with a row for each client; or for each record, where kernels are
+    small. Their gradient is else a few long sums, which leave most of a GPU idle."""
+    records, height, width, size = taken.shape
+    clients, outputs, _ = parameters[0].shape
+    if height * width < 4 * outputs:
+        return [taken.reshape(clients, -1, size), *parameters]
+    own = (p[:, None].expand(-1, records // clients, *p.shape[1:]) for p in parameters)
+    return [taken.flatten(1, 2), *(p.flatten(0, 1) for p in own)]
 
 
 def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSample]:
@@ -75,29 +104,31 @@ def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSa
         weight = linear(x[:, :, None], delta[:, :, None])
         return [weight, formed(delta)] if layer.bias is not None else [weight]
 
-    def by_client(values: Tensor) -> Tensor:
-        return values.unflatten(1, (clients, -1)).transpose(0, 1)
+    def by_client(values: Tensor) -> PerSample:
+        return formed(values.unflatten(0, (clients, -1)))
 
-    sums = delta.sum((2, 3))
+    sums = by_client(delta.sum((2, 3)))
     if type(layer) is nn.GroupNorm:
-        scaled = functional.group_norm(x, clients * layer.num_groups, eps=layer.eps)
-        return [formed(by_client(scaled.mul_(delta).sum((2, 3)))), formed(by_client(sums))]
-    # In channels-last order, which is how they lie in memory.
-    kernels = formed(by_client(_kernel_gradients(layer, x, delta, clients).permute(0, 1, 3, 4, 2)))
+        scaled = functional.group_norm(x, layer.num_groups, eps=layer.eps)
+        return [by_client(scaled.mul_(delta).sum((2, 3))), sums]
+    kernels = by_client(_kernel_gradients(layer, x, delta))
     weight = PerSample(
-        kernels.squares, lambda f: kernels.weighted_sum(f).permute(0, 1, 4, 2, 3), kernels.terms
+        kernels.squares, lambda f: kernels.weighted_sum(f).movedim(4, 2), kernels.terms
     )
-    return [weight, formed(by_client(sums))] if layer.bias is not None else [weight]
+    return [weight, sums] if layer.bias is not None else [weight]
 
 
-def _kernel_gradients(layer: Any, x: Tensor, delta: Tensor, clients: int) -> Tensor:
-    """`[batch, clients · outputs, inputs, height, width]`, as the weight gradient of one
-    convolution in which every record is a group. That is twice as fast as multiplying patches."""
+def _kernel_gradients(layer: Any, x: Tensor, delta: Tensor) -> Tensor:
+    """`[records, outputs, height, width, inputs]`. On a CPU, as the weight gradient of one
+    convolution in which every record is a group: that is twice as fast as multiplying patches."""
+    if not x.is_cpu:
+        products = delta.flatten(2) @ _patches(layer, x).flatten(1, 2)
+        return products.unflatten(2, (*layer.kernel_size, -1))
 
     def side_by_side(values: Tensor) -> Tensor:
         return values.permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)
 
     shape = (len(x) * delta.shape[1], layer.in_channels, *layer.kernel_size)
-    geometry = (layer.stride, layer.padding, layer.dilation, len(x) * clients)
+    geometry = (layer.stride, layer.padding, layer.dilation, len(x))
     kernels = conv2d_weight(side_by_side(x), shape, side_by_side(delta), *geometry)
-    return kernels.unflatten(0, (len(x), -1))
+    return kernels.unflatten(0, (len(x), -1)).movedim(2, 4)

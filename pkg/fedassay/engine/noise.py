@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.engine.flat import CPU
+from fedassay.engine.flat import CPU, upload
 from fedassay.indexing import ranges
 from fedassay.randomness import Streams, gaussian, uniform
 
@@ -93,8 +93,7 @@ class Noise:
 def _gaussian(words: np.ndarray, deviations: np.ndarray, device: torch.device) -> Tensor:
     if device == CPU:
         return torch.from_numpy(gaussian(words, deviations))
-    halves = torch.from_numpy(words.view(np.int32)).to(device)
-    return gaussian(halves, torch.from_numpy(deviations).to(device), torch)
+    return gaussian(upload(words.view(np.int32), device), upload(deviations, device), torch)
 
 
 def _by_the_device(

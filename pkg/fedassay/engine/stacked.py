@@ -5,7 +5,7 @@ Batches are padded to one width, and a mask removes the padding again.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.engine.flat import CPU, Tensors
+from fedassay.engine.flat import Tensors, upload
+from fedassay.engine.masks import Dropout, Masks, of_units
 from fedassay.engine.noise import Noise
 from fedassay.engine.pieces import Piece, add_to, joined
 from fedassay.engine.records import Records, Uniform
 from fedassay.engine.tasks import Task
-from fedassay.engine.unit_draws import UnitDraws
 from fedassay.engine.work import Drawn, Work, batch_metrics
 from fedassay.indexing import ranges
 
@@ -27,13 +27,12 @@ CACHE_FLOATS = 2**20
 BYTES_PER_FLOAT_ON_DEVICE = 64
 """Gradients, optimiser state and workspaces come on top of each weight and activation."""
 
-Dropout = Callable[[torch.Size, float], Tensor]
-"""(one record's shape, share kept) → the `[clients, batch, ...]` mask of ones and zeros."""
-
 
 class Network(Protocol):
     path: str
     floats_per_record: int
+    patch_floats: int
+    """Of each record, where convolutions are products."""
     formed_floats: int
     """How much of each record's gradient DP-SGD must form."""
     draws_randomly: bool
@@ -62,15 +61,17 @@ class StackedExecutor:
         self.records = records
         is_stacked = network.stacks_on_cpu or not records.inputs.is_cpu
         self.block_floats = _block_floats(records.device) if is_stacked else 0
+        # Patches are held once, and have no optimiser state.
+        self._floats = network.floats_per_record + network.patch_floats // 4
 
     def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
-        block = max(1, self.block_floats // (self.network.floats_per_record * len(inputs)))
+        block = max(1, self.block_floats // (self._floats * len(inputs)))
         parts = weights.to(inputs.device).split(block)
         return torch.cat([self.network.logits(part, inputs) for part in parts])
 
     def train(self, work: Work) -> None:
         widest = int(np.diff(work.batches.bounds).max())
-        floats = self.network.floats_per_record + (self.network.formed_floats if work.noise else 0)
+        floats = self._floats + (self.network.formed_floats if work.noise else 0)
         size = max(1, self.block_floats // (work.weights.shape[1] + floats * widest))
         order = np.argsort(-work.batches.steps, kind="stable")
         for start in range(0, len(order), size):
@@ -82,7 +83,7 @@ class StackedExecutor:
     def _train_block(self, work: Work, block: np.ndarray) -> None:
         device, steps, clients = self.records.device, work.batches.steps[block], work.clients[block]
         is_view = bool((np.diff(block) == 1).all())
-        rows = slice(block[0], block[-1] + 1) if is_view else torch.from_numpy(block).to(device)
+        rows = slice(block[0], block[-1] + 1) if is_view else upload(block, device)
         weights, state = work.weights[rows], work.optimiser_rows(rows)
         # The block's batches, step by step and then client by client.
         active = np.searchsorted(-steps, -np.arange(steps[0]))
@@ -99,21 +100,20 @@ class StackedExecutor:
             work.streams.generator("augment", client, work.round)
             for client in (clients.tolist() if augments and not work.noise else [])
         ]
-        drop_with: Sequence[torch.Generator | UnitDraws] = [
-            torch.Generator(device).manual_seed(work.streams.integer("dropout", client, work.round))
-            for client in (clients.tolist() if drops and not work.noise else [])
-        ]
+        masks = Masks(work, block, device) if drops and not work.noise else None
         logs, start = [], 0
         for step, count in enumerate(active.tolist()):
+            own, start = slice(start, start + count), start + count
+            # A lone client needs no padding.
+            used = slice(max(1, int(lengths[own].max())))
+            dropout = masks.of_step(lengths[own], used.stop) if masks else None
             if work.noise and (augments or drops):
                 draws = [work.unit_draws(self.records, row, step) for row in block[:count]]
-                augment_with, drop_with = draws if augments else [], draws if drops else []
-            own, start = slice(start, start + count), start + count
+                augment_with = draws if augments else []
+                dropout = of_units(draws, used.stop, device) if drops else None
             current, batch = weights[:count], drawn.span(own.start * width, own.stop * width)
             labels = batch.labels.view(count, width)
             augment = _SideBySide(augment_with, lengths[own], width) if augment_with else None
-            # A lone client needs no padding.
-            used = slice(max(1, int(lengths[own].max())))
             pieces, logits = self.network.gradient_sum(
                 current,
                 batch.inputs(self.records, augment).unflatten(0, (count, width))[:, used],
@@ -121,7 +121,7 @@ class StackedExecutor:
                 shares[own, used],
                 self.records.task,
                 work.noise,
-                _dropout(drop_with, lengths[own], used.stop, device) if drop_with else None,
+                dropout,
             )
             if work.noise:
                 add_to(gradient := next(noise), pieces, 1)
@@ -145,7 +145,7 @@ class StackedExecutor:
             for name, value in state.items():
                 work.optimiser_state[name][rows] = value
         if work.step_log is not None:
-            work.step_log[torch.from_numpy(batches).to(device)] = torch.cat(logs)
+            work.step_log[upload(batches, device)] = torch.cat(logs)
 
     def _pad(
         self, work: Work, batches: np.ndarray, lengths: np.ndarray
@@ -163,7 +163,7 @@ class StackedExecutor:
             shares /= shares.sum(1, keepdims=True)
         device = self.records.device
         drawn = work.held.take(positions.ravel(), device)
-        return drawn, torch.from_numpy(mask).to(device), torch.from_numpy(shares).to(device)
+        return drawn, upload(mask, device), upload(shares, device)
 
 
 @dataclass(frozen=True)
@@ -180,31 +180,6 @@ class _SideBySide:
             if length:
                 own[:length] = source.random((length, shape[1]))
         return draws.reshape(shape)
-
-
-def _dropout(
-    sources: Sequence[torch.Generator | UnitDraws],
-    lengths: np.ndarray,
-    width: int,
-    device: torch.device,
-) -> Dropout:
-    """Each client draws what the loop would draw for it on a CPU, and nothing for padding."""
-
-    def mask(shape: torch.Size, kept: float) -> Tensor:
-        is_keyed = isinstance(sources[0], UnitDraws)
-        masks = torch.zeros(
-            (len(lengths), width, *shape),
-            dtype=torch.bool if is_keyed else None,
-            device=CPU if is_keyed else device,
-        )
-        for own, source, length in zip(masks, sources, lengths.tolist(), strict=False):
-            if isinstance(source, UnitDraws):
-                own[:length] = source.mask(shape, kept)
-            else:
-                own[:length].bernoulli_(kept, generator=source)
-        return masks.to(device).float()
-
-    return mask
 
 
 def _block_floats(device: torch.device) -> int:

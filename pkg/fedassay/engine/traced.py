@@ -15,9 +15,10 @@ from torch._C._functorch import _add_batch_dim, _remove_batch_dim
 from torch._functorch.vmap import lazy_load_decompositions, vmap_increment_nesting
 
 from fedassay.engine import per_sample
+from fedassay.engine.masks import Dropout
 from fedassay.engine.noise import Noise
+from fedassay.engine.patches import mapped_convolutions
 from fedassay.engine.pieces import Piece
-from fedassay.engine.stacked import Dropout
 from fedassay.engine.tasks import Task
 from fedassay.engine.tracing import Slot, Trace
 
@@ -37,6 +38,8 @@ class TracedNetwork:
         self.probed = _probed_weights(training, len(shapes))
         self.formed_floats = sum(size for n, size in enumerate(self.sizes) if n not in self.probed)
         self.floats_per_record = sum(call.shape.numel() for call in calls) // 2 + 1
+        # As if every kernel were 3×3, and kept the number of channels.
+        self.patch_floats = 9 * sum(call.shape.numel() for call in calls if call.name == "conv2d")
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         with _mapped(len(weights), len(inputs)) as each:
@@ -70,7 +73,7 @@ class TracedNetwork:
         if clip_as:
             trained = {n: p[:, None].expand(*leading, *p.shape[1:]) for n, p in trained.items()}
         leaves = [*(p.requires_grad_() for p in trained.values()), *probes.values()]
-        with torch.enable_grad(), _mapped(*leading) as each:
+        with torch.enable_grad(), _mapped(*leading) as each, mapped_convolutions(inputs):
             used = [
                 each.both(trained[n]) if clip_as and n in trained else each.client(p)
                 for n, p in enumerate(parameters)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.engine.flat import Tensors
+from fedassay.engine.flat import Tensors, upload
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records, Uniform
@@ -31,7 +31,7 @@ class Drawn:
     def take(self, places: np.ndarray, device: torch.device) -> "Drawn":
         """Marks stay on the host, so that finding the marked records waits for no device."""
         taken = self._map(lambda values: torch.from_numpy(values.numpy()[places]))
-        return replace(taken, rows=taken.rows.to(device), labels=taken.labels.to(device))
+        return replace(taken, rows=upload(taken.rows, device), labels=upload(taken.labels, device))
 
     def span(self, start: int, end: int) -> "Drawn":
         return self._map(lambda values: values[start:end])
@@ -44,7 +44,7 @@ class Drawn:
         inputs = records.fetch(self.rows, augment_with)
         for mark, stamp in enumerate(self.stamps, 1):
             assert self.marks is not None
-            if len(rows := (self.marks == mark).nonzero()[:, 0].to(inputs.device)):
+            if len(rows := upload((self.marks == mark).nonzero()[:, 0], inputs.device)):
                 inputs[rows] = stamp(inputs[rows]).detach().to(inputs)
         return inputs
 

@@ -85,6 +85,8 @@ def usable_device(name: str, card: Callable[[], int] = int) -> torch.device:
             # Single precision and repeatable kernels, as on a CPU.
             torch.backends.cudnn.allow_tf32 = False
             torch.backends.cudnn.deterministic = True
+            # Handing each backward pass to the card's own thread outlasts a small one.
+            torch.autograd.set_multithreading_enabled(False)
         torch.ones(2, device=device).sum().item()
     except (AssertionError, RuntimeError) as error:
         cause = str(error).splitlines()[0].split(". ")[0].rstrip(".")
