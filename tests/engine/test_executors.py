@@ -11,7 +11,7 @@ from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
 from torch import nn
 from torch.nn.functional import cross_entropy
-from torch.nn.utils import parameters_to_vector
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.testing import assert_close
 
 from building import federation, mlp
@@ -19,17 +19,20 @@ from fedassay.attacks.backdoors import backdoor
 from fedassay.data.augment import augment
 from fedassay.engine import together
 from fedassay.engine.behaviour import Behaviour
+from fedassay.engine.convolutional import ConvolutionalNetwork
 from fedassay.engine.loop import LoopExecutor
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.pieces import joined
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.state import State
+from fedassay.engine.tasks import Classification
 from fedassay.engine.unit_draws import UnitDraws
+from fedassay.engine.winograd import TileProduct
 from fedassay.methods.tadi.observer import observe
 from fedassay.randomness import Streams
 
-IMAGE = (2, 8, 8)
+IMAGE, TASK = (2, 8, 8), Classification()
 
 
 def deep():
@@ -150,9 +153,44 @@ def test_fast_paths_equal_the_loop(build, sigma, block_floats):
     assert_close(*logs, atol=1e-4, rtol=1e-4, equal_nan=True)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_convolutions_in_tiles_and_patches_equal_torchs_in_double_precision(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr("fedassay.engine.winograd.SIDES", [3 + seed % 3])
+    monkeypatch.setattr("fedassay.engine.winograd.MOST_COST", np.inf)
+    shape, (padding, stride, dilation) = (2, *rng.integers(9, 15, 2)), rng.integers(1, 3, (3, 2))
+    torch.manual_seed(seed)
+    model = nn.Sequential(
+        *(nn.Conv2d(2, 3, 3, padding=tuple(padding - 1)), nn.ReLU()),
+        *(nn.Conv2d(3, 4, 3, padding=tuple(padding), bias=seed < 6), nn.ReLU()),
+        [nn.MaxPool2d(2), nn.AvgPool2d(2), nn.MaxPool2d(2, ceil_mode=True), nn.Tanh()][seed % 4],
+        *(nn.Conv2d(4, 4, (2, 3), tuple(stride), 1, tuple(dilation)), nn.GroupNorm(2, 4)),
+        *(nn.ELU(), nn.Flatten(), nn.LazyLinear(3)),
+    )
+    inputs, labels = 3 + torch.randn(2, 5, *shape), torch.randint(3, (2, 5))
+    model(inputs[0])
+    network = ConvolutionalNetwork.of(model, inputs[0, :1], is_clipped=False)
+    assert [type(layer) for layer in network.chain].count(TileProduct) == 2
+    weights = parameters_to_vector(model.parameters()).detach() + torch.tensor([[0], [0.05]])
+    noise = Noise("record", 0.1, np.ones(2), Streams(0))
+    found = [
+        joined(network.gradient_sum(weights, inputs, labels, torch.ones(2, 5), TASK, clip)[0])
+        for clip in (None, noise)
+    ]
+    for client in range(2):
+        vector_to_parameters(weights[client].double(), model.parameters())
+        losses = cross_entropy(model(inputs[client].double()), labels[client], reduction="none")
+        own = [torch.autograd.grad(loss, model.parameters(), retain_graph=True) for loss in losses]
+        each = torch.stack([torch.cat([g.flatten() for g in one]) for one in own])
+        clipped = each * (0.1 / each.norm(dim=1, keepdim=True)).clamp(max=1)
+        for sums, expected in zip(found, (each.sum(0), clipped.sum(0)), strict=True):
+            assert (sums[client] - expected).norm() < 1e-4 * expected.norm()
+
+
 @pytest.mark.parametrize("stacked", [True, False])
 @pytest.mark.parametrize("build", [mlp, deep, cnn])
 def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
+    monkeypatch.setattr("fedassay.engine.winograd.MOST_COST", np.inf)
     monkeypatch.setattr("fedassay.engine.convolutional.CACHE_FLOATS", 6000)
     run = federation(build, MODELS[build], sigma=1.0, allow_stacked=stacked)
     inputs, labels, model = (

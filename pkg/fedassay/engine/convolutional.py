@@ -1,7 +1,8 @@
 """A chain of common layers for many clients at once, differentiated by autograd."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +10,9 @@ from torch import Tensor, nn
 from fedassay.engine import layers
 from fedassay.engine.masks import Dropout
 from fedassay.engine.noise import Noise
-from fedassay.engine.per_sample import clipped_sums
+from fedassay.engine.per_sample import PerSample, clipped_sums, formed
 from fedassay.engine.pieces import WIDE, Piece, Product
+from fedassay.engine.rewriting import rewritten
 from fedassay.engine.tasks import Task
 
 CACHE_FLOATS = 2**22
@@ -22,24 +24,20 @@ DEVICE_FLOATS = 2**28
 class ConvolutionalNetwork:
     path = "as a chain of common layers, many clients at once where that is faster"
 
-    def __init__(
-        self, chain: Sequence[nn.Module], floats_per_record: int, patch_floats: int
-    ) -> None:
-        self.chain = chain
-        self.floats_per_record = floats_per_record
-        self.patch_floats = patch_floats
-        # Products of patches are slower on a CPU than one client's convolutions after another's.
-        self.stacks_on_cpu = not patch_floats
+    def __init__(self, chain: Sequence[nn.Module], floats: int, patch_floats: int) -> None:
+        self.chain, self.floats_per_record, self.patch_floats = chain, floats, patch_floats
         self.draws_randomly = any(type(layer) is nn.Dropout for layer in chain)
         self.shapes = [[p.shape for p in layer.parameters()] for layer in chain]
         self.sizes = [shape.numel() for shapes in self.shapes for shape in shapes]
-        self.formed_floats = sum(c.weight.numel() for c in chain if type(c) is nn.Conv2d)
+        self.formed_floats = sum(s.numel() for own in self.shapes for s in own if len(s) == 4)
 
     @classmethod
-    def of(cls, chain: Sequence[nn.Module], shape: torch.Size) -> "ConvolutionalNetwork | None":
+    def of(
+        cls, chain: Sequence[nn.Module], blank: Tensor, is_clipped: bool
+    ) -> "ConvolutionalNetwork | None":
         """None if a layer is not known, or meets records of a shape that it is not known for."""
         chain = [copy.deepcopy(layer).eval() for layer in chain]
-        values, floats, patch_floats = torch.zeros(1, *shape), shape.numel(), 0
+        values, floats, patch_floats = torch.zeros(blank.shape), blank.numel(), 0
         for layer in chain:
             if not (layers.is_known(layer, values.dim() - 1) and values.dim() in (2, 4)):
                 return None
@@ -49,11 +47,7 @@ class ConvolutionalNetwork:
             floats += values.numel()
             if type(layer) is nn.Conv2d:
                 patch_floats += values[0, 0].numel() * layer.weight[0].numel()
-        for n in range(len(chain) - 1):
-            # Pooling first computes the same function on a quarter of the values.
-            if (type(chain[n]), type(chain[n + 1])) == (nn.ReLU, nn.MaxPool2d):
-                chain[n : n + 2] = chain[n + 1], chain[n]
-        return cls(chain, floats, patch_floats)
+        return cls(rewritten(chain, blank, is_clipped), floats, patch_floats)
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         x = layers.stack_records(inputs.expand(len(weights), *inputs.shape))
@@ -117,19 +111,21 @@ class ConvolutionalNetwork:
         dropout: Dropout | None,
     ) -> tuple[Tensor, Tensor]:
         """One backward pass finds the gradient at each layer's output; the layers do the rest."""
-        x, clients, trained, outputs = layers.stack_records(inputs), len(inputs), [], []
+        x, clients = layers.stack_records(inputs), len(inputs)
+        wanted: list[Tensor] = []
+        readers: list[Callable[[Tensor], list[PerSample]]] = []
         with torch.enable_grad():
             for layer, own in zip(self.chain, parameters, strict=True):
+                if is_norm := type(layer) is nn.GroupNorm:
+                    own = [layers.for_each_record(p, len(x)).requires_grad_() for p in own]
+                    wanted += own
+                    readers += [lambda g: [formed(g.unflatten(0, (clients, -1)))]] * len(own)
                 before, x = x.detach(), layers.forward(layer, x, own, clients, dropout)
-                if own:
-                    trained.append((layer, before))
-                    outputs.append(x.requires_grad_())
-        deltas = torch.autograd.grad(x, outputs, _loss_gradient(task, x, labels, scale))
-        parts = [
-            part
-            for (layer, before), delta in zip(trained, deltas, strict=True)
-            for part in layers.per_sample(layer, before, delta, clients)
-        ]
+                if own and not is_norm:
+                    wanted.append(x.requires_grad_())
+                    readers.append(partial(layers.per_sample, layer, before, clients=clients))
+        deltas = torch.autograd.grad(x, wanted, _loss_gradient(task, x, labels, scale))
+        parts = [part for read, delta in zip(readers, deltas, strict=True) for part in read(delta)]
         return torch.cat(clipped_sums(parts, noise), 1), x.detach().mT
 
     def _split(self, weights: Tensor) -> list[list[Tensor]]:

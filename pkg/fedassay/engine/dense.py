@@ -64,7 +64,6 @@ class Dense:
 class DenseNetwork:
     path = "many clients at once, as linear layers and activations"
     draws_randomly = False
-    stacks_on_cpu = True
     formed_floats = patch_floats = 0
 
     def __init__(self, layers: list[Dense]) -> None:

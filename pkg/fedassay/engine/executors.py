@@ -46,8 +46,8 @@ def _keep_freed_memory() -> None:
 
 
 def _network(model: nn.Module, records: Records, level: str | None) -> Network:
-    shape = records.blank.shape[1:]
-    if (chain := sequential_chain(model)) and (network := _of_chain(chain, shape)):
+    chain, is_clipped = sequential_chain(model), level == "record"
+    if chain and (network := _of_chain(chain, records.blank, is_clipped)):
         return network
     if any(isinstance(m, nn.modules.batchnorm._BatchNorm) and m.training for m in model.modules()):
         raise Untraceable("takes statistics of each batch")
@@ -59,8 +59,8 @@ def _network(model: nn.Module, records: Records, level: str | None) -> Network:
         warnings.simplefilter("ignore")
         inputs = records.made_up(6).unflatten(0, (2, 3))
         try:
-            for network in _candidates(flat, inputs[0, :1], level == "record"):
-                if _agrees(network, flat, inputs, is_alone=level == "record"):
+            for network in _candidates(flat, inputs[0, :1], is_clipped):
+                if _agrees(network, flat, inputs, is_alone=is_clipped):
                     return network
         except (RuntimeError, ValueError, IndexError, TypeError) as error:
             raise Untraceable(
@@ -69,14 +69,15 @@ def _network(model: nn.Module, records: Records, level: str | None) -> Network:
     raise Untraceable("lets the records of a batch affect one another, or has gradients of its own")
 
 
-def _of_chain(chain: list[nn.Module], shape: torch.Size) -> Network | None:
-    return DenseNetwork.of(chain, shape) or ConvolutionalNetwork.of(chain, shape)
+def _of_chain(chain: list[nn.Module], record: Tensor, is_clipped: bool) -> Network | None:
+    dense = DenseNetwork.of(chain, record.shape[1:])
+    return dense or ConvolutionalNetwork.of(chain, record, is_clipped)
 
 
 def _candidates(flat: FlatModel, record: Tensor, is_clipped: bool) -> Iterator[Network]:
     shapes, training = list(flat.shapes.values()), trace(flat.training(), record)
     chain = traced_chain(training, shapes, record.shape)
-    if chain and (network := _of_chain(chain, record.shape[1:])):
+    if chain and (network := _of_chain(chain, record, is_clipped)):
         yield network
     names = {call.name for call in training.calls}
     if record.is_cpu and any(name.startswith("conv") for name in names):

@@ -12,12 +12,26 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
+from fedassay.engine.group_norm import group_norm
 from fedassay.engine.masks import Dropout
 from fedassay.engine.patches import as_rows, patches
 from fedassay.engine.per_sample import PerSample, formed, linear
+from fedassay.engine.winograd import TileProduct
 
 ELEMENTWISE = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.ELU, nn.Identity)
 POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d)
+
+
+class Bias(nn.Module):
+    """A convolution's, as a layer of its own."""
+
+    def __init__(self, bias: nn.Parameter) -> None:
+        super().__init__()
+        self.bias = bias
+
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        by_client = x.permute(0, 2, 3, 1).unflatten(0, (len(bias), -1))
+        return (by_client + bias[:, None, None, None]).flatten(0, 1).permute(0, 3, 1, 2)
 
 
 def is_known(layer: Any, rank: int) -> bool:
@@ -48,43 +62,46 @@ def forward(
     """`parameters` are the layer's weight and any bias, each `[clients, ...]`."""
     kind = type(layer)
     if kind is nn.Flatten:
-        return x if x.dim() == 3 else x.reshape(clients, len(x) // clients, -1)
+        return x if x.dim() == 3 else _flattened(x, clients)
     if kind is nn.Dropout:
         if dropout is None or not layer.p:
             return x
         shape = x.shape[2:] if x.dim() == 3 else x.shape[1:]
         return x * stack_records(dropout(shape, 1 - layer.p).div_(1 - layer.p))
-    if not parameters:
-        return layer.forward(x)
+    if not parameters or kind in (Bias, TileProduct):
+        return layer.forward(x, *parameters)
+    if kind is nn.GroupNorm:
+        scale, shift = (for_each_record(p, len(x)) for p in parameters)
+        return group_norm(x, scale, shift, layer.num_groups, layer.eps)
     if clients == 1:
         # Indexing would zero and copy a whole matrix on the way back.
-        return _of_one(layer, x, *(p.squeeze(0) for p in parameters))
+        own: list[Any] = [*(p.squeeze(0) for p in parameters), None]
+        if kind is nn.Linear:
+            return functional.linear(x, own[0], own[1])
+        return torch.conv2d(x, own[0], own[1], layer.stride, layer.padding, layer.dilation)
     weight, *bias = parameters
     if kind is nn.Linear:
         return _affine(x, weight, *bias)
-    if kind is nn.Conv2d:
-        taken = _patches(layer, x)
-        outputs = _affine(*_in_groups(taken, as_rows(weight), *bias))
-        return outputs.view(*taken.shape[:3], -1).movedim(3, 1)
-    normed = functional.group_norm(x, layer.num_groups, eps=layer.eps).unflatten(0, (clients, -1))
-    scale, shift = (p[:, None, :, None, None] for p in parameters)
-    return torch.addcmul(shift, normed, scale).flatten(0, 1)
+    taken = patches(layer, x)
+    outputs = _affine(*_in_groups(taken, as_rows(weight), *bias))
+    return outputs.view(*taken.shape[:3], -1).movedim(3, 1)
 
 
-def _of_one(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if type(layer) is nn.Conv2d:
-        return torch.conv2d(x, weight, bias, layer.stride, layer.padding, layer.dilation)
-    if type(layer) is nn.GroupNorm:
-        return functional.group_norm(x, layer.num_groups, weight, bias, layer.eps)
-    return functional.linear(x, weight, bias)
+def for_each_record(parameter: Tensor, records: int) -> Tensor:
+    """From a row for each client."""
+    shape = len(parameter), records // len(parameter), *parameter.shape[1:]
+    return parameter[:, None].expand(shape).flatten(0, 1)
+
+
+def _flattened(x: Tensor, clients: int) -> Tensor:
+    if x.requires_grad:
+        # The layers before would else meet a gradient in another order than their values.
+        x.register_hook(lambda delta: delta.contiguous(memory_format=torch.channels_last))
+    return x.reshape(clients, len(x) // clients, -1)
 
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.bmm(x, weight.mT) if bias is None else torch.baddbmm(bias[:, None], x, weight.mT)
-
-
-def _patches(layer: Any, x: Tensor) -> Tensor:
-    return patches(x, layer.kernel_size, layer.stride, layer.padding, layer.dilation)
 
 
 def _in_groups(taken: Tensor, *parameters: Tensor) -> list[Tensor]:
@@ -94,12 +111,13 @@ def _in_groups(taken: Tensor, *parameters: Tensor) -> list[Tensor]:
     clients, outputs, _ = parameters[0].shape
     if height * width < 4 * outputs:
         return [taken.reshape(clients, -1, size), *parameters]
-    own = (p[:, None].expand(-1, records // clients, *p.shape[1:]) for p in parameters)
-    return [taken.flatten(1, 2), *(p.flatten(0, 1) for p in own)]
+    return [taken.flatten(1, 2), *(for_each_record(p, records) for p in parameters)]
 
 
 def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSample]:
     """For the weight and any bias, from the layer's input and the gradient at its output."""
+    if type(layer) is TileProduct:
+        return [layer.per_sample(x, delta, clients)]
     if type(layer) is nn.Linear:
         weight = linear(x[:, :, None], delta[:, :, None])
         return [weight, formed(delta)] if layer.bias is not None else [weight]
@@ -107,22 +125,21 @@ def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSa
     def by_client(values: Tensor) -> PerSample:
         return formed(values.unflatten(0, (clients, -1)))
 
-    sums = by_client(delta.sum((2, 3)))
-    if type(layer) is nn.GroupNorm:
-        scaled = functional.group_norm(x, layer.num_groups, eps=layer.eps)
-        return [by_client(scaled.mul_(delta).sum((2, 3))), sums]
-    kernels = by_client(_kernel_gradients(layer, x, delta))
+    sums = [] if layer.bias is None else [by_client(delta.sum((2, 3)))]
+    if type(layer) is Bias:
+        return sums
+    kernels = by_client(_kernel_gradients(layer, x, delta, clients))
     weight = PerSample(
         kernels.squares, lambda f: kernels.weighted_sum(f).movedim(4, 2), kernels.terms
     )
-    return [weight, sums] if layer.bias is not None else [weight]
+    return [weight, *sums]
 
 
-def _kernel_gradients(layer: Any, x: Tensor, delta: Tensor) -> Tensor:
-    """`[records, outputs, height, width, inputs]`. On a CPU, as the weight gradient of one
-    convolution in which every record is a group: that is twice as fast as multiplying patches."""
-    if not x.is_cpu:
-        products = delta.flatten(2) @ _patches(layer, x).flatten(1, 2)
+def _kernel_gradients(layer: Any, x: Tensor, delta: Tensor, clients: int) -> Tensor:
+    """`[records, outputs, height, width, inputs]`. For large images on a CPU, as the weight
+    gradient of one convolution in which every record is a group, which is faster there."""
+    if clients > 1 or not x.is_cpu:
+        products = delta.flatten(2) @ patches(layer, x).flatten(1, 2)
         return products.unflatten(2, (*layer.kernel_size, -1))
 
     def side_by_side(values: Tensor) -> Tensor:

@@ -1,33 +1,73 @@
-"""Convolutions as matrix products, for a GPU.
+"""Convolutions as matrix products of the images' patches.
 
-Where each client or record has a kernel of its own, or needs its own gradient, cuDNN starts a GPU
-kernel for every one. A batched product of the images' patches serves them all in one.
+Where each client or record has a kernel of its own, or needs its own gradient, cuDNN and oneDNN
+take them one after another. One batched product serves them all.
 """
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.modules.utils import _pair
 from torch.overrides import TorchFunctionMode
 
-Pair = int | Sequence[int]
+Pair = Sequence[int]
 
 
-def patches(
-    images: Tensor, kernel: Sequence[int], stride: Pair, padding: Pair, dilation: Pair
-) -> Tensor:
-    """`[records, height, width, patch]`, from `[records, channels, height, width]`. A patch is in
-    channels-last order."""
-    x, (top, left) = images.permute(0, 2, 3, 1), _pair(padding)
-    if top or left:
-        x = functional.pad(x, (0, 0, left, left, top, top))
-    for axis, size, step, gap in zip((1, 2), kernel, _pair(stride), _pair(dilation), strict=True):
-        x = x.unfold(axis, gap * (size - 1) + 1, step)[..., ::gap]
-    return x.movedim(3, 5).flatten(3)
+@dataclass(frozen=True)
+class Windows:
+    size: Pair
+    stride: Pair
+    dilation: Pair = (1, 1)
+
+    def view(self, x: Tensor) -> Tensor:
+        """`[records, row, column, row within, column within, channels]`, which overlap, from
+        `[records, height, width, channels]`."""
+        for axis, size, step, gap in zip(
+            (1, 2), self.size, self.stride, self.dilation, strict=True
+        ):
+            x = x.unfold(axis, gap * (size - 1) + 1, step)[..., ::gap]
+        return x.movedim(3, 5)
+
+    def copy(self, x: Tensor, order: Sequence[int] = range(6)) -> Tensor:
+        """Of the view, with its axes in this order."""
+        return _Copy.apply(x, self, tuple(order))
+
+
+class _Copy(torch.autograd.Function):
+    """The backward pass of `unfold` takes a CPU several times as long."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, windows: Windows, order: Sequence[int]) -> Tensor:
+        ctx.shape, ctx.windows, ctx.order = x.shape, windows, order
+        return windows.view(x).permute(order).clone(memory_format=torch.contiguous_format)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        sums, windows = gradient.new_zeros(ctx.shape), ctx.windows
+        places, gradient = windows.view(sums), gradient.movedim(tuple(range(6)), ctx.order)
+        # No part overlaps itself.
+        spans = [max(1, s // gap) for s, gap in zip(windows.stride, windows.dilation, strict=True)]
+        for top, left in product(*map(range, (0, 0), windows.size, spans)):
+            part = ..., slice(top, top + spans[0]), slice(left, left + spans[1]), slice(None)
+            places[part].add_(gradient[part])
+        return sums, None, None
+
+
+def padded(images: Tensor, left: int, right: int, top: int, bottom: int) -> Tensor:
+    """With channels as the last axis."""
+    x, margins = images.permute(0, 2, 3, 1), (0, 0, left, right, top, bottom)
+    return functional.pad(x, margins) if any(margins) else x
+
+
+def patches(layer: Any, images: Tensor) -> Tensor:
+    """`[records, row, column, patch]`, as this convolution reads them."""
+    (top, left), windows = layer.padding, Windows(layer.kernel_size, layer.stride, layer.dilation)
+    return windows.copy(padded(images, left, left, top, top)).flatten(3)
 
 
 def as_rows(kernels: Tensor) -> Tensor:
@@ -35,12 +75,9 @@ def as_rows(kernels: Tensor) -> Tensor:
     return kernels.movedim(-3, -1).flatten(-3)
 
 
-def mapped_convolutions(device_of: Tensor) -> AbstractContextManager:
-    """For code under `vmap`: on a GPU, its plain 2D convolutions become products."""
-    return nullcontext() if device_of.is_cpu else _AsProducts()
+class AsProducts(TorchFunctionMode):
+    """Makes products of plain 2D convolutions, also under `vmap`."""
 
-
-class _AsProducts(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
@@ -51,14 +88,17 @@ def _conv2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Pair = 1,
+    stride: Any = 1,
     padding: Any = 0,
-    dilation: Pair = 1,
+    dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor:
-    is_paired = all(len(_pair(one)) == 2 for one in (stride, padding, dilation))
-    if groups > 1 or isinstance(padding, str) or input.dim() != 4 or not is_paired:
+    if groups > 1 or isinstance(padding, str) or input.dim() != 4:
         return torch.conv2d(input, weight, bias, stride, padding, dilation, groups)
-    taken = patches(input, weight.shape[2:], stride, padding, dilation)
+    stride, (top, left), dilation = (
+        np.broadcast_to(given, 2).tolist() for given in (stride, padding, dilation)
+    )
+    taken = Windows(weight.shape[2:], stride, dilation).view(padded(input, left, left, top, top))
+    outputs = functional.linear(taken.flatten(3), as_rows(weight), bias)
     # The model may go on to `view` it.
-    return functional.linear(taken, as_rows(weight), bias).permute(0, 3, 1, 2).contiguous()
+    return outputs.permute(0, 3, 1, 2).contiguous()

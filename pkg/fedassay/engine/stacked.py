@@ -24,6 +24,8 @@ from fedassay.indexing import ranges
 
 CACHE_FLOATS = 2**20
 """On a CPU, a block has about this many weights and activations, so that it stays in cache."""
+MOST_PATCH_FLOATS = 2**19
+"""Of one client's batch. A CPU runs larger convolutions fastest for one client after another."""
 BYTES_PER_FLOAT_ON_DEVICE = 64
 """Gradients, optimiser state and workspaces come on top of each weight and activation."""
 
@@ -36,7 +38,6 @@ class Network(Protocol):
     formed_floats: int
     """How much of each record's gradient DP-SGD must form."""
     draws_randomly: bool
-    stacks_on_cpu: bool
 
     def logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """`[models, classes, records]`: every model on the same inputs."""
@@ -59,20 +60,26 @@ class StackedExecutor:
     def __init__(self, network: Network, records: Records) -> None:
         self.network, self.path = network, network.path
         self.records = records
-        is_stacked = network.stacks_on_cpu or not records.inputs.is_cpu
-        self.block_floats = _block_floats(records.device) if is_stacked else 0
+        self.block_floats = _block_floats(records.device)
+
+    def _block_size(self, records: int, each: int = 0, fixed: int = 0) -> int:
+        """How many models at once, with `each` more floats for a record and `fixed` for a model."""
+        network, room = self.network, self.block_floats
+        if network.patch_floats and self.records.inputs.is_cpu:
+            # Convolutions have more dispatch to share.
+            room *= 4 * (network.patch_floats * records <= MOST_PATCH_FLOATS)
         # Patches are held once, and have no optimiser state.
-        self._floats = network.floats_per_record + network.patch_floats // 4
+        each += network.floats_per_record + network.patch_floats // 4
+        return max(1, room // (fixed + each * records))
 
     def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
-        block = max(1, self.block_floats // (self._floats * len(inputs)))
-        parts = weights.to(inputs.device).split(block)
+        parts = weights.to(inputs.device).split(self._block_size(len(inputs)))
         return torch.cat([self.network.logits(part, inputs) for part in parts])
 
     def train(self, work: Work) -> None:
         widest = int(np.diff(work.batches.bounds).max())
-        floats = self._floats + (self.network.formed_floats if work.noise else 0)
-        size = max(1, self.block_floats // (work.weights.shape[1] + floats * widest))
+        formed = self.network.formed_floats if work.noise else 0
+        size = self._block_size(widest, formed, work.weights.shape[1])
         order = np.argsort(-work.batches.steps, kind="stable")
         for start in range(0, len(order), size):
             block, started = order[start : start + size], time.perf_counter()

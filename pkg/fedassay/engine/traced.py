@@ -6,7 +6,7 @@ embeddings are never formed, and every other parameter gets a view of its own fo
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -17,7 +17,7 @@ from torch._functorch.vmap import lazy_load_decompositions, vmap_increment_nesti
 from fedassay.engine import per_sample
 from fedassay.engine.masks import Dropout
 from fedassay.engine.noise import Noise
-from fedassay.engine.patches import mapped_convolutions
+from fedassay.engine.patches import AsProducts
 from fedassay.engine.pieces import Piece
 from fedassay.engine.tasks import Task
 from fedassay.engine.tracing import Slot, Trace
@@ -26,7 +26,6 @@ WEIGHT_PLACES = {"linear": 1, "embedding": 0}
 
 
 class TracedNetwork:
-    stacks_on_cpu = True
     path = "many clients at once, from a trace of its forward pass"
 
     def __init__(self, training: Trace, testing: Trace, shapes: Sequence[torch.Size]) -> None:
@@ -73,7 +72,8 @@ class TracedNetwork:
         if clip_as:
             trained = {n: p[:, None].expand(*leading, *p.shape[1:]) for n, p in trained.items()}
         leaves = [*(p.requires_grad_() for p in trained.values()), *probes.values()]
-        with torch.enable_grad(), _mapped(*leading) as each, mapped_convolutions(inputs):
+        products = AsProducts() if self.patch_floats else nullcontext()
+        with torch.enable_grad(), _mapped(*leading) as each, products:
             used = [
                 each.both(trained[n]) if clip_as and n in trained else each.client(p)
                 for n, p in enumerate(parameters)
