@@ -104,6 +104,8 @@ class Defence(Method):
     """Whether it logs a score for each client."""
     hears_attackers: bool = True
     """False where nothing that they send can change the result."""
+    hears_others: bool = True
+    """Likewise, of all other clients."""
     server_weight: float = 0.0
     """The default of that key."""
     purifies: bool = False

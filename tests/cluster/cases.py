@@ -12,6 +12,7 @@ from fedassay.data.download import download
 from fedassay.data.preprocess import preprocess
 from fedassay.data.raw import Request
 from fedassay.declare import Defence
+from fedassay.engine.abreast import Abreast
 from fedassay.engine.state import save_checkpoint
 from fedassay.engine.together import join
 from fedassay.engine.world import World
@@ -142,6 +143,8 @@ def train_all(folder, output, communicator=None):
             gathered[name], watched.gathered = watched.gathered, 0
     runs = [build(folder, RECORD_DP, machine, seed) for seed in (0, 1)]
     results["joined"] = tensors(join(runs).run())
+    defended = [build(folder, CASES[name] | RECORD_DP, machine) for name in ("probe", "alie")]
+    results["abreast"] = tensors(Abreast(defended).run())
     resumed = {}
     for path in world.agree(sorted(output.glob("*.safetensors"))):
         # Nothing is learnt in the first two rounds, unless they come from the checkpoint.

@@ -105,7 +105,8 @@ def test_a_users_rule_cannot_mix_clients():
     def updates(scale):
         run = federation(rule=ClientRule(lambda gradient, client: gradient - gradient.mean()))
         run.records.inputs[:7] *= scale
-        return run._send(run.initial_state(), np.arange(5), 1, {}, {})[0]
+        state = run.initial_state()
+        return run._send(state, run.open_round(state), np.arange(5), {})[0]
 
     assert torch.equal(updates(1)[1:], updates(9)[1:])
 

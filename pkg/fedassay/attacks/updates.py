@@ -21,7 +21,8 @@ def sign_flip(scale: float = 1.0) -> Attack:
 def gaussian(scale: float = 1.0) -> Attack:
     """Each attacker sends N(0, scale² I)."""
     return Attack(
-        forge=lambda updates, attacking, _: Forgery(scale * torch.randn_like(updates[attacking]))
+        forge=lambda updates, attacking, _: Forgery(scale * torch.randn_like(updates[attacking])),
+        trains=False,
     )
 
 
@@ -94,7 +95,7 @@ def mimic() -> Attack:
         state = context.state or {"client": context.clients[copied]}
         return Forgery(updates[copied].expand(int(attacking.sum()), -1), state)
 
-    return Attack(forge=forge)
+    return Attack(forge=forge, trains=False)
 
 
 def line_search(merit: Callable[[float], float], sign: float, trials: int) -> tuple[float, float]:
@@ -144,7 +145,7 @@ def _optimised(
         state = {"signs": torch.tensor([tau]).sign() if tau else signs}
         return Forgery((origin + tau * direction).expand(int(attacking.sum()), -1), state)
 
-    return Attack(forge=forge)
+    return Attack(forge=forge, trains=False)
 
 
 def _colluding(vector: Callable[[Tensor, int], Tensor]) -> Attack:
@@ -152,7 +153,7 @@ def _colluding(vector: Callable[[Tensor, int], Tensor]) -> Attack:
         count = int(attacking.sum())
         return Forgery(vector(updates[_honest_rows(updates, attacking)], count).expand(count, -1))
 
-    return Attack(forge=forge)
+    return Attack(forge=forge, trains=False)
 
 
 def _honest_rows(updates: Tensor, attacking: Tensor) -> Tensor:

@@ -103,6 +103,7 @@ DECLARES = (
         colour="#888888",
         needs=("clean_set",),
         hears_attackers=False,
+        hears_others=False,
         logs=False,
         server_weight=1.0,
     ),

@@ -36,7 +36,10 @@ class Mixing:
 
 
 def finite_rows(updates: Tensor, buffers: Tensors) -> Tensor:
-    finite = (updates.amax(1).isfinite() & updates.amin(1).isfinite()).cpu()
+    finite = torch.from_numpy(np.isfinite(updates.sum(1).detach().cpu().numpy()))
+    if not finite.all():
+        # A sum can overflow.
+        finite = (updates.amax(1).isfinite() & updates.amin(1).isfinite()).cpu()
     for values in buffers.values():
         finite &= values[..., None].flatten(1).isfinite().all(1)
     return finite

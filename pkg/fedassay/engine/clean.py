@@ -48,10 +48,12 @@ class CleanRecords:
 
     def teach(self, state: State, weight: float, round: int, lr: float) -> None:
         """θ ← θ + weight · (the update that a client with these records would make to θ)."""
-        update, buffers = self._train(_first_model(state), round, lr)
+        self.learn(state, weight, *self._train(_first_model(state), round, lr))
+
+    def learn(self, state: State, weight: float, update: Tensor, buffers: Tensors) -> None:
         if not update.isfinite().all():
             return
-        state.weights += weight * update
+        state.weights += weight * update.cpu()
         for name, values in () if self.local.noise else state.buffers.items():
             moved = values.double().lerp(buffers[name].double(), min(weight, 1))
             values.copy_(moved if values.is_floating_point() else moved.round())
@@ -78,7 +80,7 @@ class CleanRecords:
         return [InputFilter(fitted | {"keeps_detail": torch.tensor(k)}) for k in (False, True)]
 
     @cached_property
-    def _training(self) -> LocalTraining:
+    def training(self) -> LocalTraining:
         like, sizes = self.local, np.array([len(self.rows)])
         sampling = replace(like.sampling, sizes=sizes, poisson=False, rows=None, stated=None)
         streams = Streams(like.streams.integer("server"))
@@ -88,7 +90,7 @@ class CleanRecords:
     def _train(self, start: State, round: int, lr: float) -> tuple[Tensor, Tensors]:
         first = np.zeros(1, np.int64)
         own = replace(start, activity={"steps": torch.zeros(1, dtype=torch.int64)})
-        updates, buffers = self._training.train(own, first, first, round, lr)
+        updates, buffers = self.training.train(own, first, first, round, lr)
         return updates[0].cpu(), buffers
 
 

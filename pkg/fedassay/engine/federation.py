@@ -18,7 +18,7 @@ from fedassay.engine.clean import CleanRecords, Purifier
 from fedassay.engine.contexts import Contexts
 from fedassay.engine.evaluate import Evaluator
 from fedassay.engine.executors import choose_executor
-from fedassay.engine.flat import CPU, FlatModel, Tensors
+from fedassay.engine.flat import CPU, FlatModel, Tensors, upload
 from fedassay.engine.hooks import Attack, ClientRule, Defence, Observer
 from fedassay.engine.local import LocalTraining
 from fedassay.engine.noise import Noise
@@ -28,6 +28,7 @@ from fedassay.engine.sampling import Sampling
 from fedassay.engine.sensitivity import refuse_own_state
 from fedassay.engine.server import ServerOptimiser
 from fedassay.engine.state import State
+from fedassay.engine.turn import Turn, idle_clients
 from fedassay.engine.world import World
 from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
@@ -60,6 +61,8 @@ class Federation:
     observers: Mapping[str, Observer] = field(default_factory=dict)
     defence: Defence | None = None
     """None is FedAvg."""
+    unheard: Sequence[int] = ()
+    """The clients whose updates it ignores, whatever they are."""
     rule: ClientRule | None = None
     server: ServerOptimiser | None = None
     clean_rows: np.ndarray | None = None
@@ -173,13 +176,21 @@ class Federation:
         self, state: State | None = None, after_round: Callable[[State], None] | None = None
     ) -> State:
         """`state` and the result are whole. What `after_round` sees needs `whole` under MPI."""
-        state = state or self.initial_state()
-        for rows in (*state.optimiser.values(), *state.activity.values(), *state.clients.values()):
-            rows[self.owners != self.world.rank] = 0
+        state = self.begin(state)
         while state.round < self.rounds:
             self.play_round(state)
             if after_round:
                 after_round(state)
+        return self.end(state)
+
+    def begin(self, state: State | None) -> State:
+        """This rank's part of a whole state, by default of the first."""
+        state = state or self.initial_state()
+        for rows in (*state.optimiser.values(), *state.activity.values(), *state.clients.values()):
+            rows[self.owners != self.world.rank] = 0
+        return state
+
+    def end(self, state: State) -> State:
         # Training may have diverged before the attackers could act.
         for behaviour in () if state.decisions["nonfinite"].any() else self.behaviours:
             behaviour.refuse_harmless(state)
@@ -194,28 +205,39 @@ class Federation:
         return replace(state, optimiser=optimiser, activity=activity, clients=clients)
 
     def play_round(self, state: State) -> None:
-        round = state.round + 1
+        turn = self.open_round(state)
+        self.aggregate(state, turn)
+        if self.clean and self.learns:
+            lr = self.learning_rates[turn.round - 1]
+            self.clean.teach(state, self.server_weight, turn.round, lr)
+        self.close_round(state, turn)
+
+    def open_round(self, state: State) -> Turn:
+        round, started = state.round + 1, time.perf_counter() - self._training_seconds(state)
         present = self._participants(round)
         own = present[self.owners[present] == self.world.rank]
-        gather = self._with_hooks if self.has_hooks else self._without_hooks
-        started, trained = time.perf_counter(), self._training_seconds(state)
-        average, failed = gather(state, present, own, round, self.plans(state, present, round))
-        state.decisions["present"].numpy()[round - 1, present] = True
-        state.decisions["nonfinite"].numpy()[round - 1, present] = failed.numpy()
-        is_ruined = len(present) and failed.all()
+        plans = self.plans(state, present, round)
+        return Turn(round, present, own, plans, idle_clients(self, state, present, round), started)
+
+    def aggregate(self, state: State, turn: Turn) -> None:
+        """Take the clients' updates into the models."""
+        average, failed = (self._with_hooks if self.has_hooks else self._without_hooks)(state, turn)
+        state.decisions["present"].numpy()[turn.round - 1, turn.present] = True
+        state.decisions["nonfinite"].numpy()[turn.round - 1, turn.present] = failed.numpy()
+        is_ruined = len(turn.present) and failed.all()
+        is_attacked = any(behaviour.name == "attack" for behaviour in self.behaviours)
+        if is_ruined and not (self.may_diverge or is_attacked):
+            refuse_divergence(turn.round)
         # A silo that fails sends noise, and whether all did must not show in the model.
         if not is_ruined or self._noises_updates:
             # No noise covers a buffer, so under privacy none leaves its client.
             average.apply(state, self.mixing, self.server, with_buffers=not self.noise)
-        if self.clean and self.server_weight:
-            self.clean.teach(state, self.server_weight, round, self.learning_rates[round - 1])
-        is_attacked = any(behaviour.name == "attack" for behaviour in self.behaviours)
-        if is_ruined and not (self.may_diverge or is_attacked):
-            refuse_divergence(round)
+
+    def close_round(self, state: State, turn: Turn) -> None:
         if self.logs_steps:
-            waited = time.perf_counter() - started - (self._training_seconds(state) - trained)
-            state.activity["seconds"].numpy()[own, 1] += waited
-        state.round = round
+            waited = time.perf_counter() - self._training_seconds(state) - turn.started
+            state.activity["seconds"].numpy()[turn.own, 1] += waited
+        state.round = turn.round
         self._evaluate(state)
 
     def plans(self, state: State, clients: np.ndarray, round: int) -> Plans:
@@ -227,10 +249,9 @@ class Federation:
     def _training_seconds(self, state: State) -> float:
         return float(state.activity["seconds"][:, 0].sum()) if self.logs_steps else 0.0
 
-    def _without_hooks(
-        self, state: State, present: np.ndarray, own: np.ndarray, round: int, plans: Plans
-    ) -> tuple[Average, Tensor]:
+    def _without_hooks(self, state: State, turn: Turn) -> tuple[Average, Tensor]:
         """Updates are averaged as they come, and so are never all held."""
+        present, own = turn.present, turn.own
         homes, cohort = self.mixing.home, self.noise and self.noise.cohort
         sizes = np.ones(len(homes)) if cohort else self.sizes
         planned = np.bincount(homes[present], sizes[present].astype(float), self.mixing.models)
@@ -242,7 +263,7 @@ class Federation:
         # Each part costs a pass over all models.
         held, failures = max(len(state.weights), most // state.weights.shape[1]), []
         for part in np.array_split(own, max(1, -(-len(own) // held))):
-            updates, buffers, failed = self._send(state, part, round, means, plans)
+            updates, buffers, failed = self._send(state, turn, part, means)
             failures.append(failed)
             if failed.any() and not self._noises_updates:
                 updates, buffers, part = _kept(~failed, updates, buffers, part)
@@ -250,23 +271,24 @@ class Federation:
             del updates
         average.join(self.world)
         if self.noise and cohort:
-            average.moves += self.noise.of_server(round, state.weights.shape[1])
+            average.moves += self.noise.of_server(turn.round, state.weights.shape[1])
         else:
             average.leave_out_failures()
         return average, self.world.gather(torch.cat(failures), self._counts(present))
 
-    def _with_hooks(
-        self, state: State, present: np.ndarray, own: np.ndarray, round: int, plans: Plans
-    ) -> tuple[Average, Tensor]:
+    def _with_hooks(self, state: State, turn: Turn) -> tuple[Average, Tensor]:
         """Hooks need single updates. Every rank gathers them, and reaches the same decisions."""
-        updates, buffers, failed = self._send(state, own, round, self._means(state), plans)
-        counts, clients = self._counts(present), present
+        updates, buffers, failed = self._send(state, turn, turn.own, self._means(state))
+        counts, clients = self._counts(turn.present), turn.present
         failed, nothing = self.world.gather(failed, counts), np.zeros(self.mixing.models)
+        if (is_busy := ~turn.is_idle[clients]).any() and failed.numpy()[is_busy].all():
+            # The model is ruined, so the idle would have failed too.
+            failed = torch.ones_like(failed)
         if failed.all() and not self._noises_updates:
             return Average(state, nothing), failed
         buffers = {name: self.world.gather(values, counts) for name, values in buffers.items()}
         updates = self.world.gather(updates, counts)
-        context = self.contexts.of_round(state, clients, round)
+        context = self.contexts.of_round(state, clients, turn.round)
         for behaviour in (b for b in self.behaviours if b.attack.forge):
             tried = trial(state, context, self.defence, self.mixing.home[clients])
             behaviour.forge(state, updates, replace(context, trial=tried))
@@ -302,6 +324,11 @@ class Federation:
         }
 
     @property
+    def learns(self) -> bool:
+        """Whether the server trains on its own records after each round."""
+        return bool(self.clean and self.server_weight)
+
+    @property
     def has_hooks(self) -> bool:
         return bool(self.defence or self.observers or any(b.attack.forge for b in self.behaviours))
 
@@ -322,12 +349,22 @@ class Federation:
         return np.arange(len(self.shards)) if self.members is None else self.members
 
     def _send(
-        self, state: State, own: np.ndarray, round: int, means: Tensors, plans: Plans
+        self, state: State, turn: Turn, own: np.ndarray, means: Tensors
     ) -> tuple[Tensor, Tensors, Tensor]:
         """The updates and buffers that leave these clients, and whose training failed."""
-        lr, homes = self.learning_rates[round - 1], self.mixing.home[own]
+        round, busy = turn.round, turn.busy(own)
+        lr, homes = self.learning_rates[round - 1], self.mixing.home[busy]
         rule = self.contexts.rule_at_work(state, own, round, means)
-        updates, buffers = self.local.train(state, own, homes, round, lr, rule, plans)
+        if turn.trained:
+            updates, buffers = turn.trained(busy), Tensors()
+        else:
+            updates, buffers = self.local.train(state, busy, homes, round, lr, rule, turn.plans)
+        # The privacy accounts count these steps, taken or not.
+        if len(uncounted := own if turn.trained else own[turn.is_idle[own]]):
+            state.activity["steps"].numpy()[uncounted] += self.sampling.steps_in(round)[uncounted]
+        if len(busy) < len(own):
+            rows = upload(torch.from_numpy(np.flatnonzero(~turn.is_idle[own])), updates.device)
+            updates = updates.new_zeros(len(own), updates.shape[1]).index_copy_(0, rows, updates)
         buffers = {} if self.noise else buffers
         failed = ~finite_rows(updates, buffers)
         if self.noise and self._noises_updates and len(own):

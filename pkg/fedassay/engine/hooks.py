@@ -157,6 +157,8 @@ class Attack:
     """In place of `stamp`, for a trigger that changes: (inputs, the attackers' state) → stamped."""
     effort: int = 1
     """Attackers take this many times their local steps."""
+    trains: bool = True
+    """False where `forge` does not read the attackers' own rows, which may then be left at 0."""
 
     def aims_at(self, labels: np.ndarray) -> np.ndarray:
         """A mask of the records that count towards `attack_success`."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn.functional import hardshrink
 
 from fedassay.engine.flat import Tensors
 
@@ -38,8 +39,8 @@ class InputFilter:
         for rank, limit in zip(
             *(self.tensors[n].tolist() for n in ("ranks", "limits")), strict=True
         ):
-            fitted = projected(pure, own["directions"][:rank])
-            pure = torch.where((clamped - fitted).abs() > limit, fitted, clamped)
+            errors = projected(pure, own["directions"][:rank]) - clamped
+            pure = clamped + hardshrink(errors, limit)
         if not self.tensors["keeps_detail"]:
             pure = projected(pure, own["directions"])
         pure = pure + own["mean"]

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
@@ -58,14 +59,38 @@ class State:
 _GROUPS = [f.name for f in fields(State) if f.name not in ("round", "weights")]
 
 
-def save_checkpoint(state: State, path: Path) -> None:
+def _as_tensors(state: State) -> Tensors:
     tensors = {"round": torch.tensor(state.round), "weights": state.weights}
     for group in _GROUPS:
         tensors |= {f"{group}/{name}": value for name, value in getattr(state, group).items()}
+    return tensors
+
+
+def _from_tensors(tensors: Tensors) -> State:
+    state = State(int(tensors.pop("round")), tensors.pop("weights"))
+    for key, value in tensors.items():
+        group, name = key.split("/", 1)
+        getattr(state, group)[name] = value
+    return state
+
+
+def bundled(states: Sequence[State]) -> State:
+    """Several runs' states after the same round, as one that a checkpoint can hold."""
+    bundle = State(states[0].round, torch.zeros(len(states), 1))
+    for place, state in enumerate(states):
+        bundle.hooks |= {f"{place}/{name}": value for name, value in _as_tensors(state).items()}
+    return bundle
+
+
+def unbundled(bundle: State) -> list[State]:
+    return [_from_tensors(bundle.of_hook(str(place))) for place in range(len(bundle.weights))]
+
+
+def save_checkpoint(state: State, path: Path) -> None:
     # safetensors refuses views and shared memory, which a user's state may hold.
     tensors = {
         name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, value in tensors.items()
+        for name, value in _as_tensors(state).items()
     }
     with atomic(path) as scratch:
         save_file(tensors, scratch, {"format": str(CHECKPOINT_FORMAT), "sha256": _digest(tensors)})
@@ -85,11 +110,7 @@ def load_checkpoint(path: Path) -> State | None:
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         log.warning("%s is damaged (%s), so this run starts again", path, error)
         return None
-    state = State(int(tensors.pop("round")), tensors.pop("weights"))
-    for key, value in tensors.items():
-        group, name = key.split("/", 1)
-        getattr(state, group)[name] = value
-    return state
+    return _from_tensors(tensors)
 
 
 def _digest(tensors: Tensors) -> str:

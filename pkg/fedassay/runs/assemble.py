@@ -1,6 +1,6 @@
 """A study's settings, put together as the engine's `Federation`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,9 @@ from fedassay.data.splits import stratified_choice
 from fedassay.declare import load
 from fedassay.defences.evidence import watch
 from fedassay.engine.aggregate import Mixing
+from fedassay.engine.clean import Purifier
 from fedassay.engine.federation import Federation
+from fedassay.engine.flat import Tensors
 from fedassay.engine.hooks import ClientRule
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
@@ -32,12 +34,61 @@ from fedassay.runs.target import Target, observers
 from fedassay.topology.graphs import metropolis_weights
 
 
-def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federation:
+@dataclass
+class Shared:
+    """What runs that differ only in their attack and defence would each work out alike."""
+
+    plain: Federation | None = None
+    filter: Tensors | None = None
+
+    def fitted(self, purifier: Purifier, inputs: torch.Tensor, labels: torch.Tensor) -> Tensors:
+        self.filter = self.filter or purifier(inputs, labels)
+        return self.filter
+
+
+def assemble(
+    cohort: Cohort, noise: Noise | None, machine: Machine, shared: Shared | None = None
+) -> Federation:
+    settings, phase, shards = cohort.settings, cohort.phase, cohort.shards
+    training, shared = settings.training, shared or Shared()
+    plain = shared.plain = shared.plain or _plain(cohort, bool(noise), machine)
+    if phase.kind == "pooled":
+        # With local_steps, as many steps as all clients take together.
+        steps = training.local_steps and training.local_steps * cohort.count
+        return _central(plain, np.concatenate(shards.train), plain.sampling.local_epochs, steps)
+    is_settled = settings.are_sizes_demanded and phase.kind != "shadow"
+    purifier = threats.purifier(cohort)
+    federation = replace(
+        plain,
+        sampling=cohort.sampling,
+        noise=noise,
+        behaviours=threats.behaviours(cohort),
+        defence=threats.defence(cohort),
+        unheard=threats.unheard(cohort),
+        rule=_client_rule(cohort),
+        server=ServerOptimiser(**step) if (step := settings.server.step) else None,
+        clean_rows=shards.clean,
+        server_weight=settings.defence.learning,
+        purifier=purifier and partial(shared.fitted, purifier),
+        filter_may_yield=not settings.defence.needs_filter,
+        members=cohort.members,
+        clients_per_round=training.clients_per_round,
+        test_folds=_test_folds(cohort) if is_settled else None,
+        logs_steps=is_settled,
+    )
+    for_riders = {"work": watch} if settings.watches_riders else {}
+    federation.observers = observers(Target(cohort, federation)) | for_riders
+    threats.try_out(federation, settings.attack)
+    return federation
+
+
+def _plain(cohort: Cohort, is_private: bool, machine: Machine) -> Federation:
+    """FedAvg without noise or threats, from the model that the server has pretrained."""
     settings, phase, shards = cohort.settings, cohort.phase, cohort.shards
     training, streams, schedule = settings.training, Streams(phase.seed), cohort.schedule
     records = as_records(cohort.dataset, settings.data.augment)
     seed = streams.integer("model")
-    sample = records.made_up(2) if noise else records.fetch(torch.arange(2))
+    sample = records.made_up(2) if is_private else records.fetch(torch.arange(2))
     model = build_model(
         settings.model, sample, records.classes, seed, cohort.folder, cohort.pretrained
     )
@@ -79,32 +130,7 @@ def assemble(cohort: Cohort, noise: Noise | None, machine: Machine) -> Federatio
     )
     if settings.server.pretrain_epochs:
         _pretrain(model, plain, shards.clean, settings.server.pretrain_epochs)
-    if phase.kind == "pooled":
-        # With local_steps, as many steps as all clients take together.
-        steps = training.local_steps and training.local_steps * cohort.count
-        return _central(plain, np.concatenate(shards.train), plain.sampling.local_epochs, steps)
-    is_settled = settings.are_sizes_demanded and phase.kind != "shadow"
-    federation = replace(
-        plain,
-        sampling=cohort.sampling,
-        noise=noise,
-        behaviours=threats.behaviours(cohort),
-        defence=threats.defence(cohort),
-        rule=_client_rule(cohort),
-        server=ServerOptimiser(**step) if (step := settings.server.step) else None,
-        clean_rows=shards.clean,
-        server_weight=settings.defence.learning,
-        purifier=threats.purifier(cohort),
-        filter_may_yield=not settings.defence.needs_filter,
-        members=cohort.members,
-        clients_per_round=training.clients_per_round,
-        test_folds=_test_folds(cohort) if is_settled else None,
-        logs_steps=is_settled,
-    )
-    for_riders = {"work": watch} if settings.watches_riders else {}
-    federation.observers = observers(Target(cohort, federation)) | for_riders
-    threats.try_out(federation, settings.attack)
-    return federation
+    return plain
 
 
 def _client_rule(cohort: Cohort) -> ClientRule | None:

@@ -106,6 +106,17 @@ def defence(cohort: Cohort) -> Defence | None:
     return rule(section, f, attackers, cohort.folder) if section.reads_updates else None
 
 
+def unheard(cohort: Cohort) -> list[int]:
+    """The clients whose updates cannot change the model. A step before the defence would mix them
+    in, and a user's attack may do anything with them."""
+    defence, attack = cohort.settings.defence, cohort.settings.attack
+    if defence.method.hears_attackers or defence.steps:
+        return []
+    if attack and is_plugin(attack.name) and attack.method.forges:
+        return []
+    return cohort.attackers.tolist() if defence.method.hears_others else [*range(cohort.count)]
+
+
 def purifier(cohort: Cohort) -> Purifier | None:
     """A filter from too few records would spoil honest inputs, and integers such as tokens have no
     span. `probe` then goes without, unless the study asks for it."""

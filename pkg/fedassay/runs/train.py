@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedassay.declare import load
+from fedassay.engine.abreast import Abreast
 from fedassay.engine.federation import Federation
-from fedassay.engine.state import State
+from fedassay.engine.state import State, unbundled
 from fedassay.engine.together import join, split
 from fedassay.files import write_text
 from fedassay.record import Record, save_record
 from fedassay.runs import classical
+from fedassay.runs.assemble import Shared
 from fedassay.runs.card import model_card
 from fedassay.runs.checkpoints import run_with_checkpoints
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.control import Controls, trained_control
+from fedassay.runs.groups import can_join
 from fedassay.runs.machine import Machine
 from fedassay.runs.outcome import Columns, final_model, fooled, record_of, save_weights
 from fedassay.runs.personal import personalise
@@ -42,22 +45,31 @@ def train(
     if members[0][0].phase.classifier:
         return _fit(*members[0], machine)
     salt = machine.world.agree(_salt(members[0][0], checkpoint) if machine.world.rank == 0 else "")
-    runs, privates = zip(*(prepare(c, e.identity + salt, machine) for c, e in members), strict=True)
+    shared = None if (is_joined := can_join(members[0][0])) else Shared()
+    prepared = (
+        prepare(cohort, entry.identity + salt, machine, shared) for cohort, entry in members
+    )
+    runs, privates = zip(*prepared, strict=True)
     started, machine = time.monotonic(), replace(machine, device=runs[0].records.device)
     if valuation := members[0][0].settings.valuation:
         finish = partial(run_with_checkpoints, checkpoint=checkpoint, name=name)
         record = load(valuation.method.play)(members[0][0], runs[0], finish)
         return _save(record, members[0][1], machine, started)
-    state = run_with_checkpoints(join(runs) if runs[1:] else runs[0], checkpoint, name)
+    if not runs[1:]:
+        states = [run_with_checkpoints(runs[0], checkpoint, name)]
+    elif is_joined:
+        states = [*split(run_with_checkpoints(join(runs), checkpoint, name), runs)]
+    else:
+        states = unbundled(run_with_checkpoints(Abreast(runs), checkpoint, name))
     hardware = machine.describe((time.monotonic() - started) / len(runs))
-    states = split(state, runs) if runs[1:] else [state]
     for (cohort, entry), run, own, private in zip(members, runs, states, privates, strict=True):
         if cohort.phase.kind == "personalised":
             run, own = personalise(run, own, cohort.settings.training.personal_epochs)
             private = None
         is_calibrated = private and cohort.phase.kind != "shadow"
         calibration = private.calibrate(run, own) if is_calibrated else None
-        aim, tested = run.evaluator_at(own).attack, {}
+        evaluator, tested = run.evaluator_at(own), {}
+        aim = evaluator.attack
         if aim.target is not None and cohort.settings.attack and cohort.settings.attack.control:
             known = {} if controls is None else controls
             identity = entry.identity + salt
@@ -68,7 +80,7 @@ def train(
                 encoded = private.dataset if private else cohort.with_integers().dataset
                 module = final_model(run, own)
                 card = model_card(cohort, encoded, calibration, entry.identity, module, run.records)
-                save_weights(module, run.evaluator_at(own).filter, card, entry.weights)
+                save_weights(module, evaluator.filter, card, entry.weights)
             _finish(cohort, entry, run, own, private and private.plan, hardware, tested)
 
 

@@ -40,4 +40,4 @@ def evade() -> Attack:
         sent = mixtures[chosen] + disguises * moved[chosen].norm() / effect
         return Forgery(length * normalize(sent))
 
-    return Attack(forge=forge)
+    return Attack(forge=forge, trains=False)

@@ -4,18 +4,14 @@ A site makes the same draws in every coalition, so two coalitions differ by thei
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from fedassay.engine.aggregate import Mixing
+from fedassay.engine.copies import copied_noise, copied_sampling, copied_streams
 from fedassay.engine.federation import Federation
-from fedassay.engine.sampling import Batches, Sampling
 from fedassay.engine.state import State
-from fedassay.engine.together import Routed
-from fedassay.indexing import ranges
-from fedassay.randomness import Streams
 
 MOST_FLOATS = 2**24
 """Of the weights and the drawn records of all who train together."""
@@ -45,7 +41,7 @@ def can_train_together(run: Federation) -> bool:
     """Whether nothing looks across the clients but their average."""
     is_shared = bool(run.clients_per_round or (run.rule and run.rule.sends))
     can_conspire = any(one.attack.client for one in run.behaviours)
-    is_shared |= bool(run.clean and run.server_weight)
+    is_shared |= run.learns
     return not (run.has_hooks or is_shared or can_conspire or run.mixing.models > 1)
 
 
@@ -65,53 +61,24 @@ def trained(run: Federation, members: np.ndarray) -> State:
     return State(state.round, *state.mean_model())
 
 
-@dataclass(frozen=True, kw_only=True)
-class _DrawnOnce(Sampling):
-    """Clients who stand for one site have the same batches, so only the first draws them."""
-
-    sites: np.ndarray
-
-    @cached_property
-    def _first_places(self) -> np.ndarray:
-        """Where each shard starts. Under privacy one may be empty."""
-        return self.offsets if self.rows is None else np.append(0, self.rows.cumsum())[self.offsets]
-
-    def draw(self, streams: Streams, clients: np.ndarray, round: int) -> Batches:
-        _, firsts, source = np.unique(self.sites[clients], return_index=True, return_inverse=True)
-        drawn = super().draw(streams, clients[firsts], round)
-        steps, starts = drawn.steps[source], self._first_places[clients]
-        copied = ranges(drawn.first[source], steps)
-        lengths = np.diff(drawn.bounds)[copied]
-        shifts = np.repeat(np.repeat(starts - starts[firsts][source], steps), lengths)
-        positions = drawn.positions[ranges(drawn.bounds[copied], lengths)] + shifts
-        return Batches(positions, np.append(0, lengths.cumsum()), steps)
-
-
 def _together(run: Federation, members: np.ndarray) -> Federation:
     """One federation, with a model for each coalition and a client for each of its sites."""
     # In the order of size, neighbours' batches need little padding.
     order = np.argsort(-run.sampling.sizes, kind="stable")
     places, homes = np.nonzero(members[:, order].T)
-    sites, sampling = order[places], run.sampling.of_clients(order[places])
-    keys = {field.name: getattr(sampling, field.name) for field in fields(sampling)}
-
-    def routed(streams: Streams) -> Streams:
-        return Routed(0, members=[(streams, site) for site in sites.tolist()])
-
+    sites = order[places]
     behaviours = [
         replace(one, members=np.flatnonzero(np.isin(sites, one.members)).tolist())
         for one in run.behaviours
     ]
-    noise = run.noise
     return replace(
         run,
         shards=[run.shards[site] for site in sites],
         sizes=run.sizes[sites],
-        sampling=_DrawnOnce(**keys, sites=sites),
-        streams=routed(run.streams),
+        sampling=copied_sampling(run.sampling, sites),
+        streams=copied_streams(run.streams, sites),
         mixing=Mixing(homes),
         members=None,
-        noise=noise
-        and replace(noise, multipliers=noise.multipliers[sites], streams=routed(noise.streams)),
+        noise=run.noise and copied_noise(run.noise, sites),
         behaviours=[one for one in behaviours if one.members],
     )
