@@ -65,9 +65,11 @@ class Streams:
             first, skipped = np.divmod(used[: len(counts)], 2)
             blocks = (skipped + counts + 1) // 2
             used[: len(counts)] += counts
-            words = self._encrypt(
-                purpose, names[: len(counts)].repeat(blocks), ranges(first, blocks)
-            )
+            own = names[: len(counts)]
+            if np.ptp(first) or np.ptp(blocks):
+                words = self._encrypt(purpose, own.repeat(blocks), ranges(first, blocks))
+            else:
+                words = self._encrypt(purpose, own[:, None], first[0] + np.arange(blocks[0]))
             if len(words) == counts.sum():
                 return words
             return words[ranges(2 * (np.cumsum(blocks) - blocks) + skipped, counts)]
@@ -84,17 +86,16 @@ class Streams:
     ) -> np.ndarray:
         """`[identities, count]` words, each row of which depends on its own identity alone."""
         blocks = -(-count // 2)
-        counters = np.tile(np.arange(blocks), len(identities))
-        words = self._encrypt(f"{purpose}/{client}/{round}", identities.repeat(blocks), counters)
+        words = self._encrypt(f"{purpose}/{client}/{round}", identities[:, None], np.arange(blocks))
         return words.reshape(len(identities), 2 * blocks)[:, :count]
 
     def _encrypt(self, purpose: str, names: np.ndarray, counters: np.ndarray) -> np.ndarray:
-        """Two words for each (name, counter), in one call. No block is ever used for two draws."""
+        """Two words for each (name, counter), which broadcast. No block ever serves two draws."""
         from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
         key = hashlib.blake2b(f"{self.seed}/{purpose}".encode(), key=self.secret, digest_size=32)
-        blocks = np.empty(2 * len(names), np.uint64)
-        blocks[::2], blocks[1::2] = names, counters
+        pairs = np.empty((*np.broadcast_shapes(names.shape, counters.shape), 2), np.uint64)
+        pairs[..., 0], pairs[..., 1], blocks = names, counters, pairs.reshape(-1)
         cipher = Cipher(algorithms.AES(key.digest()), modes.ECB()).encryptor()
         # The cipher asks for a block to spare.
         words = np.empty(len(blocks) + 2, np.uint64)

@@ -75,7 +75,9 @@ def test_a_method_leaves_the_record_that_it_leaves_on_the_cpu(name, folder, tmp_
         for group in set(expected) - {"machine"}:
             for column, values in expected[group].items():
                 if values.dtype.kind == "f" and "seconds" not in column:
-                    np.testing.assert_allclose(found[group][column], values, 1e-2, 1e-3)
+                    # AlignIns counts signs, and a card's rounding can change one.
+                    most = 0.1 if name == "defence alignins" else 0.01
+                    np.testing.assert_allclose(found[group][column], values, most, 1e-3)
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != PLUGIN])

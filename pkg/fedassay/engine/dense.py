@@ -115,9 +115,12 @@ class DenseNetwork:
         deltas = self.backpropagate(weights, activations, delta.mul_(scale[:, None]))
         chain = list(zip(self.layers, activations, deltas, strict=False))
         if clip_as:
-            squares = [(d * d).sum(1) * ((a * a).sum(1) + layer.has_bias) for layer, a, d in chain]
-            norms = torch.stack(squares).sum(0).sqrt_()
-            zero_nonfinite(norms, [*activations, *deltas])
+            squares = torch.zeros_like(scale)
+            for layer, layer_input, delta in chain:
+                of_delta = (delta * delta).sum(1)
+                squares.addcmul_(of_delta, (layer_input * layer_input).sum(1))
+                squares = squares.add_(of_delta) if layer.has_bias else squares
+            zero_nonfinite(norms := squares.sqrt_(), [*activations, *deltas])
             factors = clip_as.clip_factors(norms)[:, None]
             for delta in deltas:
                 delta *= factors

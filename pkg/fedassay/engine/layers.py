@@ -25,7 +25,7 @@ POOLS = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveAvgPool2d)
 class Bias(nn.Module):
     """A convolution's, as a layer of its own."""
 
-    def __init__(self, bias: nn.Parameter) -> None:
+    def __init__(self, bias: Tensor) -> None:
         super().__init__()
         self.bias = bias
 

@@ -1,5 +1,6 @@
 """Clipping and Gaussian noise, for single records (DP-SGD) and for whole updates."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -64,7 +65,7 @@ class Noise:
 
     def clip_factors(self, norms: Tensor) -> Tensor:
         """0 for a norm that is NaN or infinite."""
-        return (self.clip / (norms + 1e-6)).clamp_(max=1).nan_to_num_(0)
+        return (norms + 1e-6).reciprocal_().mul_(self.clip).clamp_(max=1).nan_to_num_(0)
 
     def privatise_updates(self, updates: Tensor, clients: np.ndarray, round: int) -> Tensor:
         clipped = updates * self.clip_factors(updates.norm(dim=1, keepdim=True))
@@ -110,6 +111,6 @@ def _by_the_device(
 def zero_nonfinite(norms: Tensor, parts: Iterable[Tensor]) -> None:
     """Make the `parts` of per-record gradients finite, since 0 · NaN would ruin the whole sum.
     Their records' clip factors are 0. On a device, finding out would cost more than doing it."""
-    if not (norms.is_cpu and norms.sum().isfinite()):
+    if not (norms.is_cpu and math.isfinite(norms.sum().item())):
         for part in parts:
             part.nan_to_num_(0, 0, 0)

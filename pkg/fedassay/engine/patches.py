@@ -33,16 +33,16 @@ class Windows:
             x = x.unfold(axis, gap * (size - 1) + 1, step)[..., ::gap]
         return x.movedim(3, 5)
 
-    def copy(self, x: Tensor, order: Sequence[int] = range(6)) -> Tensor:
+    def copy(self, x: Tensor, order: tuple[int, ...] = (0, 1, 2, 3, 4, 5)) -> Tensor:
         """Of the view, with its axes in this order."""
-        return _Copy.apply(x, self, tuple(order))
+        return _Copy.apply(x, self, order)
 
 
 class _Copy(torch.autograd.Function):
     """The backward pass of `unfold` takes a CPU several times as long."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, windows: Windows, order: Sequence[int]) -> Tensor:
+    def forward(ctx: Any, x: Tensor, windows: Windows, order: tuple[int, ...]) -> Tensor:
         ctx.shape, ctx.windows, ctx.order = x.shape, windows, order
         return windows.view(x).permute(order).clone(memory_format=torch.contiguous_format)
 

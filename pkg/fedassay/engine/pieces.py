@@ -19,6 +19,10 @@ class Product:
     inputs: Tensor
     """`[clients, batch, inputs]`."""
 
+    @property
+    def size(self) -> int:
+        return self.deltas.shape[1] * self.inputs.shape[2]
+
     def formed(self) -> Tensor:
         return torch.bmm(self.deltas, self.inputs).flatten(1)
 
@@ -34,12 +38,10 @@ def joined(pieces: Sequence[Piece]) -> Tensor:
 
 def add_to(weights: Tensor, pieces: Sequence[Piece], factor: float) -> None:
     """weights += factor · gradient, in place."""
-    start = 0
-    for piece in pieces:
+    sizes = [piece.size if isinstance(piece, Product) else piece.shape[1] for piece in pieces]
+    for own, piece in zip(weights.split_with_sizes(sizes, 1), pieces, strict=True):
         if isinstance(piece, Product):
-            shape = piece.deltas.shape[1], piece.inputs.shape[2]
-            own = weights.narrow(1, start, shape[0] * shape[1])
-            own.view(-1, *shape).baddbmm_(piece.deltas, piece.inputs, alpha=factor)
+            matrices = own.view(len(own), piece.deltas.shape[1], -1)
+            matrices.baddbmm_(piece.deltas, piece.inputs, alpha=factor)
         else:
-            own = weights.narrow(1, start, piece.shape[1]).add_(piece, alpha=factor)
-        start += own.shape[1]
+            own.add_(piece, alpha=factor)

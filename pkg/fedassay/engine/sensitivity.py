@@ -1,15 +1,18 @@
 """What a model must pass before it trains with privacy."""
 
 import copy
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fedassay.engine.dense import DenseNetwork
 from fedassay.engine.flat import FlatModel, changed_tensor, seeded
 from fedassay.engine.local import LocalTraining
 from fedassay.engine.optimiser import Optimiser
+from fedassay.engine.pieces import WIDE
 from fedassay.engine.sampling import Batches
 from fedassay.engine.work import Work
 from fedassay.errors import FedassayError
@@ -54,32 +57,39 @@ def measure_sensitivity(local: LocalTraining, model: FlatModel) -> float:
     units = np.arange(min(UNITS, sampling.sizes.sum()))
     noise = replace(local.noise, clip=CLIP, multipliers=np.zeros(1))
 
-    def clipped_sum(units: np.ndarray) -> Tensor:
-        start = model.weights[None].to(device)
+    def clipped_sums(batches: list[np.ndarray]) -> Tensor:
+        """Each batch is that of a copy of the first client."""
+        count, start = len(batches), model.weights.to(device)
+        bounds = np.cumsum([0, *map(len, batches)])
         work = Work(
             round=0,
-            clients=np.zeros(1, np.int64),
-            weights=start.clone(),
-            buffers={
-                name: buffer[None].to(device, copy=True) for name, buffer in model.buffers.items()
-            },
+            clients=np.zeros(count, np.int64),
+            weights=start.repeat(count, 1),
+            buffers={n: torch.stack([b.to(device)] * count) for n, b in model.buffers.items()},
             optimiser=Optimiser(),
             optimiser_state={},
             lr=1 / CLIP,
-            batches=Batches(sampling.first_rows[units], np.array([0, len(units)]), np.ones(1, int)),
+            batches=Batches(
+                sampling.first_rows[np.concatenate(batches)], bounds, np.ones(count, int)
+            ),
             held=local.held,
             streams=noise.streams,
             noise=noise,
-            expected_batch=torch.ones(1, 1, device=device),
-            seconds=np.zeros(1),
+            expected_batch=torch.ones(count, 1, device=device),
+            seconds=np.zeros(count),
         )
         local.executor.train(work)
-        return work.weights - start
+        return work.weights.sub_(start)
 
-    whole = clipped_sum(units)
-    moves = [(clipped_sum(np.delete(units, unit)) - whole).norm().item() for unit in units]
+    batches = [units, *(np.delete(units, unit) for unit in units), units]
+    # A small dense model's time goes on the calls.
+    is_dense = isinstance(getattr(local.executor, "network", None), DenseNetwork)
+    parts = [batches] if is_dense and len(model.weights) < WIDE else [[one] for one in batches]
+    others = itertools.chain.from_iterable(map(clipped_sums, parts))
+    whole = next(others)
+    *moves, again = ((other - whole).norm().item() for other in others)
     # Where earlier records leave a trace, the same batch gives another sum.
-    return float(np.max(moves)) + (clipped_sum(units) - whole).norm().item()
+    return float(np.max(moves)) + again
 
 
 def check_sensitivity(local: LocalTraining, model: FlatModel) -> None:

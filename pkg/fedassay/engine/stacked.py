@@ -6,6 +6,7 @@ Batches are padded to one width, and a mask removes the padding again.
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,12 +14,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedassay.engine.dense import DenseNetwork
 from fedassay.engine.flat import Tensors, upload
 from fedassay.engine.masks import Dropout, Masks, of_units
 from fedassay.engine.noise import Noise
 from fedassay.engine.pieces import Piece, add_to, joined
 from fedassay.engine.records import Records, Uniform
-from fedassay.engine.tasks import Task
+from fedassay.engine.tasks import OwnLoss, Task
 from fedassay.engine.work import Drawn, Work, batch_metrics
 from fedassay.indexing import ranges
 
@@ -61,16 +63,20 @@ class StackedExecutor:
         self.network, self.path = network, network.path
         self.records = records
         self.block_floats = _block_floats(records.device)
+        if network.patch_floats and records.inputs.is_cpu:
+            # Convolutions have more dispatch to share.
+            self.block_floats *= 4
+
+    def stacks(self, records: int) -> bool:
+        """Whether clients with batches of this size may share their calls."""
+        is_large = self.network.patch_floats * records > MOST_PATCH_FLOATS
+        return not (is_large and self.records.inputs.is_cpu)
 
     def _block_size(self, records: int, each: int = 0, fixed: int = 0) -> int:
         """How many models at once, with `each` more floats for a record and `fixed` for a model."""
-        network, room = self.network, self.block_floats
-        if network.patch_floats and self.records.inputs.is_cpu:
-            # Convolutions have more dispatch to share.
-            room *= 4 * (network.patch_floats * records <= MOST_PATCH_FLOATS)
         # Patches are held once, and have no optimiser state.
-        each += network.floats_per_record + network.patch_floats // 4
-        return max(1, room // (fixed + each * records))
+        each += self.network.floats_per_record + self.network.patch_floats // 4
+        return max(1, self.stacks(records) * self.block_floats // (fixed + each * records))
 
     def logits(self, weights: Tensor, buffers: Tensors, inputs: Tensor) -> Tensor:
         parts = weights.to(inputs.device).split(self._block_size(len(inputs)))
@@ -81,9 +87,13 @@ class StackedExecutor:
         formed = self.network.formed_floats if work.noise else 0
         size = self._block_size(widest, formed, work.weights.shape[1])
         order = np.argsort(-work.batches.steps, kind="stable")
+        # Autograd's bookkeeping takes a tenth of a small step. Users' code may need it.
+        has_own_code = work.correct or work.held.stamps or isinstance(self.records.task, OwnLoss)
+        is_plain = isinstance(self.network, DenseNetwork) and not has_own_code
         for start in range(0, len(order), size):
             block, started = order[start : start + size], time.perf_counter()
-            self._train_block(work, block)
+            with torch.inference_mode() if is_plain else nullcontext():
+                self._train_block(work, block)
             steps = work.batches.steps[block]
             work.seconds[block] = (time.perf_counter() - started) * steps / steps.sum()
 
@@ -97,8 +107,9 @@ class StackedExecutor:
         batches = work.batches.first[block][ranges(np.zeros_like(active), active)]
         batches += np.repeat(np.arange(steps[0]), active)
         lengths = work.batches.bounds[batches + 1] - work.batches.bounds[batches]
-        drawn, mask, shares = self._pad(work, batches, lengths)
-        width = mask.shape[1]
+        # Each step's batches are padded to its widest.
+        widths = np.maximum(1, np.maximum.reduceat(lengths, np.cumsum(active) - active))
+        drawn, mask, shares = self._pad(work, batches, lengths, np.repeat(widths, active))
         if work.noise:
             noise = work.noise.draws(clients, work.round, steps, weights.shape[1], device)
             expected_batch = work.expected_batch[rows]
@@ -108,25 +119,25 @@ class StackedExecutor:
             for client in (clients.tolist() if augments and not work.noise else [])
         ]
         masks = Masks(work, block, device) if drops and not work.noise else None
-        logs, start = [], 0
-        for step, count in enumerate(active.tolist()):
-            own, start = slice(start, start + count), start + count
-            # A lone client needs no padding.
-            used = slice(max(1, int(lengths[own].max())))
-            dropout = masks.of_step(lengths[own], used.stop) if masks else None
+        logs, first, start = [], 0, 0
+        for step, (count, width) in enumerate(zip(active.tolist(), widths.tolist(), strict=True)):
+            own, first = lengths[first : first + count], first + count
+            slots, start = slice(start, start + count * width), start + count * width
+            dropout = masks.of_step(own, width) if masks else None
             if work.noise and (augments or drops):
                 draws = [work.unit_draws(self.records, row, step) for row in block[:count]]
                 augment_with = draws if augments else []
-                dropout = of_units(draws, used.stop, device) if drops else None
-            current, batch = weights[:count], drawn.span(own.start * width, own.stop * width)
-            labels = batch.labels.view(count, width)
-            augment = _SideBySide(augment_with, lengths[own], width) if augment_with else None
+                dropout = of_units(draws, width, device) if drops else None
+            current, batch = weights[:count], drawn.span(slots.start, slots.stop)
+            augment = _SideBySide(augment_with, own, width) if augment_with else None
+            inputs, task = batch.inputs(self.records, augment), self.records.task
+            labels, scale = batch.labels.view(count, width), shares[slots].view(count, width)
             pieces, logits = self.network.gradient_sum(
                 current,
-                batch.inputs(self.records, augment).unflatten(0, (count, width))[:, used],
-                labels[:, used],
-                shares[own, used],
-                self.records.task,
+                inputs.view(count, width, *inputs.shape[1:]),
+                labels,
+                scale,
+                task,
                 work.noise,
                 dropout,
             )
@@ -134,15 +145,7 @@ class StackedExecutor:
                 add_to(gradient := next(noise), pieces, 1)
                 pieces = [gradient.div_(expected_batch[:count])]
             if work.step_log is not None:
-                logs.append(
-                    batch_metrics(
-                        self.records.task,
-                        logits,
-                        labels[:, used],
-                        mask[own, used],
-                        shares[own, used],
-                    )
-                )
+                logs.append(batch_metrics(task, logits, labels, mask[slots].view_as(scale), scale))
             own_state = {name: value[:count] for name, value in state.items()}
             if work.correct:
                 pieces = [work.correct(joined(pieces), current, block[:count])]
@@ -155,22 +158,21 @@ class StackedExecutor:
             work.step_log[upload(batches, device)] = torch.cat(logs)
 
     def _pad(
-        self, work: Work, batches: np.ndarray, lengths: np.ndarray
+        self, work: Work, batches: np.ndarray, lengths: np.ndarray, widths: np.ndarray
     ) -> tuple[Drawn, Tensor, Tensor]:
-        """The records, the mask, and each record's share of its batch's gradient."""
-        places = np.arange(max(1, lengths.max()))
-        mask = places < lengths[:, None]
+        """End to end: the records, the mask, and each record's share of its batch's gradient."""
+        starts, device = np.cumsum(widths) - widths, self.records.device
+        filled, mask = ranges(starts, lengths), np.zeros(widths.sum(), bool)
         # Padding repeats the first record of the first shard.
-        positions = np.zeros(mask.shape, np.int64)
-        positions[mask] = work.batches.positions[ranges(work.batches.bounds[batches], lengths)]
+        positions = np.zeros(len(mask), np.int64)
+        positions[filled] = work.batches.positions[ranges(work.batches.bounds[batches], lengths)]
+        mask[filled] = True
         shares = mask.astype(np.float32)
         if self.records.class_weights is not None:
             shares *= self.records.class_weights.numpy()[work.held.labels.numpy()[positions]]
         if not work.noise:
-            shares /= shares.sum(1, keepdims=True)
-        device = self.records.device
-        drawn = work.held.take(positions.ravel(), device)
-        return drawn, upload(mask, device), upload(shares, device)
+            shares /= np.repeat(np.add.reduceat(shares, starts), widths)
+        return work.held.take(positions, device), upload(mask, device), upload(shares, device)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from fedassay.engine.aggregate import Mixing
+from fedassay.engine.convolutional import ConvolutionalNetwork
 from fedassay.engine.executors import choose_executor
 from fedassay.engine.federation import Federation
 from fedassay.engine.flat import Tensors, seeded
@@ -95,6 +96,10 @@ class Canaries:
 
         if route(loop := federation.local.executor) == _EACH_ALONE:
             vars(loop)["per_record"] = _Remembered(vars(loop)["per_record"])
+        if isinstance(own := self.run.local.executor, StackedExecutor) and not own.stacks(
+            int(real.expected_batch[self.client])
+        ):
+            vars(federation.local.executor)["block_floats"] = 0
         _run(federation, train)
         return ratios[:, :half].numpy().ravel()[:pairs], ratios[:, half:].numpy().ravel()[:pairs]
 
@@ -108,7 +113,7 @@ class Canaries:
 
     def _side(self) -> int:
         executor = self.run.local.executor
-        if isinstance(executor, StackedExecutor) and executor.network.stacks_on_cpu:
+        if isinstance(executor, StackedExecutor) and not route(executor)[1]:
             return STACKED_SIDE
         if route(executor) == _EACH_ALONE:
             return 2 * STACKED_SIDE
@@ -173,7 +178,8 @@ def route(executor: Any) -> tuple[type, bool]:
     it can map the model over records."""
     if isinstance(executor, LoopExecutor):
         return LoopExecutor, bool(executor.per_record and executor.per_record.trains_at_once)
-    return type(executor.network), executor.network.stacks_on_cpu
+    kind = type(executor.network)
+    return kind, kind is ConvolutionalNetwork and executor.network.patch_floats > 0
 
 
 def _dressed(inputs: int, outputs: int) -> Iterator[tuple[nn.Module, tuple[int, ...]]]:
