@@ -173,11 +173,13 @@ def trial(
     context = replace(context, streams=Streams(context.streams.integer("trial")))
     if clean := context.clean:
         own = cache(clean.update)
-        context = replace(context, clean=replace(clean, update=lambda: own().clone()))
+        clean = replace(clean, logits=_once_each(clean.logits), update=lambda: own().clone())
+        context = replace(context, clean=clean)
 
     def move(updates: Tensor) -> Tensor:
         usable, moves = finite_rows(updates, {}), torch.zeros_like(state.weights)
-        updates, seen, heard = updates[usable], context.select(usable), homes[usable.numpy()]
+        seen, heard = context if usable.all() else context.select(usable), homes[usable.numpy()]
+        updates = updates.index_select(0, usable.nonzero()[:, 0])
         if not defence:
             return weighted_mean(updates, seen.sizes)
         copies = [{n: v.clone() for n, v in of.items()} for of in (state.hooks, state.decisions)]
@@ -186,6 +188,20 @@ def trial(
         return moves[np.unique(heard)].mean(0)
 
     return move
+
+
+def _once_each(logits: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """The same function of models, which computes none twice. From one trial to the next, the
+    honest clients' stay as they are, and the attackers' are often all alike."""
+    known: dict[int, Tensor] = {}
+
+    def remembered(weights: Tensor) -> Tensor:
+        keys = [hash(model.tobytes()) for model in weights.detach().numpy()]
+        if new := {key: row for row, key in enumerate(keys) if key not in known}:
+            known.update(zip(new, logits(weights[[*new.values()]]), strict=True))
+        return torch.stack([known[key] for key in keys])
+
+    return remembered
 
 
 _OWN_COLUMNS = {
