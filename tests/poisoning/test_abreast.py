@@ -10,10 +10,12 @@ import torch
 from building import federation
 from cluster import cases
 from fedassay.attacks.updates import alie
+from fedassay.defences.server_only import server_only
 from fedassay.engine.abreast import Abreast
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.state import load_checkpoint
+from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
 from fedassay.record import load_record
 from fedassay.runs.groups import groups
@@ -147,6 +149,13 @@ def test_idle_attackers_fail_with_a_ruined_model():
     state = run.initial_state()
     state.weights *= 1e30
     assert run.run(state).decisions["nonfinite"].all()
+
+
+def test_a_server_that_hears_nobody_still_finds_that_training_has_diverged():
+    alone = {"defence": server_only, "unheard": range(5), "server_weight": 1}
+    run = federation(lr=1e30, clean_rows=np.arange(40), sampling={"local_steps": 4}, **alone)
+    with pytest.raises(FedassayError, match="diverged"):
+        run.run()
 
 
 def test_only_one_seed_and_one_kind_of_noise_go_abreast(folder):

@@ -19,6 +19,7 @@ from fedassay.errors import FedassayError
 from fedassay.figures.threat import threat_model
 from fedassay.study.keys import Conflict
 from fedassay.study.sections.poisoning import AttackSection
+from fedassay.study.sweep import label
 
 DIGITS = {
     "data": {"source": "digits"},
@@ -199,3 +200,8 @@ def test_a_forge_that_is_declared_away_cannot_void_the_servers_noise(tmp_path):
     privacy = {"level": "silo", "observer": "model", "noise_multiplier": 100, "clip": 1}
     with pytest.raises(FedassayError, match="declares forges: false"):
         run_study(tmp_path, DIGITS | {"attack": attack, "privacy": privacy}, "runs.csv")
+
+
+def test_what_a_swept_attack_declares_is_no_part_of_its_label():
+    attack = {"name": "own.py:sly", "declares": {"forges": False, "label": "Sly"}, "clients": 1}
+    assert label(attack) == "name=own.py:sly, clients=1"

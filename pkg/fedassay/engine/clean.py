@@ -30,6 +30,8 @@ class CleanRecords:
     evaluator: Evaluator
     purifier: Purifier | None
     filter_may_yield: bool
+    fitted: list[InputFilter]
+    """Empty until the filters are first needed."""
 
     def for_hooks(self, state: State, round: int, lr: float) -> CleanSet:
         """Where there is a filter, every second record comes through it, so that an update
@@ -52,7 +54,7 @@ class CleanRecords:
 
     def learn(self, state: State, weight: float, update: Tensor, buffers: Tensors) -> None:
         if not update.isfinite().all():
-            return
+            return state.set_hook("server", {"failed": torch.ones(1)})
         state.weights += weight * update.cpu()
         for name, values in () if self.local.noise else state.buffers.items():
             moved = values.double().lerp(buffers[name].double(), min(weight, 1))
@@ -70,14 +72,17 @@ class CleanRecords:
         )
         return self.filters[int(raw.sum() - pure.sum() > MOST_LOST * len(labels))]
 
-    @cached_property
+    @property
     def filters(self) -> list[InputFilter]:
         """Without the detail, and with it."""
         if not self.purifier:
             return []
-        records = self.local.records
-        fitted = self.purifier(records.fetch(self.rows).cpu(), records.labels[self.rows])
-        return [InputFilter(fitted | {"keeps_detail": torch.tensor(k)}) for k in (False, True)]
+        if not self.fitted:
+            records = self.local.records
+            own = self.purifier(records.fetch(self.rows).cpu(), records.labels[self.rows])
+            details = map(torch.tensor, (False, True))
+            self.fitted.extend(InputFilter(own | {"keeps_detail": keeps}) for keeps in details)
+        return self.fitted
 
     @cached_property
     def training(self) -> LocalTraining:

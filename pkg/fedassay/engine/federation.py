@@ -20,6 +20,7 @@ from fedassay.engine.evaluate import Evaluator
 from fedassay.engine.executors import choose_executor
 from fedassay.engine.flat import CPU, FlatModel, Tensors, upload
 from fedassay.engine.hooks import Attack, ClientRule, Defence, Observer
+from fedassay.engine.input_filter import InputFilter
 from fedassay.engine.local import LocalTraining
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
@@ -72,6 +73,8 @@ class Federation:
     filter_may_yield: bool = False
     """To a model that it would spoil. Attackers can make such a model, so one that was asked for
     never does."""
+    shared_filters: list[InputFilter] | None = None
+    """Where runs with the same records and purifier keep the filters that the first one fits."""
     members: np.ndarray | None = None
     """The clients who take part at all, in order. By default everyone."""
     clients_per_round: int | None = None
@@ -134,7 +137,10 @@ class Federation:
         if self.clean_rows is None or not len(self.clean_rows):
             return None
         rows = torch.from_numpy(self.clean_rows)
-        return CleanRecords(rows, self.local, self.evaluator, self.purifier, self.filter_may_yield)
+        fitted = [] if self.shared_filters is None else self.shared_filters
+        return CleanRecords(
+            rows, self.local, self.evaluator, self.purifier, self.filter_may_yield, fitted
+        )
 
     @cached_property
     def contexts(self) -> Contexts:

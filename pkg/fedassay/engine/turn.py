@@ -34,11 +34,12 @@ class Turn:
 
 def idle_clients(run: "Federation", state: State, present: np.ndarray, round: int) -> np.ndarray:
     """A mask of those whose training nothing would read: the defence ignores them, or they forge
-    an update without it. All train while an attack has yet to show that it changes something."""
+    an update without it. All train while an attack has yet to show that it changes something, and
+    once the server's own training has failed, so that theirs shows whether the run has diverged."""
     is_idle = np.zeros(len(run.shards), bool)
     leaves_traces = run.rule or run.optimiser.keep_state or run.logs_steps or state.buffers
     is_proven = all(behaviour.has_poisoned(state) for behaviour in run.behaviours)
-    if leaves_traces or run.behaviours[1:] or not is_proven:
+    if leaves_traces or run.behaviours[1:] or not is_proven or state.of_hook("server"):
         return is_idle
     if run.defence and not run.observers:
         is_idle[list(run.unheard)] = True

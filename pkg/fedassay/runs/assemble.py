@@ -1,6 +1,6 @@
 """A study's settings, put together as the engine's `Federation`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -14,10 +14,9 @@ from fedassay.data.splits import stratified_choice
 from fedassay.declare import load
 from fedassay.defences.evidence import watch
 from fedassay.engine.aggregate import Mixing
-from fedassay.engine.clean import Purifier
 from fedassay.engine.federation import Federation
-from fedassay.engine.flat import Tensors
 from fedassay.engine.hooks import ClientRule
+from fedassay.engine.input_filter import InputFilter
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
 from fedassay.engine.records import Records
@@ -39,11 +38,7 @@ class Shared:
     """What runs that differ only in their attack and defence would each work out alike."""
 
     plain: Federation | None = None
-    filter: Tensors | None = None
-
-    def fitted(self, purifier: Purifier, inputs: torch.Tensor, labels: torch.Tensor) -> Tensors:
-        self.filter = self.filter or purifier(inputs, labels)
-        return self.filter
+    filters: list[InputFilter] = field(default_factory=list)
 
 
 def assemble(
@@ -57,7 +52,6 @@ def assemble(
         steps = training.local_steps and training.local_steps * cohort.count
         return _central(plain, np.concatenate(shards.train), plain.sampling.local_epochs, steps)
     is_settled = settings.are_sizes_demanded and phase.kind != "shadow"
-    purifier = threats.purifier(cohort)
     federation = replace(
         plain,
         sampling=cohort.sampling,
@@ -69,7 +63,8 @@ def assemble(
         server=ServerOptimiser(**step) if (step := settings.server.step) else None,
         clean_rows=shards.clean,
         server_weight=settings.defence.learning,
-        purifier=purifier and partial(shared.fitted, purifier),
+        purifier=threats.purifier(cohort),
+        shared_filters=shared.filters,
         filter_may_yield=not settings.defence.needs_filter,
         members=cohort.members,
         clients_per_round=training.clients_per_round,

@@ -96,7 +96,8 @@ def check_grid(
 def label(value: Any) -> Any:
     """A swept value as one cell of a table."""
     if isinstance(value, dict):
-        return ", ".join(f"{key}={label(inner)}" for key, inner in value.items()) or "default"
+        shown = (f"{key}={label(inner)}" for key, inner in value.items() if key != "declares")
+        return ", ".join(shown) or "default"
     if isinstance(value, list) and len(value) > MOST_LISTED:
         return f"[{label(value[0])}, …, {label(value[-1])}] ({digest(value)[:4]})"
     if isinstance(value, list):
