@@ -255,7 +255,8 @@ def by_a_plain_loop(run, tick):
 def time_all(device, rounds):
     print(f"\n{'Seconds a round':<28}{'CPU':>9}{'device':>9}{'its loop':>10}{'loop / ours':>13}")
     for name, workload in TIMED.items():
-        host, run = (federation(d, rounds=rounds, evaluated=[], **workload) for d in (CPU, device))
+        host = federation(CPU, rounds=min(3, rounds), evaluated=[], **workload)
+        run = federation(device, rounds=rounds, evaluated=[], **workload)
         on_host, ours = (seconds_a_round(partial(by_fedassay, one)) for one in (host, run))
         if run.noise:
             loop = seconds_a_round(partial(by_fedassay, replace(run, allow_stacked=False)))
@@ -267,7 +268,7 @@ def time_all(device, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "mps", "cpu"], default="cuda")
-    parser.add_argument("--rounds", type=int, default=4, help="to time; below 2 times nothing")
+    parser.add_argument("--rounds", type=int, default=8, help="to time; below 2 times nothing")
     options = parser.parse_args()
     try:
         device = usable_device(options.device)

@@ -28,8 +28,9 @@ CACHE_FLOATS = 2**20
 """On a CPU, a block has about this many weights and activations, so that it stays in cache."""
 MOST_PATCH_FLOATS = 2**19
 """Of one client's batch. A CPU runs larger convolutions fastest for one client after another."""
-BYTES_PER_FLOAT_ON_DEVICE = 64
-"""Gradients, optimiser state and workspaces come on top of each weight and activation."""
+BYTES_PER_FLOAT_ON_DEVICE = 40
+"""Gradients, optimiser state and workspaces come on top of each weight and activation. From 6 to
+26 were measured."""
 
 
 class Network(Protocol):
@@ -193,7 +194,8 @@ class _SideBySide:
 
 def _block_floats(device: torch.device) -> int:
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] // BYTES_PER_FLOAT_ON_DEVICE
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return (torch.cuda.mem_get_info(device)[0] + cached) // BYTES_PER_FLOAT_ON_DEVICE
     if device.type == "mps":
         return torch.mps.recommended_max_memory() // BYTES_PER_FLOAT_ON_DEVICE
     return CACHE_FLOATS

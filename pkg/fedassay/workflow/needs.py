@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from fedassay.workflow.jobs import Job
 from fedassay.workflow.requests import USUAL_MB, USUAL_MINUTES
 
 if TYPE_CHECKING:
-    from fedassay.workflow.cost import Costs
+    from fedassay.workflow.cost import Cost, Costs
 
 MARGIN = 2
 """On the forecast. Each retry resumes with more, so a job may take six times what it asks."""
@@ -32,7 +32,6 @@ class Needs:
             return asked
         from fedassay.data.dataset import open_dataset
         from fedassay.stages.train import cohort_of
-        from fedassay.workflow.cost import CORE, GPU
 
         cohorts = (cohort_of(one, open_dataset(one.dataset), shards) for one in trainings)
         try:
@@ -40,13 +39,8 @@ class Needs:
         except Exception:
             # The job meets the same error, and fails without stopping the others.
             return asked
-        seconds = sum(cost.seconds(GPU if on_gpu else CORE) for cost in costs)
-        minutes = START_MINUTES + math.ceil(MARGIN * seconds / 60)
-        peak = math.ceil(MARGIN * max((cost.setup.peak_bytes for cost in costs), default=0) / 1e6)
-        found = {
-            "runtime": asked.runtime or (minutes if on_gpu else max(minutes, USUAL_MINUTES)),
-            "mem_mb": asked.mem_mb or (peak + GPU_LIBRARY_MB if on_gpu else max(peak, USUAL_MB)),
-        }
+        minutes, megabytes = forecast_request(costs, on_gpu)
+        found = {"runtime": asked.runtime or minutes, "mem_mb": asked.mem_mb or megabytes}
         return asked.model_copy(update=found)
 
     @cached_property
@@ -54,6 +48,18 @@ class Needs:
         from fedassay.workflow.cost import Costs
 
         return Costs()
+
+
+def forecast_request(costs: Sequence["Cost"], on_gpu: bool) -> tuple[int, int]:
+    """The minutes and megabytes of a job that trains these, one after another."""
+    from fedassay.workflow.cost import CORE, GPU
+
+    seconds = sum(cost.seconds(GPU if on_gpu else CORE) for cost in costs)
+    minutes = START_MINUTES + math.ceil(MARGIN * seconds / 60)
+    peak = math.ceil(MARGIN * max((cost.setup.peak_bytes for cost in costs), default=0) / 1e6)
+    if on_gpu:
+        return minutes, peak + GPU_LIBRARY_MB
+    return max(minutes, USUAL_MINUTES), max(peak, USUAL_MB)
 
 
 def table_mb(tables: Iterable[str], trainings: Iterable[str]) -> int:

@@ -1,0 +1,132 @@
+"""The paper scale's trainings on a GPU, against the time and memory that they ask a cluster for.
+
+    python benchmarks/paper_scale.py [STUDY ...]
+
+Records are made up, in the published numbers and shapes. Of each study's last cell, and its last
+with probe, each phase is trained for one round or epoch to its stored record, and then timed for
+two rounds of its real schedule. Each has a process of its own. It fails if one would pass the
+time or the memory of its first attempt.
+"""
+
+import argparse
+import copy
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fedassay.data.dataset import Dataset, Info
+from fedassay.runs.cohort import Cohort
+from fedassay.runs.machine import Machine
+from fedassay.runs.prepare import prepare
+from fedassay.runs.sharding import shard
+from fedassay.runs.store import Entry
+from fedassay.runs.train import train
+from fedassay.study.load import load_study
+from fedassay.study.phases import run_phases
+from fedassay.workflow.cost import GPU, Costs
+from fedassay.workflow.needs import forecast_request
+
+PAPER = Path(__file__).parents[1] / "config" / "paper"
+DATA = {
+    "mnist": ([60_000], 10_000, (1, 28, 28), 10),
+    "cifar10": ([50_000], 10_000, (3, 32, 32), 10),
+    "pathmnist": ([89_996], 7_180, (3, 28, 28), 9),
+    "ham10000": ([8_012], 2_003, (3, 224, 224), 7),
+    "fed_isic2019": ([9_930, 3_163, 2_691, 1_807, 655, 351], 4_650, (3, 224, 224), 8),
+}
+"""Each site's training records, the test records, their shape, and the classes."""
+
+
+def made_up(source, share):
+    sizes, tests, shape, classes = DATA[source]
+    sizes, rng = np.ceil(share * np.array([*sizes, tests])).astype(int), np.random.default_rng(0)
+    sites, count = np.repeat(np.arange(len(sizes)), sizes), sizes.sum()
+    is_test, nobody, rows = sites == len(sizes) - 1, np.zeros(count, bool), np.arange(count)
+    sites[is_test] = rows[is_test] % (len(sizes) - 1)
+    info = Info("Made up", ["airplane", *map(str, range(1, classes))])
+    info.mean, info.std = [128.0] * shape[0], [64.0] * shape[0]
+    if len(sizes) > 2:
+        info.site_names, info.crop = [f"site{n}" for n in range(len(sizes) - 1)], 200
+    inputs, labels = rng.integers(256, size=(count, *shape), dtype=np.uint8), rows % classes
+    units = rows.astype(np.uint64)
+    return Dataset(inputs, labels, is_test, sites, rows, units, nobody, nobody, info, source)
+
+
+def changed(phase, is_short):
+    resolved = copy.deepcopy(phase.resolved)
+    if resolved["model"]["name"] == "resnet50":
+        resolved["model"]["weights"] = "random"
+    trainings = resolved["training"], resolved.get("incentives", {}).get("local_training")
+    for training in filter(None, trainings if is_short else ()):
+        training["epochs" if training.get("epochs") else "rounds"] = 1
+    return replace(phase, resolved=resolved)
+
+
+def measure(title, phase, options):
+    dataset, machine = (
+        made_up(phase.settings.data.source, options.share),
+        Machine.asked(options.device),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        short, whole = (
+            Cohort(one, dataset, shard(one, dataset), folder)
+            for one in (changed(phase, True), changed(phase, False))
+        )
+        started = time.perf_counter()
+        train([(short, Entry(folder, "short"))], folder / "checkpoint", title, machine)
+        fixed, run = time.perf_counter() - started, prepare(whole, "whole", machine)[0]
+        state, started = run.initial_state(), time.perf_counter()
+        for _ in range(2):
+            run.play_round(state)
+        seconds = fixed + (time.perf_counter() - started) / 2 * run.rounds
+        used = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        card = torch.cuda.max_memory_allocated() / 1e6 if run.records.inputs.is_cuda else 0
+        cost = Costs().of(whole)
+    minutes, megabytes = forecast_request([cost], on_gpu=True)
+    times = f"{seconds / 60:9.1f}{cost.seconds(GPU) / 60:10.1f}{minutes:7}"
+    print(f"{title:<44}{times}{used:10.0f}{megabytes:7}{card:9.0f}", flush=True)
+    sys.exit(seconds > 60 * minutes or used > megabytes)
+
+
+def trainings(names):
+    for path in sorted(PAPER.glob("*.yaml")):
+        study = load_study(path)
+        if (names and path.stem not in names) or not study.resources.gpus:
+            continue
+        cells = [cell.settings for cell in study.cells]
+        probed = [cell for cell in cells if cell.defence.name == "probe"][-1:]
+        for cell in probed + [cells[-1]] * (cells[-1] not in probed):
+            for kind, phase in run_phases(cell, 0).items():
+                if kind == "federated" or cell == cells[-1]:
+                    yield f"{path.stem}, {kind}" + ", probe" * (cell in probed), phase
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", help="such as paper-isic; by default all")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--share", type=float, default=1, help="of the records")
+    options, failed = parser.parse_args(), []
+    print(
+        f"{'':<44}{'minutes':>9}{'forecast':>10}{'asked':>7}{'host MB':>10}{'asked':>7}{'card MB':>9}"
+    )
+    for title, phase in trainings(options.studies):
+        process = multiprocessing.get_context("fork").Process(
+            target=measure, args=(title, phase, options)
+        )
+        process.start()
+        process.join()
+        failed += [title] * bool(process.exitcode)
+    sys.exit(f"These failed, or would pass their request: {'; '.join(failed)}." if failed else None)
+
+
+if __name__ == "__main__":
+    main()
