@@ -2,7 +2,7 @@ SHARD = Jobs(WORK / "shard/{study}.{part}")
 
 
 rule shard:
-    """Deal the records to the clients of each run in one training job."""
+    """Deal the records to the clients, once for all training jobs that hold them alike."""
     input:
         job=SHARD.file,
         data=SHARD.made_by("preprocess", "embed"),

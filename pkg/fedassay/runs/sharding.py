@@ -21,18 +21,30 @@ SHADOW_PRIORS = ((0.3, False), (30.0, True), (1.0, True), (5.0, True))
 SMALLEST_SILO = 16
 
 
-def shard(phase: Phase, dataset: Dataset) -> Shards:
-    settings, streams = phase.settings, Streams(phase.seed)
+def check(settings: Settings, dataset: Dataset) -> None:
+    """Refuse what only the data can rule out."""
     if settings.data.augment and dataset.inputs.ndim != 4:
         raise FedassayError("data.augment: applies to images, and these are features. Remove it.")
-    by_site = is_by_site(settings, dataset)
+    is_by_site(settings, dataset)
     names = settings.client_names(dataset.info.site_names)
-    count = len(names)
     try:
-        settings.check_client_count(count)
+        settings.check_client_count(len(names))
         settings.check_client_names(names)
+        for conflict in settings.server_conflicts(bool(dataset.is_server.any())):
+            raise conflict
     except Conflict as conflict:
         raise FedassayError(f"{conflict.key}: {conflict}") from None
+
+
+def shard(phase: Phase, dataset: Dataset) -> Shards:
+    check(phase.settings, dataset)
+    return _deal(phase.dealing, dataset)
+
+
+def _deal(phase: Phase, dataset: Dataset) -> Shards:
+    settings, streams = phase.settings, Streams(phase.seed)
+    by_site, names = is_by_site(settings, dataset), settings.client_names(dataset.info.site_names)
+    count = len(names)
     clean, pool = _withhold(settings, dataset, count, streams.generator("clean"))
     rng = streams.generator("partition")
     if settings.data.independent:
@@ -99,8 +111,6 @@ def _withhold(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The server's rows, and those that are left for the clients."""
     public = np.flatnonzero(dataset.is_server)
-    for conflict in settings.server_conflicts(len(public) > 0):
-        raise FedassayError(f"{conflict.key}: {conflict}")
     rows, clean = dataset.train_rows, 0 if len(public) else settings.server.clean_samples
     if clean + count * settings.clients.min_size > len(rows):
         raise FedassayError(

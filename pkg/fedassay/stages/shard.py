@@ -10,7 +10,7 @@ from fedassay.study.phases import Phase
 
 
 def shard(phases: list[tuple[Phase, Path]], output: Path) -> None:
-    """Deal a data set's records to the clients, for each phase of one training job."""
+    """Deal a data set's records to the clients, in each of the ways that a training job needs."""
     opened = cache(open_dataset)
     with atomic(output) as scratch:
         for phase, dataset in phases:

@@ -10,6 +10,7 @@ from fedassay.data.dataset import Dataset, open_dataset
 from fedassay.data.shards import Shards
 from fedassay.files import atomic
 from fedassay.progress import Progress
+from fedassay.runs import sharding
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.control import Controls
 from fedassay.runs.groups import groups
@@ -60,7 +61,8 @@ def train(
 
 
 def cohort_of(training: Training, dataset: Dataset, shards: Path) -> Cohort:
-    own = Shards.load(shards / f"{training.phase.key}.npz")
+    sharding.check(training.phase.settings, dataset)
+    own = Shards.load(shards / f"{training.phase.dealing.key}.npz")
     return Cohort(training.phase, dataset, own, training.reads.folder, training.weights)
 
 

@@ -1,6 +1,7 @@
 """Reading a study file, expanding its sweep and checking every cell."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -20,7 +21,7 @@ from fedassay.study.messages import dotted_keys, explain
 from fedassay.study.sections.data import identified_alike
 from fedassay.study.sections.training import Resources
 from fedassay.study.sections.valuation import SCORES, Valuation
-from fedassay.study.settings import Settings
+from fedassay.study.settings import Settings, settings_of
 from fedassay.study.study import Cell, Study
 from fedassay.study.sweep import MAX_RUNS, check_grid, expand
 from fedassay.study.table_files import table_files
@@ -102,7 +103,7 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
     document["name"] = document.get("name") or file.stem
     base = {key: value for key, value in document.items() if key not in Header.model_fields}
     try:
-        header = _validate(Header, {k: v for k, v in document.items() if k not in base})
+        header = _validate(Header.model_validate, {k: v for k, v in document.items() if k not in base})
         arms = {name: keys or {} for name, keys in header.arms.items()}
         check_grid(arms, header.sweep, header.tune, len(header.seeds), SETTING_KEYS)
         cells = cells_of(base, header.sweep | header.tune, file.parent, arms)
@@ -161,9 +162,9 @@ def _read(file: Path) -> dict[str, Any]:
     return document
 
 
-def _validate(model: type[_Model], document: dict[str, Any]) -> _Model:
+def _validate(parse: Callable[[Any], _Model], document: dict[str, Any]) -> _Model:
     try:
-        return model.model_validate(document)
+        return parse(document)
     except ValidationError as error:
         raise Conflict(*explain(error, KEYS)) from None
 
@@ -179,7 +180,7 @@ def cells_of(
     for swept, document in expand(base, sweep, arms):
         document = decorators.added_to(document) if decorators else document
         try:
-            cells.append(Cell(swept, _validate(Settings, document)))
+            cells.append(Cell(swept, _validate(settings_of, document)))
         except Conflict as conflict:
             if not swept or _fails_unswept(base, conflict):
                 raise
@@ -226,7 +227,7 @@ def _drawn_alike(cells: list[Cell]) -> list[Cell]:
 def _fails_unswept(base: dict[str, Any], conflict: Conflict) -> bool:
     """Whether the fault has nothing to do with the swept values."""
     try:
-        _validate(Settings, base)
+        _validate(settings_of, base)
     except Conflict as unswept:
         return (unswept.key, str(unswept)) == (conflict.key, str(conflict))
     return False

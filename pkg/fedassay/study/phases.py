@@ -13,7 +13,7 @@ from fedassay.study.sections.incentives import IDLE_RIDER
 from fedassay.study.sections.inference import Inference
 from fedassay.study.sections.poisoning import AFTER_STEPS, PURIFIER, AttackSection
 from fedassay.study.sections.training import Training
-from fedassay.study.settings import Settings
+from fedassay.study.settings import Settings, settings_of
 
 COALITIONS = "coalitions"
 """The kind of phase that values the sites."""
@@ -34,7 +34,19 @@ class Phase:
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings.model_validate(self.resolved)
+        return settings_of(self.resolved)
+
+    @cached_property
+    def dealing(self) -> "Phase":
+        """With only what decides its shards, so that the arms of a sweep share them."""
+        settings, is_shadow = self.settings, self.kind == "shadow"
+        own = _holdings(settings, self.resolved)
+        # A frozen backbone's components withhold records, and a mechanism checks the training.
+        own |= {"model": settings.model.resolved()} if settings.model.frozen else {}
+        own |= {"training": settings.training.resolved()} if settings.incentives else {}
+        if settings.privacy and (settings.data.independent or is_shadow):
+            own["privacy"] = {"level": settings.privacy.level, "noise_multiplier": 1}
+        return Phase("shadow" if is_shadow else "federated", own, self.seed)
 
     @cached_property
     def attacks(self) -> list[Inference]:
@@ -70,14 +82,7 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     watched_by = tuple(attack.watching for _, attack in sorted(settings.inferences.items()))
     phases = {"federated": Phase("federated", resolved | _unheard(settings), seed, watched_by)}
     # Baselines never leave their owner, so they train on clean labels and without noise.
-    own = {key: resolved[key] for key in (*_SHARDS, "model") if key in resolved}
-    own["server"] = {k: v for k, v in own["server"].items() if k not in OPTIMISER_KEYS}
-    if settings.clients.partition == "regional":
-        own["topology"] = resolved["topology"] | {"mixing": "server"}
-    if settings.free_riders and (
-        settings.free_riders.name != "less_data" or not settings.free_riders.clients
-    ):
-        del own["free_riders"]
+    own = _holdings(settings, resolved) | {"model": resolved["model"]}
     if settings.valuation:
         scoring = {"data": settings.data.resolved(), "valuation": settings.valuation.resolved()}
         phases[COALITIONS] = Phase(COALITIONS, resolved | scoring, seed)
@@ -96,6 +101,19 @@ def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
         sections = {key: own[key] for key in own if not (is_classical and key in unused)}
         phases[kind] = Phase(kind, sections, seed)
     return phases
+
+
+def _holdings(settings: Settings, resolved: dict[str, Any]) -> dict[str, Any]:
+    """The sections that say who holds which records."""
+    own = {key: resolved[key] for key in _SHARDS if key in resolved}
+    own["server"] = {k: v for k, v in own["server"].items() if k not in OPTIMISER_KEYS}
+    if settings.clients.partition == "regional":
+        own["topology"] = resolved["topology"] | {"mixing": "server"}
+    if settings.free_riders and (
+        settings.free_riders.name != "less_data" or not settings.free_riders.clients
+    ):
+        del own["free_riders"]
+    return own
 
 
 def _unheard(settings: Settings) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The settings of one run, and the combinations that are refused."""
 
+import copy
 from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Self
 
@@ -390,3 +391,13 @@ class Settings(Section):
             )
         for _, section in self.methods:
             yield from section.method.conflicts(self, count)
+
+
+_validated: dict[str, Settings] = {}
+
+
+def settings_of(document: dict[str, Any]) -> Settings:
+    """Validated once, since all seeds of an arm and many shadows have the same document."""
+    if (text := repr(document)) not in _validated:
+        _validated[text] = Settings.model_validate(copy.deepcopy(document))
+    return _validated[text]

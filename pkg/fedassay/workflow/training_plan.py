@@ -39,6 +39,7 @@ class TrainingPlan:
     pins: dict[str, str] = field(default_factory=dict)
     """The libraries' versions, where jobs run in a container or a conda environment."""
     _datasets: dict[str, Job] = field(default_factory=dict, init=False)
+    _shards: dict[tuple[str, ...], Job] = field(default_factory=dict, init=False)
     _measured: dict[Reads, Reads] = field(default_factory=dict, init=False)
     _installed: dict[str, str] = field(default_factory=dict, init=False)
 
@@ -165,19 +166,26 @@ class TrainingPlan:
         path = settings.topology.resolved().get("path")
         return [self.folder / Path(path).expanduser()] if path else []
 
+    def _shard(self, label: str, phases: list[Phase]) -> Job:
+        dealings = dict(sorted({phase.dealing.key: phase.dealing for phase in phases}.items()))
+        if (known := (label, *dealings)) not in self._shards:
+            datasets = {key: self.dataset(one.settings) for key, one in dealings.items()}
+            self._shards[known] = Job(
+                "shard",
+                {"phases": [(one, datasets[key].output) for key, one in dealings.items()]},
+                self.workspace.work / "shard",
+                label,
+                upstream=[*datasets.values()],
+                code=built_in_modules(n for one in dealings.values() for n in training_code(one)),
+                versions=self._versions("numpy"),
+            )
+        return self._shards[known]
+
     def _train(self, label: str, phases: list[Phase]) -> Job:
         trainings = [self.trainings[phase.key] for phase in phases]
         datasets = [self.dataset(phase.settings) for phase in phases]
         code = built_in_modules(name for phase in phases for name in training_code(phase))
-        shards = Job(
-            "shard",
-            {"phases": [(one.phase, one.dataset) for one in trainings]},
-            self.workspace.work / "shard",
-            label,
-            upstream=datasets,
-            code=code,
-            versions=self._versions("numpy"),
-        )
+        shards = self._shard(label, phases)
         named = {phase.settings.model.pretrained for phase in phases}
         # Named only so that a process can import the accountants ahead of the job.
         private = ["fedassay.runs.noise_plan" for phase in phases if phase.settings.privacy]
