@@ -13,6 +13,7 @@ from dp_accounting.pld.privacy_loss_distribution import PrivacyLossDistribution 
 from scipy.optimize import brentq, minimize_scalar
 
 from fedassay.errors import FedassayError
+from fedassay.privacy.remembered import remembered
 
 MULTIPLIER_RANGE = (1e-3, 1e6)
 COARSEST_GRID = 500.0
@@ -57,6 +58,7 @@ class Displacing(Mechanism):
 
 
 @cache
+@remembered
 def epsilon(multiplier: float, mechanism: Mechanism) -> float:
     """A tight upper bound: exact without subsampling, else from the privacy loss distribution."""
     if mechanism.is_gaussian:
@@ -146,6 +148,7 @@ def _rough_multiplier(target: float, mechanism: Mechanism) -> float:
 
 
 @cache
+@remembered
 def epsilon_rdp(multiplier: float, mechanism: Mechanism) -> float:
     """The looser Rényi bound, which papers quote: at the best of Opacus's default orders, or
     without subsampling at the best of all orders."""

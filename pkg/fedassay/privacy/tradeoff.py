@@ -18,6 +18,7 @@ from scipy.special import ndtr, ndtri
 
 from fedassay.privacy import accounting
 from fedassay.privacy.accounting import Losses, Mechanism
+from fedassay.privacy.remembered import remembered
 
 ACCUSED = 0.01
 """The FPR at which the plain words are given."""
@@ -42,10 +43,12 @@ class TradeOff:
 
     @classmethod
     def of_losses(cls, losses: Losses) -> "TradeOff":
+        return cls.of_profile(*np.array(_profile(losses)))
+
+    @classmethod
+    def of_profile(cls, epsilons: np.ndarray, deltas: np.ndarray) -> "TradeOff":
         """TPR ≤ min(δ + e^ε·FPR, 1 − e^−ε·(1 − δ − FPR)) for every ε and its δ(ε). Any grid of ε
         gives an upper bound."""
-        epsilons = np.linspace(0, min(accounting.epsilon_of(losses, 1e-10), STEEPEST), TANGENTS)
-        deltas = np.clip([losses.get_delta_for_epsilon(e) for e in epsilons.tolist()], 0, 1)
         slopes = np.exp(np.append(epsilons, -epsilons))
         starts = np.append(deltas, 1 - (1 - deltas) * np.exp(-epsilons))
         return cls._concave(
@@ -67,9 +70,21 @@ def trade_off(multiplier: float, mechanism: Mechanism) -> TradeOff:
     """Over all of a mechanism's releases. Exact without subsampling."""
     if mechanism.is_gaussian:
         return TradeOff.gaussian(mechanism.mu(multiplier))
+    return TradeOff.of_profile(*np.array(_subsampled_profile(multiplier, mechanism)))
+
+
+@remembered
+def _subsampled_profile(multiplier: float, mechanism: Mechanism) -> list[list[float]]:
     estimate = accounting.epsilon(multiplier, mechanism)
     spacing = accounting.grid_spacing(multiplier, mechanism, estimate)
-    return TradeOff.of_losses(accounting.privacy_losses(multiplier, mechanism, spacing))
+    return _profile(accounting.privacy_losses(multiplier, mechanism, spacing))
+
+
+def _profile(losses: Losses) -> list[list[float]]:
+    """A grid of ε, and δ at each."""
+    highest = min(accounting.epsilon_of(losses, 1e-10), STEEPEST)
+    epsilons = np.linspace(0, highest, TANGENTS).tolist()
+    return [epsilons, np.clip([losses.get_delta_for_epsilon(e) for e in epsilons], 0, 1).tolist()]
 
 
 def stored_mechanism(

@@ -40,6 +40,11 @@ class Workspace:
         return self.results / "_work"
 
     @property
+    def accounts(self) -> Path:
+        """What the privacy accountant has worked out so far."""
+        return self.work / "accounts"
+
+    @property
     def scans(self) -> Path:
         """What parsing the code has found so far."""
         return self.work / "code.json"

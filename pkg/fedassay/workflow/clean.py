@@ -28,6 +28,7 @@ def clean(workspace: Workspace) -> str:
         _delete([path for path in entries if [file.name for file in path.iterdir()] == ["lock"]])
         trainings = _delete([p for p in entries if p.exists() and used.isdisjoint(_identities(p))])
         _delete(_unused([*work.glob("jobs/**/*.json"), *workspace.logs.glob("*/*")], keys))
+        shutil.rmtree(workspace.accounts, ignore_errors=True)
         _delete([p for p in store.glob(f"{ALIASES}/*/*") if "/".join(p.parts[-2:]) not in aliases])
     return (
         f"Deleted from {store}, of trainings and checkpoints: {trainings}\n"

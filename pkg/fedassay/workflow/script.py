@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fedassay.imports import load_scans
 from fedassay.plugins import pinned
+from fedassay.privacy.remembered import remembering
 from fedassay.workflow.jobs import Call
 from fedassay.workflow.messages import plain_errors, refuse_breakpoint
 from fedassay.workflow.paths import HERE
@@ -17,7 +18,6 @@ LATE_IMPORTS = {
     "fedassay.analysis.allocation": ("opacus",),
     "fedassay.stages.download": ("sklearn.datasets",),
     "fedassay.stages.plot": ("matplotlib.backends.backend_pdf", "matplotlib.backends.backend_agg"),
-    "fedassay.stages.export": ("pandas.io.formats.style",),
 }
 """What these modules import only in use. A warm process should have them before it forks."""
 
@@ -39,7 +39,7 @@ def load(file: str) -> Call:
 
 def main(file: str, *training: str) -> None:
     sys.breakpointhook = refuse_breakpoint
-    with plain_errors(), pinned():
+    with plain_errors(), pinned(), remembering(HERE.accounts):
         call = load(file)
         if training:
             from fedassay.workflow.ranks import joined

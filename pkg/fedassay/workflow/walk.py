@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from fedassay.data.dataset import INPUTS
+from fedassay.privacy.remembered import remembering
 from fedassay.progress import Progress
 from fedassay.study.settings import Settings
 from fedassay.workflow import folders
@@ -49,7 +50,7 @@ def walk(
     plan: Plan, targets: Iterable[Job], fresh: bool = False, device: str | None = None
 ) -> None:
     """Bring these outputs up to date."""
-    with folders.lock(plan.workspace):
+    with folders.lock(plan.workspace), remembering(plan.workspace.accounts):
         folders.prepare(plan)
         jobs = due(targets, fresh)
         progress = Progress(plan.study.name, len(jobs), "step")
