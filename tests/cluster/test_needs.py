@@ -60,3 +60,19 @@ def test_memory_grows_with_a_table_and_with_the_steps_that_make_one():
     log = np.zeros((20, 6250, 2), np.float32)
     save_record({"activity": {"step_log": log, "other": log}}, Path("job/run.npz"))
     assert table_mb([], ["job", "not yet"]) == 32
+
+
+@pytest.mark.parametrize(
+    ("more", "least"), [("inference: membership", 30), ("privacy: {epsilon: 3, audit: 10}", 8)]
+)
+def test_the_forecast_counts_membership_and_the_audit(more, least):
+    without = "privacy: {epsilon: 3}" if "audit" in more else ""
+    plain, longer = (needs(STUDY + text, on_gpu=True)[0] for text in (without, more))
+    assert longer >= plain + least
+
+
+def test_arms_share_their_shards_unless_they_deal_otherwise():
+    sweep = "sweep: {training.lr: [0.1, 0.2], defence.name: [mean, median], clients.size: [9, 10]}"
+    Path("study.yaml").write_text(f"{STUDY}resources: {{runs_per_job: 1}}\n{sweep}")
+    jobs = set(Plan(load_study("study.yaml")).training_jobs.values())
+    assert (len(jobs), len({job.arguments["shards"] for job in jobs})) == (8, 2)

@@ -23,14 +23,18 @@ class Rates:
     """What a step of all clients takes, apart from its arithmetic."""
     looped_step_seconds: float
     """The same for one client's step in the loop."""
+    row_seconds: float
+    """What each client adds to a step of all."""
 
 
-CORE = Rates(2e10, 2e-4, 1e-3)
+CORE = Rates(2e10, 2e-4, 1e-3, 4e-6)
 """One core of a recent server, to within a factor of about three."""
-GPU = Rates(3e12, 1e-2, 1e-2)
+GPU = Rates(3e12, 1e-2, 1e-2, 0)
 """Assumed, not measured: a sixth of an A100's peak in single precision."""
 SECONDS_PER_GATHERED_FLOAT = 1e-8
 """Attacks, observers and defences see every update on the host."""
+USUAL_TRIALS, SECONDS_PER_TRIAL_STEP = 20_000, 1.5e-7
+"""An audit takes more trials than it is asked for, where it needs them."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,18 @@ class Cost:
         gathered = setup.gathered_floats * self._present * cohort.schedule.rounds
         arithmetic = passes * setup.flops / rates.flops_a_second
         hooks = gathered * SECONDS_PER_GATHERED_FLOAT
-        return float(overhead + arithmetic + hooks + self._of_attack(overhead + arithmetic, hooks))
+        training = overhead + self.steps * rates.row_seconds + arithmetic
+        attacks = (a.method.seconds(a.own, cohort.count, training) for a in cohort.phase.attacks)
+        extras = self._of_attack(training, hooks) + sum(attacks) + self._of_audit
+        return float(training + hooks + extras)
+
+    @property
+    def _of_audit(self) -> float:
+        cohort, privacy = self.cohort, self.cohort.settings.privacy
+        if not (privacy and privacy.audit and cohort.phase.kind == "federated"):
+            return 0.0
+        steps = self._own_steps.mean() if cohort.sampling.poisson else cohort.schedule.rounds
+        return max(privacy.audit, USUAL_TRIALS) * steps * SECONDS_PER_TRIAL_STEP
 
     def _of_attack(self, training: float, hooks: float) -> float:
         """A control's training, a search's trials of the defence, and a trigger's passes, each of

@@ -11,11 +11,12 @@ from fedassay.data.dataset import Dataset
 from fedassay.data.download import download
 from fedassay.data.preprocess import preview
 from fedassay.data.raw import Request
-from fedassay.runs import classical
+from fedassay.data.shards import Shards
+from fedassay.runs import classical, sharding
 from fedassay.runs.cohort import Cohort
-from fedassay.runs.sharding import shard
 from fedassay.study.assumptions import broken_assumptions
 from fedassay.study.classes import class_index, numbered_keywords
+from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
 from fedassay.workflow.cost import CORE, Costs
 from fedassay.workflow.plan import Plan
@@ -23,6 +24,8 @@ from fedassay.workflow.plan import Plan
 BACKBONE_FLOPS_PER_PIXEL = 7e4
 BACKBONE_FEATURES = 512
 SECONDS_PER_JOB = 0.5
+SECONDS_PER_SITE = 3e-3
+"""Of the tables and figures, for each run."""
 
 
 @dataclass
@@ -36,26 +39,37 @@ class Forecast:
     datasets: dict[str, Dataset | None] = field(default_factory=dict)
     """None for one that is not fetched yet, and so is not counted."""
     warnings: dict[str, None] = field(default_factory=dict)
+    _dealt: dict[str, Shards] = field(default_factory=dict)
     _costs: Costs = field(default_factory=Costs)
 
     def add_all(self) -> None:
-        for cell in self.plan.study.cells:
+        study = self.plan.study
+        for cell, shadows in zip(study.cells_by_fold, self.plan.shadows, strict=True):
             dataset = self._dataset(cell.settings)
             names = cell.settings.client_names(dataset.info.site_names if dataset else [])
             self.warnings |= dict.fromkeys(broken_assumptions(cell.settings, len(names)))
             if dataset and (named := cell.settings.data.positive) is not None:
                 class_index("data.positive", named, dataset.info.class_names)
-            for attack in cell.settings.inferences.values():
+            for key, attack in cell.settings.inferences.items():
                 if dataset:
                     numbered_keywords("inference", attack, dataset.info.class_names)
+                rows = len(names) * len(shadows.get(key, ()))
+                self.seconds += attack.method.fit_seconds(attack.own, rows)
+            self.seconds += SECONDS_PER_SITE * len(names) * len(study.seeds)
         for phase in self.plan.phases.values():
             if dataset := self._dataset(phase.settings):
-                cohort = Cohort(phase, dataset, shard(phase, dataset), self.plan.study.folder)
+                cohort = Cohort(phase, dataset, self._shards(phase, dataset), study.folder)
                 if phase.classifier:
                     classical.check(cohort)
                     continue
                 self._add(cohort)
-        self.seconds += SECONDS_PER_JOB * (len(self.plan.targets) + 2 * len(self.plan.study.seeds))
+        self.seconds += SECONDS_PER_JOB * (len(self.plan.targets) + 2 * len(study.seeds))
+
+    def _shards(self, phase: Phase, dataset: Dataset) -> Shards:
+        sharding.check(phase.settings, dataset)
+        if (key := phase.dealing.key) not in self._dealt:
+            self._dealt[key] = sharding.shard(phase, dataset)
+        return self._dealt[key]
 
     def _add(self, cohort: Cohort) -> None:
         cost = self._costs.of(cohort)

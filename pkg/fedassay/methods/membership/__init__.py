@@ -37,7 +37,15 @@ def _metric(name: str, label: str, column: str, **rest: Any) -> Metric:
 
 
 DECLARES = (
-    Inference("membership", ".watch:watch", "Membership", MembershipOptions, sees_updates=False),
+    Inference(
+        "membership",
+        ".watch:watch",
+        "Membership",
+        MembershipOptions,
+        sees_updates=False,
+        # The reference models, and the attacks on the updates, each cost about one training.
+        seconds=lambda options, clients, training: 2 * training + 0.2,
+    ),
     Answer("membership", ".answer:answer", tables=("leakage",), question="leakage"),
     _table("membership"),
     _table("leakage"),

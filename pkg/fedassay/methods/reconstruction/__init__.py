@@ -8,6 +8,7 @@ from fedassay.methods.reconstruction.options import (
     CHANNELS,
     ReconstructionOptions,
     conflicts,
+    seconds,
 )
 
 
@@ -52,6 +53,7 @@ DECLARES = (
         "Reconstruction",
         ReconstructionOptions,
         conflicts=conflicts,
+        seconds=seconds,
     ),
     Table(
         "reconstruction", ".tables:reconstruction", tables=(), applies=_in_study, needs="records"

@@ -10,12 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from fedassay.methods.reconstruction.options import ITERATIONS, SECONDS
 from fedassay.methods.reconstruction.replay import Replay
 from fedassay.methods.reconstruction.scoring import Space, paired
 
-ITERATIONS, FEWEST_ITERATIONS = 400, 40
-SECONDS = 10.0
-"""Of one core for each site, by an estimate from the work alone, so that results repeat."""
+FEWEST_ITERATIONS = 40
 
 
 def analytic(replay: Replay, update: Tensor, record: Tensor) -> Tensor | None:

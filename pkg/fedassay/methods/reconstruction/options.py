@@ -18,6 +18,8 @@ SCORES = (
     "psnr_guessed",
     "iterations",
 )
+ITERATIONS, SECONDS = 400, 10.0
+"""A site's search by default. Its time is estimated from the work alone, so that results repeat."""
 MOST_SCORED = 1000
 """Of a site's records, by the analytic attack."""
 NOTES = (
@@ -43,6 +45,10 @@ class ReconstructionOptions(Section):
     starts: Annotated[int | None, Field(ge=1, le=100)] = None
     """Searches from different starts, which are pooled. By default 16 for a table and 1 for
     images."""
+
+
+def seconds(options: ReconstructionOptions, clients: int, training: float) -> float:
+    return min(options.victims, clients) * SECONDS * (options.iterations or ITERATIONS) / ITERATIONS
 
 
 def conflicts(settings: Any, count: int | None) -> Iterator[Conflict]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fedassay.declare import Answer, Figure, Inference, Leak, Metric, Table
-from fedassay.methods.tadi.options import LABELS, TadiOptions, conflicts
+from fedassay.methods.tadi.options import LABELS, TadiOptions, conflicts, fit_seconds
 
 
 def is_used(settings: Any) -> bool:
@@ -39,6 +39,7 @@ DECLARES = (
         check=".shadows:check",
         fit=".attack:fit_attacker",
         packages=("lightgbm", "scikit-learn"),
+        fit_seconds=fit_seconds,
     ),
     Answer("tadi", ".answer:answer", tables=("inference",), question="leakage"),
     Table("guesses", ".attack:guesses", tables=(), applies=_in_study, needs="attacker"),

@@ -41,6 +41,11 @@ class TadiOptions(Section):
     """How the shadows differ from the target, written like `sweep`."""
 
 
+def fit_seconds(options: TadiOptions, rows: int) -> float:
+    is_tuned = options.regressor == "lightgbm" and options.tune
+    return rows**0.8 * (0.3 if is_tuned else 0.005)
+
+
 def conflicts(settings: Any, count: int | None) -> Iterator[Conflict]:
     if count and count < 3:
         yield Conflict("inference", f"needs at least 3 clients, not {count}. Add clients.")
