@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -134,15 +135,20 @@ def _tune(
     """One fit of the most trees also scores the fewer."""
     lightgbm = _lightgbm()
     candidates = [dict(zip(GRID, v, strict=True)) for v in itertools.product(*GRID.values())]
-    errors = np.zeros((len(candidates), len(TREES)))
-    for train, held_out in splits:
-        for place, settings in enumerate(candidates):
-            rows = lightgbm.Dataset(features[train], share[train])
-            booster = lightgbm.train(_FIXED | settings, rows, TREES[-1], keep_training_booster=True)
-            for column, trees in enumerate(TREES):
-                guess = booster.predict(features[held_out], num_iteration=trees, num_threads=1)
-                errors[place, column] += np.mean(
-                    (np.clip(np.asarray(guess), 0, 1) - share[held_out]) ** 2
-                )
+
+    @cache
+    def errors_of(fold: int, **settings: Any) -> np.ndarray:
+        train, held_out = splits[fold]
+        rows = lightgbm.Dataset(features[train], share[train])
+        booster = lightgbm.train(_FIXED | settings, rows, TREES[-1], keep_training_booster=True)
+        guesses = [booster.predict(features[held_out], 0, trees, num_threads=1) for trees in TREES]
+        return ((np.clip(guesses, 0, 1) - share[held_out]) ** 2).mean(1)
+
+    errors, kinds = np.zeros((len(candidates), len(TREES))), len(np.unique(features, axis=0))
+    for fold, (train, _) in enumerate(splits):
+        for place, own in enumerate(UNTUNED | settings for settings in candidates):
+            # Candidates that allow more leaves than the rows can fill all grow the same trees.
+            leaves = min(own["num_leaves"], kinds, len(train) // own["min_data_in_leaf"])
+            errors[place] += errors_of(fold, **own | {"num_leaves": max(2, leaves)})
     place, column = divmod(int(errors.argmin()), len(TREES))
     return candidates[place], TREES[column]
