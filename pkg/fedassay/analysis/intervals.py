@@ -83,9 +83,10 @@ class Intervals:
     ) -> pd.DataFrame:
         """A row for each cell that has the metric, with its swept values. With `rivals`, which has
         an entry for each cell, the differences of those that have one."""
-        has_values = self._grid(self._column(Side([], baseline))).notna().any()
+        every = Side(list(range(len(self.results.study["cells"]))), baseline)
+        has_values = ~np.isnan(self._grid(self._column(every), every.cells)).all(0)
         if self.metric.code and self.metric.applies is always and not self.metric.of_risk:
-            has_values |= self._failed(baseline).any()
+            has_values |= self._failed(every).any(0)
         has_values &= self.metric.task in ("", self.results.task)
         rows = [
             {"cell": n, **cell["swept"]}
@@ -98,17 +99,17 @@ class Intervals:
 
     def _by_seed(self, side: Side) -> tuple[np.ndarray, np.ndarray]:
         """Each seed's value, and how many of its runs failed."""
-        cells, metric = list(side.cells), self.metric
-        values = self._grid(self._column(side))[cells].to_numpy(float)
-        seeds = self._grid(self._column(side)).index.get_level_values("seed")
+        cells, metric = side.cells, self.metric
+        values = self._grid(self._column(side), cells)
+        seeds = self._rows(self._source).index.get_level_values("seed")
         # A cell may have fewer folds than others.
-        exists = self._grid("seed", self._scores)[cells].notna().to_numpy()
+        exists = ~np.isnan(self._grid("seed", cells, self._scores))
         if metric.worst:
             # A mean of guarantees is no guarantee, and a run without privacy has none.
             values = np.where(exists & np.isnan(values), np.inf, values)
             worst = np.array([np.nanmax(values[seeds == seed]) for seed in seeds.unique()])
             return worst, np.zeros(len(worst))
-        failed = self._failed(side.baseline)[cells].to_numpy(bool)
+        failed = self._failed(side)
         if not metric.code:
             failed = failed & ~np.isfinite(values)
         counted = np.where(failed, metric.worst_value, np.where(exists, values, 0))
@@ -128,8 +129,9 @@ class Intervals:
         scale = special.ndtri((1 + confidence) / 2) / special.ndtri((1 + CONFIDENCE) / 2)
         return scale * np.hypot(reach(own), reach(rival)[::-1] if rival else 0)
 
-    def _failed(self, baseline: str | None) -> pd.DataFrame:
-        return self._grid(f"{baseline}_failed" if baseline else "failed", self._scores) == 1
+    def _failed(self, side: Side) -> np.ndarray:
+        column = f"{side.baseline}_failed" if side.baseline else "failed"
+        return self._grid(column, side.cells, self._scores) == 1
 
     def _records_margin(self, own: Side, rival: Side | None, confidence: float) -> float:
         """Splits of one table share their patients, so averaging over them narrows nothing."""
@@ -143,11 +145,13 @@ class Intervals:
         return margin(totals - others, max(unit, other_unit), confidence)
 
     def _influence(self, side: Side) -> tuple[np.ndarray, float]:
-        column, cells = self._column(side), list(side.cells)
-        totals, units = (
-            self._grid(name, "influence")[cells] for name in (column, f"{column}_unit")
-        )
-        return totals.fillna(0).to_numpy().mean(1), float(np.nan_to_num(units.to_numpy()).max())
+        names = self._column(side), f"{self._column(side)}_unit"
+        totals, units = (self._grid(name, side.cells, "influence") for name in names)
+        return np.where(np.isnan(totals), 0, totals).mean(1), float(np.nan_to_num(units).max())
+
+    @property
+    def _source(self) -> str:
+        return self._scores if self.metric.table == "runs" else self.metric.table
 
     @property
     def _scores(self) -> str:
@@ -159,18 +163,27 @@ class Intervals:
         name = self.metric.column or self.metric.name
         return f"{side.baseline}_{name}" if side.baseline else name
 
-    def _grid(self, column: str, source: str | None = None) -> pd.DataFrame:
+    def _grid(self, column: str, cells: Sequence[int], source: str | None = None) -> np.ndarray:
         """A column's values, by run or group of patients, and by cell."""
-        source = source or (self._scores if self.metric.table == "runs" else self.metric.table)
-        if (key := f"{source}.{column}.{self._scores}.{self.channel}") not in self._tables:
+        source = source or self._source
+        table, values = self.table(source), np.full(len(self.table(source)) + 1, np.nan)
+        if column in table:
+            values[:-1] = table[column].to_numpy(float, na_value=np.nan)
+        return values[self._rows(source).to_numpy()[:, list(cells)]]
+
+    def _rows(self, source: str) -> pd.DataFrame:
+        """The row of this table that belongs at each place of a grid, or −1."""
+        if (key := f"{source}.{self._scores}.{self.channel}") not in self._tables:
             table = self.table(source)
-            table = table[table["channel"] == self.channel] if "channel" in table else table
-            table = table.assign(found=table.get(column, np.nan)).astype({"found": float})
             index = [name for name in ("group", "seed", "fold") if name in table]
-            grid = table.pivot(index=index, columns="cell", values="found")
+            own = table[[*index, "cell"]].assign(row=range(len(table)))
+            own = own[table["channel"] == self.channel] if "channel" in table else own
+            grid = own.pivot(index=index, columns="cell", values="row")
             if source not in (self._scores, "influence"):
-                grid = grid.reindex(self._grid("seed", self._scores).index)
-            self._tables[key] = grid.reindex(columns=list(self.results.cells))
+                grid = grid.reindex(self._rows(self._scores).index)
+            grid = grid.reindex(columns=range(len(self.results.study["cells"])))
+            rows = np.nan_to_num(grid.to_numpy(float), nan=-1).astype(int)
+            self._tables[key] = pd.DataFrame(rows, grid.index)
         return self._tables[key]
 
     def table(self, name: str) -> pd.DataFrame:

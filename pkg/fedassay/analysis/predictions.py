@@ -76,7 +76,7 @@ class Predictions:
         """The likeliest class, or the predicted number."""
         return self.logits[:, 0].astype(float) if self.is_regression else self.logits.argmax(1)
 
-    @property
+    @cached_property
     def has_failed(self) -> bool:
         return self.diverged or not np.isfinite(self.logits).all()
 

@@ -4,7 +4,7 @@ import io
 import json
 import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _Kind = TypeVar("_Kind", bound=Declaration)
 RESULTS_FORMAT = 2
+MOST_KEPT_BYTES = 5_000_000
 _FORMULA = re.compile(r"'*[=+\-@]")
 _ESCAPED = f"^'({_FORMULA.pattern})"
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*")
@@ -56,8 +57,22 @@ def read_table(path: Path | io.BytesIO) -> pd.DataFrame:
         low_memory=False,
     )
     for name in table.select_dtypes("str"):
-        table[name] = table[name].str.replace(_ESCAPED, r"\1", regex=True)
+        if table[name].str.startswith("'").any():
+            table[name] = table[name].str.replace(_ESCAPED, r"\1", regex=True)
     return table.rename(columns=lambda name: re.sub(_ESCAPED, r"\1", name))
+
+
+def _parse(source: bytes | Path) -> pd.DataFrame:
+    """Figures and the report read the same short tables many times."""
+    if isinstance(source, Path) and source.stat().st_size >= MOST_KEPT_BYTES:
+        return read_table(source)
+    text = source.read_bytes() if isinstance(source, Path) else source
+    return _kept(text).copy() if len(text) < MOST_KEPT_BYTES else read_table(io.BytesIO(text))
+
+
+@lru_cache(16)
+def _kept(text: bytes) -> pd.DataFrame:
+    return read_table(io.BytesIO(text))
 
 
 def _escape(value: Any) -> Any:
@@ -192,14 +207,18 @@ class Results:
     def table(self, name: str) -> pd.DataFrame:
         """A table, with the seed and the swept values beside each row that belongs to a run.
         In a study with `arms`, the sites' own column `arm` becomes `trained`."""
-        table = read_table(io.BytesIO(self._held[name]) if name in self._held else self.file(name))
+        table = _parse(self._held.get(name) or self.file(name))
         if "run" not in table:
             return table
-        cells = self.study["cells"]
-        runs = pd.DataFrame([run | cells[run["cell"]]["swept"] for run in self.study["runs"]])
+        runs = self._runs
         if name == "sites" and "arm" in runs:
             table = table.rename(columns={"arm": "trained"})
         return runs.merge(table.drop(columns=runs.columns.drop("run"), errors="ignore"), on="run")
+
+    @cached_property
+    def _runs(self) -> pd.DataFrame:
+        cells = self.study["cells"]
+        return pd.DataFrame([run | cells[run["cell"]]["swept"] for run in self.study["runs"]])
 
 
 def _for_class(metric: Metric, name: str) -> Metric:

@@ -74,10 +74,12 @@ class Scorer:
         return found | self.estimates(own, "client_mean_accuracy")
 
     def estimates(self, on: Predictions, *only: str) -> dict[str, Estimate]:
-        scale = FOLDS_VARIANCE**0.5 if self.run.settings.data.folds else 1
         found = {
             n: self._estimate(m, on) for n, m in self._metrics.items() if n in only or not only
         }
+        if not self.run.settings.data.folds:
+            return found
+        scale = FOLDS_VARIANCE**0.5
         return {name: replace(own, influence=scale * own.influence) for name, own in found.items()}
 
     def _estimate(self, metric: Metric, on: Predictions) -> Estimate:

@@ -198,6 +198,9 @@ class Column:
 
     @cached_property
     def look_like_dates(self) -> np.ndarray:
+        # A pattern with Unicode's letters is slow to compile, and most columns have no candidate.
+        if not self.texts.str.fullmatch(_DATE_OR_TIME.replace(r"\pL", "[^0-9]")).any():
+            return np.zeros(len(self.texts), bool)
         return self.texts.str.fullmatch(_DATE_OR_TIME).to_numpy(bool)
 
     @cached_property

@@ -57,5 +57,7 @@ def first_in_line(units: np.ndarray, count: int, seed: int, purpose: str) -> np.
 
     Removing one of them admits the next in line, so the accountant counts two units for one.
     """
+    if count >= len(units):
+        return np.ones(len(units), bool)
     places = np.unique(draws(units, seed, purpose), return_inverse=True)[1]
     return places < count

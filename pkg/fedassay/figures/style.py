@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from fedassay.analysis.results import Results, write_table
@@ -85,11 +86,16 @@ def save(drawn: Drawn, results: Results, stem: Path) -> None:
     figure, source = drawn.figure, source_line(results)
     box = None if figure.get_layout_engine() else "tight"
     dpi = min(200, MOST_PIXELS // max(figure.get_size_inches()))
+    if engine := figure.get_layout_engine():
+        # Left to itself, `savefig` would draw everything once more before each file.
+        FigureCanvasAgg(figure)
+        figure.set_dpi(dpi)
+        engine.execute(figure)
+        with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)
     for suffix, metadata in ((".pdf", {"CreationDate": None}), (".png", None)):
         with atomic(stem.with_suffix(suffix)) as scratch:
             figure.savefig(scratch, metadata=metadata, bbox_inches=box, dpi=dpi)
-        # The layout is the larger part of the time, and one serves both.
-        figure.set_layout_engine("none")
     write_table(drawn.table, stem.with_suffix(".csv"))
     caption = drawn.caption, threat_model(results), source
     write_text(stem.with_suffix(".txt"), " ".join(filter(None, caption)) + "\n")

@@ -85,8 +85,9 @@ def _summary(results: Results) -> pd.DataFrame:
         )
         for key in keys
     ]
+    read: dict[str, pd.DataFrame] = {}
     for metric in results.declared(Metric).values():
-        if metric.summarised and len(rows := Intervals(results, metric).by_cell()):
+        if metric.summarised and len(rows := Intervals(results, metric, None, read).by_cell()):
             words = [
                 plus_minus(metric, *ends) for ends in rows[["value", "low", "high"]].to_numpy()
             ]

@@ -1,9 +1,12 @@
 """The export stage."""
 
+import math
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl import Workbook
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
 from fedassay.analysis.results import read_table
 from fedassay.files import atomic, write_text
@@ -21,6 +24,8 @@ _MATHS = {
 }
 SIGNS = str.maketrans(
     {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "−": "$-$", "–": "--"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {sign: f"$\\{name}$" for sign, name in _MATHS.items()}
 )
 
@@ -44,23 +49,39 @@ def export(results: Path, tables: list[str], output: Path) -> None:
 def as_latex(table: pd.DataFrame) -> str:
     """A booktabs `tabular`. Braces around text keep a leading `[` or `*` from being read as part of
     the line break before it."""
-    style = table.style.hide().format_index(_cell, escape="latex", axis="columns")
-    style.format(_cell, na_rep="--", escape="latex")
-    return style.to_latex(hrules=True)
+    head, *body = (f"{' & '.join(map(_latex_cell, row))} \\\\" for row in _rows(table))
+    sides = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in table.dtypes)
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", head, r"\midrule", *body]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 
 
-def _cell(value: object) -> str:
+def _rows(table: pd.DataFrame) -> list[list[Any]]:
+    """The header and the rows, with None for what is missing."""
+    return [
+        list(table.columns),
+        *table.astype(object).where(table.notna(), None).to_numpy().tolist(),
+    ]
+
+
+def _latex_cell(value: object) -> str:
     if isinstance(value, str):
         return f"{{{' '.join(value.split()).translate(SIGNS)}}}"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return "--" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _write_workbook(table: pd.DataFrame, name: str, path: Path) -> None:
-    with pd.ExcelWriter(path, engine="openpyxl") as writer:
-        printable = table.replace(ILLEGAL_CHARACTERS_RE, " ", regex=True)
-        printable.to_excel(writer, sheet_name=name, index=False, freeze_panes=(1, 0))
-        for row in writer.sheets[name].iter_rows():
-            for cell in row:
-                # openpyxl takes text that starts with '=' for a formula, and '#N/A' for an error.
-                if cell.data_type in "fe":
-                    cell.data_type = "s"
+    workbook = Workbook(write_only=True)
+    sheet = workbook.create_sheet(name)
+    sheet.freeze_panes = "A2"
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str) and value not in (math.inf, -math.inf):
+            return value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", str(value)))
+        # openpyxl takes text that starts with '=' for a formula, and '#N/A' for an error.
+        text.data_type = "s"
+        return text
+
+    for row in _rows(table):
+        sheet.append([cell(value) for value in row])
+    workbook.save(path)

@@ -103,7 +103,9 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
     document["name"] = document.get("name") or file.stem
     base = {key: value for key, value in document.items() if key not in Header.model_fields}
     try:
-        header = _validate(Header.model_validate, {k: v for k, v in document.items() if k not in base})
+        header = _validate(
+            Header.model_validate, {k: v for k, v in document.items() if k not in base}
+        )
         arms = {name: keys or {} for name, keys in header.arms.items()}
         check_grid(arms, header.sweep, header.tune, len(header.seeds), SETTING_KEYS)
         cells = cells_of(base, header.sweep | header.tune, file.parent, arms)
