@@ -25,7 +25,7 @@ sweep:
   attack.clients: [0, 6]
 seeds: [0, 1, 2, 3, 4]
 figures: [final_accuracy, protection_cost, exclusion_by_noise, rider_detection, honest_gain, audit]
-resources: {gpus: 1, threads: 4}
+resources: {gpus: 1, threads: 4, runs_per_job: 10}
 claims:
   - says: Under Fulcrum's unequal noise, PID excludes at most 2% of honest updates
     metric: honest_excluded

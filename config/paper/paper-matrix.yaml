@@ -42,7 +42,8 @@ sweep:
   attack.clients: [8]
 seeds: [0, 1, 2, 3, 4]
 figures: [matrix]
-resources: {gpus: 1, threads: 4}
+# A run takes minutes, so a job of its own would go largely on queueing and starting.
+resources: {gpus: 1, threads: 4, runs_per_job: 10}
 claims:
   - says: Against an attack written for it, probe still beats FLTrust
     where: {defence: {name: probe}, attack: {name: evade}}

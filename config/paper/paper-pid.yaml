@@ -17,7 +17,7 @@ sweep:
     - {name: oracle}
   attack.fraction: [0, 0.1, 0.25, 0.5, 0.75, 1]
 seeds: [0, 1, 2, 3, 4]
-resources: {gpus: 1, threads: 4}
+resources: {gpus: 1, threads: 4, runs_per_job: 10}
 claims:
   - says: PID beats FedAvg when 8 of 20 clients flip all their labels
     where: {defence: {name: pid}, attack.fraction: 1}

@@ -17,4 +17,4 @@ sweep:
   attack.clients: [0, 6]
 seeds: [0, 1, 2, 3, 4]
 figures: [protection_cost, final_accuracy]
-resources: {gpus: 1, threads: 4}
+resources: {gpus: 1, threads: 4, runs_per_job: 10}

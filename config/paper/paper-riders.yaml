@@ -12,4 +12,4 @@ sweep:
   privacy.epsilon: [0.3, 1, 3, 10, 30, 100, 1000]
 seeds: [0, 1, 2, 3, 4]
 figures: [rider_detection, final_accuracy, audit]
-resources: {gpus: 1, threads: 4}
+resources: {gpus: 1, threads: 4, runs_per_job: 10}
