@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from building import federation
 from fedassay.attacks.updates import sign_flip
+from fedassay.engine import together
 from fedassay.engine.aggregate import Average, Mixing, median_buffers
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.hooks import Attack, Decision, Forgery, weighted_mean
@@ -145,6 +146,16 @@ def test_divergence_names_its_round_and_spares_the_checkpoint(tmp_path):
     with pytest.raises(FedassayError, match="in round 3 every client"):
         run.run(after_round=lambda state: save_checkpoint(state, tmp_path / "checkpoint"))
     assert load_checkpoint(tmp_path / "checkpoint").weights.isfinite().all()
+
+
+def test_a_model_that_the_silos_noise_has_ruined_is_a_result_and_no_error():
+    def deep():
+        return nn.Sequential(nn.Linear(5, 5), nn.Linear(5, 5), nn.Linear(5, 3))
+
+    runs = [federation(deep, sigma=1e15, level="silo") for _ in range(2)]
+    for state in (runs[0].run(), *together.split(together.join(runs).run(), runs)):
+        assert state.decisions["nonfinite"].all(1).tolist() == [False, True, True]
+        assert state.weights.isfinite().all()
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])

@@ -231,8 +231,7 @@ class Federation:
         state.decisions["present"].numpy()[turn.round - 1, turn.present] = True
         state.decisions["nonfinite"].numpy()[turn.round - 1, turn.present] = failed.numpy()
         is_ruined = len(turn.present) and failed.all()
-        is_attacked = any(behaviour.name == "attack" for behaviour in self.behaviours)
-        if is_ruined and not (self.may_diverge or is_attacked):
+        if is_ruined and not self.takes_ruin_as_result:
             refuse_divergence(turn.round)
         # A silo that fails sends noise, and whether all did must not show in the model.
         if not is_ruined or self._noises_updates:
@@ -337,6 +336,12 @@ class Federation:
     @property
     def has_hooks(self) -> bool:
         return bool(self.defence or self.observers or any(b.attack.forge for b in self.behaviours))
+
+    @property
+    def takes_ruin_as_result(self) -> bool:
+        """An attack can ruin a model, and so can the silos' noise. Neither is a fault to mend."""
+        is_attacked = any(behaviour.name == "attack" for behaviour in self.behaviours)
+        return self.may_diverge or is_attacked or self._noises_updates
 
     @property
     def _noises_updates(self) -> bool:

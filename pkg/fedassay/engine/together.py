@@ -80,7 +80,7 @@ def split(state: State, runs: Sequence[Federation]) -> Iterator[State]:
                 for name, values in getattr(state, group).items():
                     getattr(own, group)[name] = values.narrow(dim, *span)
         for round in own.decisions["nonfinite"].all(1).nonzero()[:1]:
-            if not run.may_diverge:
+            if not run.takes_ruin_as_result:
                 refuse_divergence(int(round) + 1)
         yield own
         client, model = sum(clients), sum(models)
