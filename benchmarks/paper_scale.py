@@ -66,7 +66,9 @@ def changed(phase, is_short):
     trainings = resolved["training"], resolved.get("incentives", {}).get("local_training")
     for training in filter(None, trainings if is_short else ()):
         training["epochs" if training.get("epochs") else "rounds"] = 1
-    return replace(phase, resolved=resolved)
+    # Reconstruction happens once, and the short training has it.
+    attacks = [one for one in phase.watched_by if is_short or one["name"] != "reconstruction"]
+    return replace(phase, resolved=resolved, watched_by=tuple(attacks))
 
 
 def measure(title, phase, options):
@@ -89,7 +91,7 @@ def measure(title, phase, options):
         seconds = fixed + (time.perf_counter() - started) / 2 * run.rounds
         used = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
         card = torch.cuda.max_memory_allocated() / 1e6 if run.records.inputs.is_cuda else 0
-        cost = Costs().of(whole)
+        cost = Costs().of(replace(whole, phase=replace(whole.phase, watched_by=phase.watched_by)))
     minutes, megabytes = forecast_request([cost], on_gpu=True)
     times = f"{seconds / 60:9.1f}{cost.seconds(GPU) / 60:10.1f}{minutes:7}"
     print(f"{title:<44}{times}{used:10.0f}{megabytes:7}{card:9.0f}", flush=True)
@@ -115,9 +117,7 @@ def main():
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--share", type=float, default=1, help="of the records")
     options, failed = parser.parse_args(), []
-    print(
-        f"{'':<44}{'minutes':>9}{'forecast':>10}{'asked':>7}{'host MB':>10}{'asked':>7}{'card MB':>9}"
-    )
+    print(" " * 44 + "  minutes  forecast  asked   host MB  asked  card MB")
     for title, phase in trainings(options.studies):
         process = multiprocessing.get_context("fork").Process(
             target=measure, args=(title, phase, options)

@@ -161,4 +161,7 @@ class _Placement(TorchFunctionMode):
         if _is_on_device(tensor) == is_up:
             return tensor.to(**options)
         self.kernels.count_copy(tensor, is_up)
-        return _place(tensor.to(**options | {"copy": True}), is_up)
+        moved = _place(tensor.to(**options | {"copy": True}), is_up)
+        if moved.requires_grad:
+            moved.register_hook(lambda gradient: _place(gradient.clone(), not is_up))
+        return moved

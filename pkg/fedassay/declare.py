@@ -195,8 +195,9 @@ class Inference(Method):
     """(settings, dataset, each shadow's record and seed, destination) stores the attacker."""
     packages: tuple[str, ...] = ()
     """The libraries whose versions can change the fitted attacker."""
-    seconds: Callable[[Any, int, float], float] = lambda *_: 0
-    """(options, clients, the training's seconds) → what it adds to a run's forecast."""
+    seconds: Callable[[Any, int, float, float], float] = lambda *_: 0
+    """(options, clients, the training's seconds, those of one client's round by itself) → what it
+    adds to a run's forecast."""
     fit_seconds: Callable[[Any, int], float] = lambda *_: 0
     """(options, the clients of all shadows) → the forecast of `fit`, on one core."""
 

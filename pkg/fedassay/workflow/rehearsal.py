@@ -41,8 +41,8 @@ def rehearse(run: Federation) -> None:
 
 
 def peak_bytes(run: Federation) -> float:
-    """Without a batch's activations."""
-    return LIBRARY_BYTES + run.records.inputs.nbytes + _update_bytes(run) + _state_bytes(run)
+    """Without the records, and a batch's activations."""
+    return LIBRARY_BYTES + _update_bytes(run) + _state_bytes(run)
 
 
 def _update_bytes(run: Federation) -> float:

@@ -44,7 +44,7 @@ DECLARES = (
         MembershipOptions,
         sees_updates=False,
         # The reference models, and the attacks on the updates, each cost about one training.
-        seconds=lambda options, clients, training: 2 * training + 0.2,
+        seconds=lambda options, clients, training, turn: 2 * training + 0.2,
     ),
     Answer("membership", ".answer:answer", tables=("leakage",), question="leakage"),
     _table("membership"),

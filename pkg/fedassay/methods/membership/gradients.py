@@ -17,6 +17,7 @@ from fedassay.engine.records import Records
 from fedassay.engine.unit_draws import UnitDraws
 
 CHUNK_FLOATS = 2**22
+DEVICE_CHUNK_FLOATS = 2**26
 MOST_SKETCHED = 2**14
 
 
@@ -118,7 +119,8 @@ class Formed:
     def _each(self, weights: Tensor, buffers: Tensors, rows: Tensor) -> Iterator[Tensor]:
         self.model.load(weights, buffers, 0)
         floats = max(weights.shape[1], 64 * self.records.blank.numel())
-        for part in rows.split(max(1, 2 * CHUNK_FLOATS // floats)):
+        room = 2 * CHUNK_FLOATS if weights.is_cpu else DEVICE_CHUNK_FLOATS
+        for part in rows.split(max(1, room // floats)):
             inputs, labels = self.records.fetch(part), self.records.labels[part].to(weights.device)
             draws = UnitDraws(self.streams, 0, 0, 0, np.arange(len(part)))
             found, _ = self.per_record.gradients(self.model.module, inputs, labels, draws)

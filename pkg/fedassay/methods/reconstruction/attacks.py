@@ -60,14 +60,14 @@ def search(
     Departures from TabLeak and Geiping et al.: far fewer iterations, at a higher rate that falls
     along a cosine; and the replay's smoothing of ReLU and Adam.
     """
-    unknowns = unknowns.clone().requires_grad_()
+    unknowns, device = unknowns.clone().requires_grad_(), replay.start.device
     adam = torch.optim.Adam([unknowns])
-    wanted = nn.functional.normalize(update - replay.decay, dim=0, eps=1e-30)
+    wanted = nn.functional.normalize(update.to(device) - replay.decay, dim=0, eps=1e-30)
     for done in range(iterations):
         inputs = space.inputs(unknowns)
-        updates = each(partial(replay.update, each=each))(inputs) - replay.decay
+        updates = each(partial(replay.update, each=each))(inputs.to(device)) - replay.decay
         losses = 1 - nn.functional.normalize(updates, dim=1, eps=1e-30) @ wanted
-        losses = losses + space.penalty(inputs)
+        losses = losses.cpu() + space.penalty(inputs)
         unknowns.grad = torch.autograd.grad(losses.sum(), unknowns)[0].nan_to_num().sign()
         adam.param_groups[0]["lr"] = space.rate * (1 + math.cos(math.pi * done / iterations)) / 2
         adam.step()

@@ -47,8 +47,10 @@ class ReconstructionOptions(Section):
     images."""
 
 
-def seconds(options: ReconstructionOptions, clients: int, training: float) -> float:
-    return min(options.victims, clients) * SECONDS * (options.iterations or ITERATIONS) / ITERATIONS
+def seconds(options: ReconstructionOptions, clients: int, _: float, turn: float) -> float:
+    """An iteration differentiates a victim's round, which takes about four of them."""
+    each = 4 * turn * options.iterations * (options.starts or 1) if options.iterations else SECONDS
+    return min(options.victims, clients) * each
 
 
 def conflicts(settings: Any, count: int | None) -> Iterator[Conflict]:

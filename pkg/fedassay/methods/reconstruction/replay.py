@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -42,6 +42,17 @@ class Replay:
     clip: float | None = None
     """For DP-SGD, which divides the sum of clipped gradients by `expected_batch`."""
     expected_batch: float = 1.0
+
+    def to(self, device: torch.device) -> "Replay":
+        return replace(
+            self,
+            model=FlatModel(self.model.training(), device),
+            start=self.start.to(device),
+            buffers={name: values.to(device) for name, values in self.buffers.items()},
+            steps=[batch.to(device) for batch in self.steps],
+            labels=self.labels.to(device),
+            shares=self.shares.to(device),
+        )
 
     def update(self, inputs: Tensor, each: Callable = vmap, softness: float = SOFTNESS) -> Tensor:
         """What these records would give without noise, dropout or augmentation, from an optimiser
@@ -110,7 +121,7 @@ class Replay:
         derivative. `inputs` are `[starts, records, ...]`."""
         first = next(batch for batch in self.steps if len(batch))[:2]
         for each in (vmap, _one_by_one):
-            leaf = inputs[:1].clone().requires_grad_()
+            leaf = inputs[:1].to(self.start.device, copy=True).requires_grad_()
             try:
                 with warnings.catch_warnings(), sdpa_kernel(SDPBackend.MATH):
                     warnings.filterwarnings("error", "There is a performance drop")

@@ -129,6 +129,7 @@ class _Attacker:
                 return {"note": NOTES.index("too slow by default: set inference.iterations")}, None
         generator = torch.Generator().manual_seed(seed)
         unknowns = space.first(starts, len(rows), generator)
+        replay = replay.to(self.target.federation.records.device)
         with torch.enable_grad():
             if not (each := replay.mapping(space.inputs(unknowns))):
                 return {"note": NOTES.index("the model's gradient has no derivative")}, None
