@@ -224,6 +224,16 @@ def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
     assert_close(found, expected, atol=1e-5, rtol=1e-4)
 
 
+def test_the_loop_in_channels_last_order_equals_the_plain_one():
+    def build():
+        normed = nn.Conv2d(2, 3, 3, bias=False), nn.BatchNorm2d(3), nn.MaxPool2d(2)
+        return nn.Sequential(*normed, nn.Flatten(), nn.Linear(27, 3))
+
+    auto, plain = (federation(build, IMAGE, allow_stacked=fast, lr=0.02) for fast in (True, False))
+    assert auto.local.executor.layout == torch.channels_last != plain.local.executor.layout
+    assert_close(vars(auto.run()), vars(plain.run()), atol=1e-5, rtol=1e-4)
+
+
 class Residual(nn.Module):
     def __init__(self):
         super().__init__()

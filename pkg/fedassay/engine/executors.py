@@ -23,6 +23,7 @@ from fedassay.engine.work import Executor
 
 MOST_FORMED_FLOATS = 2**20
 """Of one record's gradient under DP-SGD. The loop takes larger ones a few records at a time."""
+MOST_REORDERED_FLOATS = 2**20
 
 
 def choose_executor(
@@ -36,7 +37,19 @@ def choose_executor(
             return StackedExecutor(_network(model, records, level), records)
         except Untraceable as cause:
             reason = f"the model {cause}"
-    return LoopExecutor(model, records, level is not None, reason)
+    loop = LoopExecutor(model, records, level is not None, reason)
+    if allow_stacked and not level and _gains_from_channels_last(model, records):
+        loop.layout = torch.channels_last
+    return loop
+
+
+def _gains_from_channels_last(model: nn.Module, records: Records) -> bool:
+    """A CPU pools and normalises faster so, but reorders the kernels, which costs a large model
+    more. A user's own layer may `view` its input, and would fail."""
+    is_torchs = all(type(layer).__module__.startswith("torch.nn.") for layer in model.modules())
+    is_small = sum(parameter.numel() for parameter in model.parameters()) < MOST_REORDERED_FLOATS
+    is_image = records.inputs.dim() == 4 and records.inputs.is_cpu
+    return is_image and is_small and is_torchs and sequential_chain(model) is not None
 
 
 def _keep_freed_memory() -> None:

@@ -23,7 +23,7 @@ class LoopExecutor:
         self.path = f"one client after another, since {reason}"
         self.untouched, self.model = model, FlatModel(model, records.device)
         self.per_record = PerRecord(self.model.module, records) if is_private else None
-        self.records = records
+        self.records, self.layout = records, torch.preserve_format
         weights = records.class_weights
         self.class_weights = None if weights is None else weights.to(records.device)
         self.gradient = torch.zeros_like(self.model.weights)
@@ -39,7 +39,7 @@ class LoopExecutor:
         for row in range(len(weights)):
             self.model.load(weights, buffers, row)
             run = self.per_record.logits if self.per_record else outputs_of
-            logits.append(run(module, inputs.clone()).T)
+            logits.append(run(module, inputs.clone(memory_format=self.layout)).T)
         return torch.stack(logits)
 
     def train(self, work: Work) -> None:
@@ -95,7 +95,7 @@ class LoopExecutor:
         for name, view in self.gradients.items():
             self.model.parameters[name].grad = view
         self.gradient.zero_()
-        logits = outputs_of(self.model.module, inputs)
+        logits = outputs_of(self.model.module, inputs.to(memory_format=self.layout))
         shares: Tensor | float = 1 / len(labels)
         if self.class_weights is not None:
             shares = self.class_weights[labels] / self.class_weights[labels].sum()
