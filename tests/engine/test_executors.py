@@ -234,6 +234,23 @@ def test_the_loop_in_channels_last_order_equals_the_plain_one():
     assert_close(vars(auto.run()), vars(plain.run()), atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("after", [nn.Tanh, partial(nn.BatchNorm2d, 4)], ids=["chain", "loop"])
+def test_a_strided_one_by_one_convolution_avoids_the_kernel_that_crashes(after, monkeypatch):
+    def build():
+        layers = nn.Conv2d(2, 4, 1, stride=2, bias=False), after()
+        return nn.Sequential(*layers, nn.Flatten(), nn.Linear(64, 3))
+
+    def checked(images, *rest):
+        assert images.is_contiguous()
+        return real(images, *rest)
+
+    real = torch.conv2d
+    for owner in (torch, nn.functional):
+        monkeypatch.setattr(owner, "conv2d", checked)
+    auto, plain = (federation(build, IMAGE, (16,), allow_stacked=fast) for fast in (True, False))
+    assert_close(auto.run().weights, plain.run().weights, atol=1e-5, rtol=1e-4)
+
+
 class Residual(nn.Module):
     def __init__(self):
         super().__init__()

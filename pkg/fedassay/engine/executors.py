@@ -12,6 +12,7 @@ from fedassay.engine.chains import sequential_chain, traced_chain
 from fedassay.engine.convolutional import ConvolutionalNetwork
 from fedassay.engine.dense import DenseNetwork
 from fedassay.engine.flat import FlatModel, outputs_of, seeded
+from fedassay.engine.layers import skips_pixels
 from fedassay.engine.loop import LoopExecutor
 from fedassay.engine.pieces import joined
 from fedassay.engine.records import Records
@@ -49,7 +50,8 @@ def _gains_from_channels_last(model: nn.Module, records: Records) -> bool:
     is_torchs = all(type(layer).__module__.startswith("torch.nn.") for layer in model.modules())
     is_small = sum(parameter.numel() for parameter in model.parameters()) < MOST_REORDERED_FLOATS
     is_image = records.inputs.dim() == 4 and records.inputs.is_cpu
-    return is_image and is_small and is_torchs and sequential_chain(model) is not None
+    is_safe = is_torchs and not any(map(skips_pixels, model.modules()))
+    return is_image and is_small and is_safe and sequential_chain(model) is not None
 
 
 def _keep_freed_memory() -> None:

@@ -49,6 +49,12 @@ def is_known(layer: Any, rank: int) -> bool:
     return kind in ELEMENTWISE or (kind in POOLS and rank == 3) or (kind is nn.Linear and rank == 1)
 
 
+def skips_pixels(layer: Any) -> bool:
+    """A 1×1 convolution with a stride. On a few channels in channels-last order, torch's backward
+    pass of it corrupts a CPU's heap (seen in 2.14)."""
+    return isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1) != layer.stride
+
+
 def stack_records(values: Tensor) -> Tensor:
     """From `[clients, batch, ...]`."""
     if values.dim() == 3:
@@ -73,7 +79,7 @@ def forward(
     if kind is nn.GroupNorm:
         scale, shift = (for_each_record(p, len(x)) for p in parameters)
         return group_norm(x, scale, shift, layer.num_groups, layer.eps)
-    if clients == 1:
+    if clients == 1 and not skips_pixels(layer):
         # Indexing would zero and copy a whole matrix on the way back.
         own: list[Any] = [*(p.squeeze(0) for p in parameters), None]
         if kind is nn.Linear:
