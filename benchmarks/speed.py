@@ -39,9 +39,6 @@ from fedassay.study.phases import run_phases
 from peers import clock_for
 from workloads import WORKLOADS
 
-MOST_ACCURACY_GAP = 0.1
-"""The sides draw their own batches and noise. A wider gap means that they do different work."""
-
 
 class Peers:
     """The process of `peers.py`, which is started again after a failure."""
@@ -177,7 +174,7 @@ def compare(workload, folder, options, peers):
     }
     if len(workload.shape) == 3:
         row["share_of_matmul"] = round_flops(first) / ours / matmul_rate(machine.device, clock)
-    if abs(accuracy - row["peer_accuracy"]) > MOST_ACCURACY_GAP:
+    if abs(accuracy - row["peer_accuracy"]) > workload.most_accuracy_gap:
         row["error"] = "the accuracies differ"
     return row
 

@@ -19,6 +19,8 @@ class Workload:
     classes: int = 10
     records: int = 0
     rounds_a_turn: int = 1
+    most_accuracy_gap: float = 0.1
+    """The sides draw their own batches and noise. A wider gap means that they do different work."""
 
     def write_records(self, path):
         """Synthetic, so that nothing need be fetched: a smooth pattern for each class, under noise.
@@ -115,6 +117,8 @@ WORKLOADS = {
         1.8,
         (32, 32, 3),
         records=2 * 192,
+        # So few noisy steps end anywhere from 0.42 to 0.56.
+        most_accuracy_gap=0.2,
     ),
     "pfl-cifar": Workload(
         "pfl-research's CIFAR-10 benchmark",

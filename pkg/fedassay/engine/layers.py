@@ -30,8 +30,8 @@ class Bias(nn.Module):
         self.bias = bias
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:
-        by_client = x.permute(0, 2, 3, 1).unflatten(0, (len(bias), -1))
-        return (by_client + bias[:, None, None, None]).flatten(0, 1).permute(0, 3, 1, 2)
+        own = bias if len(bias) == 1 else for_each_record(bias, len(x))
+        return x + own.view(len(own), -1, 1, 1)
 
 
 def is_known(layer: Any, rank: int) -> bool:

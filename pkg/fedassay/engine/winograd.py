@@ -20,8 +20,9 @@ POINTS = (0, 1, -1, 0.5, -2, 2)
 """Where the polynomials are evaluated, with infinity."""
 SIDES = (3, 4, 5)
 """Larger tiles lose precision."""
-MOST_COST = 0.75
-"""As a share of the direct convolution's."""
+MOST_COST = 0.5 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 0.75
+"""As a share of the direct convolution's. The costs were measured with AVX2. Wider vectors speed
+up the direct convolution, and not the transforms, which wait for memory."""
 
 
 def in_tiles(
