@@ -1,7 +1,9 @@
 """`fedassay.run`: a study from a script or a notebook."""
 
+import gc
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -39,7 +41,7 @@ def run(
     """
     workspace = Workspace(Path(folder).expanduser().absolute())
     load_scans(workspace.scans)
-    with shown(), pinned():
+    with shown(), pinned(), _seldom_collecting():
         if isinstance(study, Mapping):
             loaded = parse_study(_as_document(study, {}), workspace.root / "study")
         else:
@@ -49,6 +51,17 @@ def run(
         tables = [*plan.tables.values(), plan.provenance]
         walk(plan, everything if report else tables, fresh)
     return Results(plan.results, loaded.folder.absolute()).held()
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Each full collection of garbage goes through all of the libraries' lasting objects."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and max(before[0], 100_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _as_document(value: Any, names: dict[str, Callable[..., Any]]) -> Any:
