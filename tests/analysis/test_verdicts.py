@@ -132,6 +132,7 @@ def test_averaging_over_splits_adds_no_test_patients(tmp_path):
     [
         ({"where": PID, "at_most": 0.1}, {"failed": True}),
         ({"where": PID, "metric": "attack_success", "at_least": 0.1}, {"failed": True}),
+        ({"where": PID, "metric": "recall", "at_least": 0.1}, {"failed": True}),
         ({"where": PID, "relative_to": MEAN, "at_least": -0.01}, {"one_class": True}),
         ({"where": PID, "metric": "recall", "at_least": 1}, {"recall": 1.0}),
     ],

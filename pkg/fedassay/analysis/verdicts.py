@@ -82,6 +82,8 @@ def _doubt(claim: Claim, metric: Metric, runs: pd.DataFrame) -> str:
     is_of_harm = (claim.at_most if metric.better == "higher" else claim.at_least) is not None
     if (is_of_harm or claim.margin) and not metric.worst and runs["failed"].any():
         return "The value that a failed run counts as supports no claim."
+    if not (metric.code or metric.worst) and runs["failed"].any():
+        return "Training failed in some runs, and what was measured there supports no claim."
     if metric.name.startswith("epsilon") and runs.filter(["audit_exceeds_claim"]).any(axis=None):
         return "The audit found more leakage than the accountant allows, so its ε supports nothing."
     if not is_of_harm and metric.name.endswith("accuracy") and runs["one_class"].any():

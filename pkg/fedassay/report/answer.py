@@ -50,7 +50,7 @@ def _failed(results: Results, runs: pd.DataFrame) -> list[str]:
     where = _where(results, own, runs)
     return [
         f"Training failed {where}: the predictions, or the honest updates, were not finite. "
-        "Each such run counts as the worst value."
+        "Each such model scores the worst value."
     ]
 
 
