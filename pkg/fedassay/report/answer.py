@@ -50,7 +50,7 @@ def _failed(results: Results, runs: pd.DataFrame) -> list[str]:
     where = _where(results, own, runs)
     return [
         f"Training failed {where}: the predictions, or the honest updates, were not finite. "
-        "Each such model scores the worst value."
+        "In comparisons, such a model counts as the worst."
     ]
 
 
