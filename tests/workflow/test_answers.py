@@ -198,3 +198,24 @@ def test_too_little_decides_nothing(changes, expected, tmp_path):
     found = words(fedassay.run(study, tmp_path))
     assert len(found) == 4
     assert all(expected in own for own in found.values())
+
+
+def test_fedavg_with_a_filter_or_a_learning_server_counts_as_a_defence(tmp_path):
+    attacked = {"attack": {"name": "sign_flip", "clients": 1}}
+    arms = {
+        "Filtered": attacked | {"defence.purify": True},
+        "Learning": attacked | {"defence.server_weight": 1},
+        "Bare": attacked,
+        "Clean": {},
+    }
+    study = PLAIN | {"server": {"clean_samples": 100}, "arms": arms, "seeds": [0, 1]}
+    results = fedassay.run(study, tmp_path)
+    (reply,) = poisoning(results)
+    bare, filtered, learning = reply.rows[""]
+    assert bare == "Sign flip by 1 site"
+    assert "with FedAvg (purify True)" in filtered
+    assert "with FedAvg (server_weight 1.0)" in learning
+    assert results.table("severity").set_index("arm").loc["Bare", "over_fedavg"] == 0
+    del arms["Learning"]
+    (reply,) = poisoning(fedassay.run(study, tmp_path))
+    assert list(reply.rows[""]) == [bare, filtered]

@@ -34,8 +34,15 @@ def severity_table(results: Results) -> pd.DataFrame:
 
 
 def is_plain(settings: dict, rule: str) -> bool:
-    """Whether the defence is this rule, with no step before it."""
-    return settings["defence"]["name"] == rule and not settings["defence"]["steps"]
+    """Whether the defence is this rule, with nothing added."""
+    return settings["defence"]["name"] == rule and not added_keys(settings["defence"])
+
+
+def added_keys(defence: dict) -> list[str]:
+    """Those that make a defence more than its rule: steps before it, and for FedAvg also a filter
+    or a server that learns."""
+    keys = ("steps", "purify", "server_weight") if defence["name"] == "mean" else ("steps",)
+    return [key for key in keys if defence.get(key)]
 
 
 def twins(

@@ -5,6 +5,7 @@ from typing import Any
 
 from fedassay.analysis.results import Results
 from fedassay.analysis.sampling import FEWEST_EVENTS
+from fedassay.analysis.summary import is_plain
 
 NO_PRIVACY = "No privacy"
 ONLOOKERS = ("baselines", "inference", "valuation")
@@ -21,7 +22,7 @@ def is_attacked(settings: dict[str, Any]) -> bool:
 
 
 def is_defended(settings: dict[str, Any]) -> bool:
-    return settings["defence"]["name"] != "mean" or bool(settings["defence"].get("steps"))
+    return not is_plain(settings, "mean")
 
 
 def plainest(results: Results, cells: Iterable[int]) -> int | None:

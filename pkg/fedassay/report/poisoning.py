@@ -11,6 +11,7 @@ import pandas as pd
 from fedassay.analysis.intervals import Interval, Intervals, Side
 from fedassay.analysis.results import Results
 from fedassay.analysis.sentences import TOO_FEW
+from fedassay.analysis.summary import added_keys
 from fedassay.declare import Attack, Defence, Metric
 from fedassay.errors import listed
 from fedassay.report.cells import (
@@ -260,7 +261,7 @@ class _Trial:
         details = [
             f"{key} {value}"
             for key, value in defence.items()
-            if (key == "steps" and value) or any(own.get(key) != value for own in rivals_keys)
+            if key in added_keys(defence) or any(own.get(key) != value for own in rivals_keys)
         ]
         name = known.label if known else defence["name"]
         return name + (f" ({', '.join(details)})" if details else "")
