@@ -44,8 +44,8 @@ class Settings(Section):
     inference: Inferences | None = None
     baselines: list[Annotated[str, one_of(*declared(Baseline))]] = []
     """Also train each site `alone`, or on the `pooled` rows; let each train the final model
-    further, as `personalised`; or fit scikit-learn's `logistic`
-    regression or gradient `boosting` to those."""
+    further, as `personalised`; or fit scikit-learn's `logistic` regression or gradient `boosting`
+    to the pooled rows."""
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
