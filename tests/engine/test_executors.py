@@ -23,6 +23,7 @@ from fedassay.engine.convolutional import ConvolutionalNetwork
 from fedassay.engine.loop import LoopExecutor
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser, learning_rates
+from fedassay.engine.patches import Windows
 from fedassay.engine.pieces import joined
 from fedassay.engine.stacked import StackedExecutor
 from fedassay.engine.state import State
@@ -222,6 +223,15 @@ def test_clipped_sums_equal_those_of_opacus(build, stacked, monkeypatch):
         found = run.local.executor.clipped_sum(inputs, labels, noise, unit_draws(20))[0]
     expected = torch.cat([p.summed_grad.flatten() for p in model.parameters()])
     assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("geometry", [((3, 2), (1, 2), (2, 1)), ((5, 3), (3, 4), (1, 2))])
+def test_patches_and_their_gradient_equal_those_of_unfold(geometry):
+    (size, stride, dilation), x = geometry, torch.randn(2, 11, 12, 3, requires_grad=True)
+    found = Windows(*geometry).copy(x, (0, 5, 3, 4, 1, 2)).flatten(4).flatten(1, 3)
+    expected = nn.functional.unfold(x.movedim(3, 1), size, dilation, 0, stride)
+    assert found.equal(expected)
+    assert_close(*(torch.autograd.grad(one.square().sum(), x) for one in (found, expected)))
 
 
 def test_the_loop_in_channels_last_order_equals_the_plain_one():

@@ -88,6 +88,8 @@ def forward(
     weight, *bias = parameters
     if kind is nn.Linear:
         return _affine(x, weight, *bias)
+    if x.is_cpu and not skips_pixels(layer):
+        return _grouped(layer, x, weight, *bias)
     taken = patches(layer, x)
     outputs = _affine(*_in_groups(taken, as_rows(weight), *bias))
     return outputs.view(*taken.shape[:3], -1).movedim(3, 1)
@@ -108,6 +110,16 @@ def _flattened(x: Tensor, clients: int) -> Tensor:
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.bmm(x, weight.mT) if bias is None else torch.baddbmm(bias[:, None], x, weight.mT)
+
+
+def _grouped(layer: Any, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """One convolution in which each client is a group. A CPU takes longer to copy patches."""
+    clients, geometry = len(weight), (layer.stride, layer.padding, layer.dilation)
+    x = x.permute(0, 2, 3, 1).unflatten(0, (clients, -1)).movedim(0, 3).flatten(3)
+    bias = None if bias is None else bias.flatten()
+    y = torch.conv2d(x.permute(0, 3, 1, 2), weight.flatten(0, 1), bias, *geometry, clients)
+    y = y.permute(0, 2, 3, 1).unflatten(3, (clients, -1)).movedim(3, 0).flatten(0, 1)
+    return y.permute(0, 3, 1, 2)
 
 
 def _in_groups(taken: Tensor, *parameters: Tensor) -> list[Tensor]:

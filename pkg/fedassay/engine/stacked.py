@@ -26,7 +26,7 @@ from fedassay.indexing import ranges
 
 CACHE_FLOATS = 2**20
 """On a CPU, a block has about this many weights and activations, so that it stays in cache."""
-MOST_PATCH_FLOATS = 2**19
+MOST_PATCH_FLOATS = 2**20
 """Of one client's batch. A CPU runs larger convolutions fastest for one client after another."""
 BYTES_PER_FLOAT_ON_DEVICE = 40
 """Gradients, optimiser state and workspaces come on top of each weight and activation. From 6 to
