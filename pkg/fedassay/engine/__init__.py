@@ -1,1 +1,1 @@
-"""The round loop and local training. Needs only torch and NumPy, and Opacus for general DP."""
+"""The round loop and local training. Needs only torch, NumPy and safetensors."""
