@@ -131,7 +131,7 @@ class _Copies:
         updates, _ = self.local.train(joint, ids, homes, round, lr, None, planned)
 
         def of_copy(copy: int, own: np.ndarray) -> Tensor:
-            rows = torch.from_numpy(np.searchsorted(ids, stand_ins[own * count + copy]))
+            rows = np.searchsorted(ids, stand_ins[own * count + copy])
             return updates.index_select(0, upload(rows, updates.device))
 
         return of_copy

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from fedassay.engine import layers
 from fedassay.engine.masks import Dropout
 from fedassay.engine.noise import Noise
-from fedassay.engine.per_sample import PerSample, clipped_sums, formed
+from fedassay.engine.per_sample import PerSample, clipped_sums
 from fedassay.engine.pieces import WIDE, Piece, Product
 from fedassay.engine.rewriting import rewritten
 from fedassay.engine.tasks import Task
@@ -119,7 +119,7 @@ class ConvolutionalNetwork:
                 if is_norm := type(layer) is nn.GroupNorm:
                     own = [layers.for_each_record(p, len(x)).requires_grad_() for p in own]
                     wanted += own
-                    readers += [lambda g: [formed(g.unflatten(0, (clients, -1)))]] * len(own)
+                    readers += [lambda g: [layers.by_client(g, clients)]] * len(own)
                 before, x = x.detach(), layers.forward(layer, x, own, clients, dropout)
                 if own and not is_norm:
                     wanted.append(x.requires_grad_())

@@ -77,7 +77,7 @@ class _CopiedNoise(Noise):
         device: torch.device = CPU,
     ) -> Iterator[Tensor]:
         firsts, source = _firsts(self.sites[clients])
-        rows = upload(torch.from_numpy(source), device)
+        rows = upload(source, device)
         drawn = super().draws(clients[firsts], round, steps[firsts], size, device)
         for step, noise in enumerate(drawn):
             yield noise.index_select(0, rows[: (steps > step).sum()])

@@ -38,10 +38,9 @@ def choose_executor(
             return StackedExecutor(_network(model, records, level), records)
         except Untraceable as cause:
             reason = f"the model {cause}"
-    loop = LoopExecutor(model, records, level is not None, reason)
-    if allow_stacked and not level and _gains_from_channels_last(model, records):
-        loop.layout = torch.channels_last
-    return loop
+    reorders = allow_stacked and not level and _gains_from_channels_last(model, records)
+    layout = torch.channels_last if reorders else torch.preserve_format
+    return LoopExecutor(model, records, level is not None, reason, layout)
 
 
 def _gains_from_channels_last(model: nn.Module, records: Records) -> bool:

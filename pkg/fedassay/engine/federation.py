@@ -374,7 +374,7 @@ class Federation:
         if len(uncounted := own if turn.trained else own[turn.is_idle[own]]):
             state.activity["steps"].numpy()[uncounted] += self.sampling.steps_in(round)[uncounted]
         if len(busy) < len(own):
-            rows = upload(torch.from_numpy(np.flatnonzero(~turn.is_idle[own])), updates.device)
+            rows = upload(np.flatnonzero(~turn.is_idle[own]), updates.device)
             updates = updates.new_zeros(len(own), updates.shape[1]).index_copy_(0, rows, updates)
         buffers = {} if self.noise else buffers
         failed = ~finite_rows(updates, buffers)

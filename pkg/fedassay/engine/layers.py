@@ -140,17 +140,19 @@ def per_sample(layer: Any, x: Tensor, delta: Tensor, clients: int) -> list[PerSa
         weight = linear(x[:, :, None], delta[:, :, None])
         return [weight, formed(delta)] if layer.bias is not None else [weight]
 
-    def by_client(values: Tensor) -> PerSample:
-        return formed(values.unflatten(0, (clients, -1)))
-
-    sums = [] if layer.bias is None else [by_client(delta.sum((2, 3)))]
+    sums = [] if layer.bias is None else [by_client(delta.sum((2, 3)), clients)]
     if type(layer) is Bias:
         return sums
-    kernels = by_client(_kernel_gradients(layer, x, delta, clients))
+    kernels = by_client(_kernel_gradients(layer, x, delta, clients), clients)
     weight = PerSample(
         kernels.squares, lambda f: kernels.weighted_sum(f).movedim(4, 2), kernels.terms
     )
     return [weight, *sums]
+
+
+def by_client(gradients: Tensor, clients: int) -> PerSample:
+    """From `[clients · batch, ...]`."""
+    return formed(gradients.unflatten(0, (clients, -1)))
 
 
 def _kernel_gradients(layer: Any, x: Tensor, delta: Tensor, clients: int) -> Tensor:

@@ -19,11 +19,18 @@ DEVICE_PER_SAMPLE_FLOATS = 2**28
 
 
 class LoopExecutor:
-    def __init__(self, model: nn.Module, records: Records, is_private: bool, reason: str) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        records: Records,
+        is_private: bool,
+        reason: str,
+        layout: torch.memory_format,
+    ) -> None:
         self.path = f"one client after another, since {reason}"
         self.untouched, self.model = model, FlatModel(model, records.device)
         self.per_record = PerRecord(self.model.module, records) if is_private else None
-        self.records, self.layout = records, torch.preserve_format
+        self.records, self.layout = records, layout
         weights = records.class_weights
         self.class_weights = None if weights is None else weights.to(records.device)
         self.gradient = torch.zeros_like(self.model.weights)
