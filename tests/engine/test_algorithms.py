@@ -19,6 +19,7 @@ from engine.test_executors import MODELS, cnn, normed
 from fedassay.algorithms.fedprox import fedprox
 from fedassay.algorithms.scaffold import scaffold
 from fedassay.defences.robust import median
+from fedassay.engine.exchange import send
 from fedassay.engine.hooks import ClientRule
 from fedassay.engine.noise import Noise
 from fedassay.engine.server import ServerOptimiser
@@ -106,7 +107,7 @@ def test_a_users_rule_cannot_mix_clients():
         run = federation(rule=ClientRule(lambda gradient, client: gradient - gradient.mean()))
         run.records.inputs[:7] *= scale
         state = run.initial_state()
-        return run._send(state, run.open_round(state), np.arange(5), {})[0]
+        return send(run, state, run.open_round(state), np.arange(5), {})[0]
 
     assert torch.equal(updates(1)[1:], updates(9)[1:])
 
@@ -166,7 +167,7 @@ def test_plain_averaging_holds_a_few_updates_at_a_time(monkeypatch):
         return run
 
     whole, run, held = made().run(), made(), []
-    monkeypatch.setattr("fedassay.engine.federation.MOST_HELD_FLOATS", 2 * len(run.flat.weights))
+    monkeypatch.setattr("fedassay.engine.exchange.MOST_HELD_FLOATS", 2 * len(run.flat.weights))
     train = run.local.executor.train
     run.local.executor.train = lambda work: held.append(len(work.weights)) or train(work)
     torch.testing.assert_close(vars(run.run()), vars(whole))

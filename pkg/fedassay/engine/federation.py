@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedassay.engine.aggregate import Average, Mixing, defend, finite_rows, median_buffers, trial
+from fedassay.engine.aggregate import Mixing
 from fedassay.engine.behaviour import Behaviour, Plans
 from fedassay.engine.clean import CleanRecords, Purifier
 from fedassay.engine.contexts import Contexts
 from fedassay.engine.evaluate import Evaluator
+from fedassay.engine.exchange import exchange
 from fedassay.engine.executors import choose_executor
-from fedassay.engine.flat import CPU, FlatModel, Tensors, upload
+from fedassay.engine.flat import CPU, FlatModel
 from fedassay.engine.hooks import Attack, ClientRule, Defence, Observer
 from fedassay.engine.input_filter import InputFilter
 from fedassay.engine.local import LocalTraining
@@ -33,11 +34,6 @@ from fedassay.engine.turn import Turn, idle_clients
 from fedassay.engine.world import World
 from fedassay.errors import FedassayError
 from fedassay.randomness import Streams
-
-MOST_HELD_FLOATS = 2**22
-"""Plain averaging holds about this many values of updates at a time on a CPU: few enough that
-the next ones reuse their memory."""
-MOST_HELD_ON_DEVICE = 2**29
 
 
 @dataclass
@@ -83,7 +79,7 @@ class Federation:
     test_folds: np.ndarray | None = None
     logs_steps: bool = False
     may_diverge: bool = False
-    """For `tune`'s candidates: a ruined model is a result, as it always is under attack."""
+    """For `tune`'s candidates: a ruined model is a result, and no error."""
     allow_stacked: bool = True
     initial_weights: Tensor | None = None
     """`[models, parameters]`, where they are not those of `model`."""
@@ -117,7 +113,7 @@ class Federation:
             self.sampling,
             self.optimiser,
             self.streams,
-            None if self._noises_updates else self.noise,
+            None if self.noises_updates else self.noise,
             self.behaviours,
         )
 
@@ -227,14 +223,14 @@ class Federation:
 
     def aggregate(self, state: State, turn: Turn) -> None:
         """Take the clients' updates into the models."""
-        average, failed = (self._with_hooks if self.has_hooks else self._without_hooks)(state, turn)
+        average, failed = exchange(self, state, turn)
         state.decisions["present"].numpy()[turn.round - 1, turn.present] = True
         state.decisions["nonfinite"].numpy()[turn.round - 1, turn.present] = failed.numpy()
         is_ruined = len(turn.present) and failed.all()
         if is_ruined and not self.takes_ruin_as_result:
             refuse_divergence(turn.round)
         # A silo that fails sends noise, and whether all did must not show in the model.
-        if not is_ruined or self._noises_updates:
+        if not is_ruined or self.noises_updates:
             # No noise covers a buffer, so under privacy none leaves its client.
             average.apply(state, self.mixing, self.server, with_buffers=not self.noise)
 
@@ -254,80 +250,6 @@ class Federation:
     def _training_seconds(self, state: State) -> float:
         return float(state.activity["seconds"][:, 0].sum()) if self.logs_steps else 0.0
 
-    def _without_hooks(self, state: State, turn: Turn) -> tuple[Average, Tensor]:
-        """Updates are averaged as they come, and so are never all held."""
-        present, own = turn.present, turn.own
-        homes, cohort = self.mixing.home, self.noise and self.noise.cohort
-        sizes = np.ones(len(homes)) if cohort else self.sizes
-        planned = np.bincount(homes[present], sizes[present].astype(float), self.mixing.models)
-        average, means = (
-            Average(state, np.array([cohort]) if cohort else planned),
-            self._means(state),
-        )
-        most = MOST_HELD_FLOATS if self.records.inputs.is_cpu else MOST_HELD_ON_DEVICE
-        # Each part costs a pass over all models.
-        held, failures = max(len(state.weights), most // state.weights.shape[1]), []
-        for part in np.array_split(own, max(1, -(-len(own) // held))):
-            updates, buffers, failed = self._send(state, turn, part, means)
-            failures.append(failed)
-            if failed.any() and not self._noises_updates:
-                updates, buffers, part = _kept(~failed, updates, buffers, part)
-            average.add(updates, buffers, sizes[part], homes[part])
-            del updates
-        average.join(self.world)
-        if self.noise and cohort:
-            average.moves += self.noise.of_server(turn.round, state.weights.shape[1])
-        else:
-            average.leave_out_failures()
-        return average, self.world.gather(torch.cat(failures), self._counts(present))
-
-    def _with_hooks(self, state: State, turn: Turn) -> tuple[Average, Tensor]:
-        """Hooks need single updates. Every rank gathers them, and reaches the same decisions."""
-        updates, buffers, failed = self._send(state, turn, turn.own, self._means(state))
-        counts, clients = self._counts(turn.present), turn.present
-        failed, nothing = self.world.gather(failed, counts), np.zeros(self.mixing.models)
-        if (is_busy := ~turn.is_idle[clients]).any() and failed.numpy()[is_busy].all():
-            # The model is ruined, so the idle would have failed too.
-            failed = torch.ones_like(failed)
-        if failed.all() and not self._noises_updates:
-            return Average(state, nothing), failed
-        buffers = {name: self.world.gather(values, counts) for name, values in buffers.items()}
-        updates = self.world.gather(updates, counts)
-        context = self.contexts.of_round(state, clients, turn.round)
-        for behaviour in (b for b in self.behaviours if b.attack.forge):
-            tried = trial(state, context, self.defence, self.mixing.home[clients])
-            behaviour.forge(state, updates, replace(context, trial=tried))
-        if not (usable := finite_rows(updates, buffers)).any():
-            return Average(state, nothing), ~usable
-        if not usable.all():
-            updates, buffers, clients = _kept(usable, updates, buffers, clients)
-            context = context.select(usable)
-        homes, sizes, moves = (
-            self.mixing.home[clients],
-            self.sizes[clients],
-            torch.zeros_like(state.weights),
-        )
-        for name, observe in self.observers.items():
-            state.set_hook(name, observe(updates, replace(context, state=state.of_hook(name))))
-        if self.defence:
-            sizes = sizes * defend(state, updates, context, self.defence, homes, moves)
-            buffers = median_buffers(buffers, homes, sizes > 0)
-        average = Average(state, np.bincount(homes, sizes.astype(float), self.mixing.models))
-        average.moves = moves
-        average.add(None if self.defence else updates, buffers, sizes, homes)
-        return average, failed | ~usable
-
-    def _counts(self, present: np.ndarray) -> list[int]:
-        return np.bincount(self.owners[present], minlength=self.world.size).tolist()
-
-    def _means(self, state: State) -> Tensors:
-        return {
-            name: (self.world.sum(state.clients[name].sum(0)) / len(self._members)).to(
-                self.records.device
-            )
-            for name in (self.rule.sends if self.rule else ())
-        }
-
     @property
     def learns(self) -> bool:
         """Whether the server trains on its own records after each round."""
@@ -341,56 +263,23 @@ class Federation:
     def takes_ruin_as_result(self) -> bool:
         """An attack can ruin a model, and so can the silos' noise. Neither is a fault to mend."""
         is_attacked = any(behaviour.name == "attack" for behaviour in self.behaviours)
-        return self.may_diverge or is_attacked or self._noises_updates
+        return self.may_diverge or is_attacked or self.noises_updates
 
     @property
-    def _noises_updates(self) -> bool:
+    def noises_updates(self) -> bool:
         return self.noise is not None and self.noise.level == "silo"
 
     def _participants(self, round: int) -> np.ndarray:
         if self.noise and self.noise.cohort:
             return self.noise.attendance(round)
-        if self.clients_per_round is None or self.clients_per_round >= len(self._members):
-            return self._members
+        if self.clients_per_round is None or self.clients_per_round >= len(self.everyone):
+            return self.everyone
         rng = self.streams.generator("participants", round=round)
-        return np.sort(rng.choice(self._members, self.clients_per_round, replace=False))
+        return np.sort(rng.choice(self.everyone, self.clients_per_round, replace=False))
 
     @property
-    def _members(self) -> np.ndarray:
+    def everyone(self) -> np.ndarray:
         return np.arange(len(self.shards)) if self.members is None else self.members
-
-    def _send(
-        self, state: State, turn: Turn, own: np.ndarray, means: Tensors
-    ) -> tuple[Tensor, Tensors, Tensor]:
-        """The updates and buffers that leave these clients, and whose training failed."""
-        round, busy = turn.round, turn.busy(own)
-        lr, homes = self.learning_rates[round - 1], self.mixing.home[busy]
-        rule = self.contexts.rule_at_work(state, own, round, means)
-        if turn.trained:
-            updates, buffers = turn.trained(busy), Tensors()
-        else:
-            updates, buffers = self.local.train(state, busy, homes, round, lr, rule, turn.plans)
-        # The privacy accounts count these steps, taken or not.
-        if len(uncounted := own if turn.trained else own[turn.is_idle[own]]):
-            state.activity["steps"].numpy()[uncounted] += self.sampling.steps_in(round)[uncounted]
-        if len(busy) < len(own):
-            rows = upload(np.flatnonzero(~turn.is_idle[own]), updates.device)
-            updates = updates.new_zeros(len(own), updates.shape[1]).index_copy_(0, rows, updates)
-        buffers = {} if self.noise else buffers
-        failed = ~finite_rows(updates, buffers)
-        if self.noise and self._noises_updates and len(own):
-            # Staying silent would reveal something of the data; noise alone does not.
-            updates[failed] = 0
-            raw, updates = updates, self.noise.privatise_updates(updates, own, round)
-            # A trusted server clips for itself.
-            for behaviour in () if self.noise.cohort else self.behaviours:
-                if not behaviour.obeys_privacy:
-                    rows = torch.from_numpy(behaviour.acting(own, round))
-                    updates[rows] = raw[rows]
-        for name, rows in (rule.remember(updates) if rule and rule.rule.remember else {}).items():
-            is_kept = rows.isfinite().all(1).cpu()
-            state.clients[name][own[is_kept.numpy()]] = rows.cpu()[is_kept]
-        return updates, buffers, failed
 
     def calibrate(self, state: State, calibration: Callable[[Tensor], Tensor]) -> None:
         """From now on, predict through `calibration`, and score the last round so too."""
@@ -404,12 +293,6 @@ class Federation:
             if name not in state.history:
                 state.history[name] = values.new_full((len(self._evaluations), len(values)), np.nan)
             state.history[name][self._evaluations[state.round]] = values
-
-
-def _kept(
-    rows: Tensor, updates: Tensor, buffers: Tensors, clients: np.ndarray
-) -> tuple[Tensor, Tensors, np.ndarray]:
-    return updates[rows], {name: b[rows] for name, b in buffers.items()}, clients[rows.numpy()]
 
 
 def refuse_divergence(round: int) -> None:

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fedassay.engine.federation import MOST_HELD_FLOATS, Federation
+from fedassay.engine.exchange import MOST_HELD_FLOATS
+from fedassay.engine.federation import Federation
 
 LIBRARY_BYTES = 7e8
 COPIES = 3
