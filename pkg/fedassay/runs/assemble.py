@@ -30,6 +30,7 @@ from fedassay.runs import threats
 from fedassay.runs.cohort import Cohort
 from fedassay.runs.machine import Machine
 from fedassay.runs.target import Target, observers
+from fedassay.study.conflicts import sent_state_conflicts
 from fedassay.topology.graphs import metropolis_weights
 
 
@@ -138,7 +139,7 @@ def _client_rule(cohort: Cohort) -> ClientRule | None:
             f"algorithm.name: {section.name} must return a ClientRule from fedassay.engine.hooks, "
             "which keeps all that it sends."
         )
-    for conflict in cohort.settings.sent_state_conflicts() if rule.sends else ():
+    for conflict in sent_state_conflicts(cohort.settings) if rule.sends else ():
         raise FedassayError(f"{conflict.key}: {conflict}")
     return rule
 

@@ -12,6 +12,7 @@ from fedassay.declare import load
 from fedassay.errors import FedassayError, listed
 from fedassay.randomness import Streams
 from fedassay.runs import independent_shards as independent
+from fedassay.study.conflicts import server_conflicts
 from fedassay.study.keys import Conflict
 from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
@@ -30,7 +31,7 @@ def check(settings: Settings, dataset: Dataset) -> None:
     try:
         settings.check_client_count(len(names))
         settings.check_client_names(names)
-        for conflict in settings.server_conflicts(bool(dataset.is_server.any())):
+        for conflict in server_conflicts(settings, bool(dataset.is_server.any())):
             raise conflict
     except Conflict as conflict:
         raise FedassayError(f"{conflict.key}: {conflict}") from None
