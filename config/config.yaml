@@ -1,6 +1,6 @@
 # Override any of these with `snakemake TARGET --config key=value`.
 
-# Which shipped studies figures/all builds: demo, small or paper.
+# Which shipped studies figures/all builds: demo, small, published or paper.
 # By default paper under `--profile slurm`, and demo otherwise.
 scale: null
 

@@ -22,7 +22,7 @@ _Name = Annotated[str | None, Field(strict=False, coerce_numbers_to_str=True)]
 class Config(Section):
     """config/config.yaml and profiles/slurm/site.example.yaml describe the keys."""
 
-    scale: Annotated[str, one_of("demo", "small", "paper")] = "demo"
+    scale: Annotated[str, one_of("demo", "small", "published", "paper")] = "demo"
     study: Text | None = None
     data_dir: Text | None = None
     fresh: _Flag = False
