@@ -48,6 +48,16 @@ def test_ham10000_splits_by_lesion_unless_asked(load, ham):
     assert np.array_equal(by_lesion.labels, by_lesion.inputs[:, 0, 0, 0] < 120)
 
 
+def test_the_description_says_when_images_are_enlarged(load, ham):
+    def description(size):
+        return load(ham.parent, source="ham10000", image_size=size).info.description
+
+    assert "enlarged" not in description(30)
+    assert "31×31, images enlarged from 40×30, split" in description(31)
+    Image.new("RGB", (12, 20), "red").save(ham / "images/ISIC_7.jpg")
+    assert "30×30, some images enlarged from as little as 12×20, split" in description(30)
+
+
 def test_missing_images_are_an_error_unless_the_subset_is_asked_for(load, ham):
     (ham / "images/ISIC_7.jpg").unlink()
     with pytest.raises(FedassayError, match=r"1 of 60 images are missing \(ISIC_7\)"):
@@ -90,6 +100,7 @@ def test_isic_takes_prepared_or_raw_images(load, tmp_path, monkeypatch, form):
     expected = np.array(colours) if form == "prepared" else greys
     assert dataset.inputs[:, :, 100, 100].astype(float) == pytest.approx(expected, abs=2)
     assert dataset.inputs.shape[2:] == (224, 224) and dataset.info.crop == 200
+    assert "images enlarged from 40×30" in dataset.info.description
     assert dataset.labels.tolist() == [7, 0, 1, 2] and dataset.test_rows.tolist() == [0]
     assert [dataset.info.site_names[site] for site in dataset.sites] == ["vienna_dias", "BCN"] * 2
 

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from fedassay.errors import FedassayError
 from fedassay.files import visible_files
 
 ImagePath = Path | zipfile.Path
+_UNREADABLE = (OSError, ValueError, zipfile.BadZipFile, zlib.error, Image.DecompressionBombError)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,23 @@ class ImageFiles:
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         return channels_first(np.stack([self._decode(self.paths[row]) for row in rows]))
 
+    def enlargement(self) -> str:
+        """Words to add to a data set's description, if any file has fewer pixels than `size` on its
+        shorter side. Only the files' headers are read."""
+        sizes = set()
+        for path in self.paths:
+            # A file that cannot be read is reported when its row is decoded.
+            with suppress(*_UNREADABLE), path.open("rb") as file:
+                sizes.add(Image.open(file).size)
+        too_small = sorted((size for size in sizes if min(size) < self.size), key=sorted)
+        if not too_small:
+            return ""
+        width, height = too_small[0]
+        if len(sizes) == 1:
+            return f", images enlarged from {width}×{height}"
+        which = "images" if len(too_small) == len(sizes) else "some images"
+        return f", {which} enlarged from as little as {width}×{height}"
+
     def _decode(self, path: ImagePath) -> np.ndarray:
         try:
             with path.open("rb") as file:
@@ -41,13 +60,7 @@ class ImageFiles:
                     # Pillow's own conversion would clip all but the darkest pixels to white.
                     image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
                 image = image.convert("RGB")
-        except (
-            OSError,
-            ValueError,
-            zipfile.BadZipFile,
-            zlib.error,
-            Image.DecompressionBombError,
-        ) as error:
+        except _UNREADABLE as error:
             cause = "it is no image" if isinstance(error, Image.UnidentifiedImageError) else error
             raise FedassayError(f"{path} cannot be read: {cause}. Replace or remove it.") from None
         image = self.adjust(image) if self.adjust else image

@@ -24,6 +24,7 @@ IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
 def read_ham10000(request: Request) -> Raw:
+    """Departure from FACT: it squashes the whole image to a square, and we take the central one."""
     data, folder = request.data, request.files.get("ham10000")
     metadata = sorted(folder.glob("HAM10000_metadata*")) if folder else []
     if not folder or not metadata:
@@ -49,7 +50,8 @@ def read_ham10000(request: Request) -> Raw:
     else:
         kept = _at_hand(images, jpegs, request, info)
         inputs = ImageFiles([jpegs[name] for name in images[kept]], size)
-    info.description += f", {size}×{size}, split by {data.split_by}"
+    enlargement = inputs.enlargement() if isinstance(inputs, ImageFiles) else ""
+    info.description += f", {size}×{size}{enlargement}, split by {data.split_by}"
     patients = encode_names(lesions[kept])[0]
     together = patients if data.split_by == "lesion" else None
     split = split_records(data, labels[kept], patients=together)
@@ -69,6 +71,7 @@ def read_isic(request: Request) -> Raw:
         request.data.image_size or IMAGE_SIZE,
         None if role == ISIC_PREPARED else shades_of_grey,
     )
+    info.description += inputs.enlargement()
     labels, sites = table["target"].to_numpy(), table["center"].to_numpy()
     split = split_records(
         request.data, labels, np.where(table["fold"] == "train", TRAIN, TEST), sites
