@@ -9,6 +9,7 @@ inference:
   organisation: client
   tune: false
   protocol: published
+  per_class: false
   shadow_seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19]
   shadow_sweep:
     privacy: [null]
@@ -68,3 +69,38 @@ claims:
     where: {clients.eta: 1}
     at_most: 0
     published: lift −0.021
+  - says: TADI's three channels together succeed at full coupling
+    metric: lift
+    average_over: [topology, privacy.allocation]
+    channel: A2_full
+    where: {clients.eta: 1}
+    at_least: 0
+    published: lift +0.076
+  - says: The organisation channel finds the clients with mostly airplanes at a coupling of 0.75, with an AUROC of 0.95 or more
+    metric: attacker_auroc
+    average_over: [topology, privacy.allocation]
+    channel: A2_org
+    where: {clients.eta: 0.75}
+    at_least: 0.95
+    published: AUROC 1.0
+  - says: The three channels together find the clients with mostly airplanes at a coupling of 0.75, with an AUROC of 0.95 or more
+    metric: attacker_auroc
+    average_over: [topology, privacy.allocation]
+    channel: A2_full
+    where: {clients.eta: 0.75}
+    at_least: 0.95
+    published: AUROC 1.0
+  - says: The organisation channel finds the clients with mostly airplanes at full coupling, with an AUROC of 0.95 or more
+    metric: attacker_auroc
+    average_over: [topology, privacy.allocation]
+    channel: A2_org
+    where: {clients.eta: 1}
+    at_least: 0.95
+    published: AUROC 1.0
+  - says: The three channels together find the clients with mostly airplanes at full coupling, with an AUROC of 0.95 or more
+    metric: attacker_auroc
+    average_over: [topology, privacy.allocation]
+    channel: A2_full
+    where: {clients.eta: 1}
+    at_least: 0.95
+    published: AUROC 1.0

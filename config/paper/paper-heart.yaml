@@ -44,3 +44,9 @@ claims:
     average_over: [training.rounds, privacy.budget, privacy.allocation]
     at_most: 0
     published: lift −0.058
+  - says: TADI's three channels together fail
+    metric: lift
+    channel: A2_full
+    average_over: [training.rounds, privacy.budget, privacy.allocation]
+    at_most: 0
+    published: lift −0.041

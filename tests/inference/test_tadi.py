@@ -108,3 +108,12 @@ def test_the_published_protocol_sees_no_signed_feature():
     options = TadiOptions(protocol="published", shadow_seeds=[8, 9]), TadiOptions()
     seen = [Observations.of_run(observed, 1, own, 0, 0).parameters[0].tolist() for own in options]
     assert seen == [[0], [3, 0, 1, 2]]
+
+
+def test_the_attacker_can_be_denied_the_rows_of_each_class():
+    names = ["norm:0.weight:mean", "row:1:mean", "row_change:1:mean", "cosine:0.weight:last"]
+    ones = np.ones(3, int)
+    observed = {"degree": ones, "region": ones, "class_counts": np.ones((3, 2))}
+    observed |= {"names": np.array(names), "features": np.arange(4) * ones[:, None]}
+    options = TadiOptions(protocol="published", shadow_seeds=[8, 9], per_class=False)
+    assert Observations.of_run(observed, 1, options, 0, 0).parameters[0].tolist() == [0, 3]

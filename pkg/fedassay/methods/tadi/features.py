@@ -34,11 +34,13 @@ class Observations:
         seed: int,
     ) -> "Observations":
         names = observed["names"]
-        seen = np.flatnonzero(
-            ~np.isin(np.char.partition(names, ":")[:, 0], ["bias_change", *SIGNALS])
-        )
         if inference.protocol == "matched":
             seen = np.argsort(names != f"logit_step:{sensitive}:mean", kind="stable")
+        else:
+            unseen = ["bias_change", *SIGNALS]
+            if not inference.per_class:
+                unseen += ["row", "row_change"]
+            seen = np.flatnonzero(~np.isin(np.char.partition(names, ":")[:, 0], unseen))
         degree, counts = observed["degree"], observed["class_counts"]
         # A site that privacy has left no records has no mix of its own.
         counts = np.where(counts.any(1, keepdims=True), counts, counts.sum(0))

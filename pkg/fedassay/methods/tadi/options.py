@@ -39,6 +39,9 @@ class TadiOptions(Section):
     """The shadows' seeds, none of them a target's."""
     shadow_sweep: Annotated[dict[str, Any], When("protocol", "published")] = {}
     """How the shadows differ from the target, written like `sweep`."""
+    per_class: Annotated[bool, When("protocol", "published")] = True
+    """Whether the attacker sees the norms of each class's row in the last layer. The paper's
+    results on Setting C were made without them."""
 
 
 def fit_seconds(options: TadiOptions, rows: int) -> float:
