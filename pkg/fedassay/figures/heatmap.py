@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 
 from fedassay.analysis.labels import Labels
@@ -22,9 +23,11 @@ def draw_heatmaps(
     label: str,
     text: Text,
     centre: float | None = None,
+    ceiling: tuple[float, str] | None = None,
 ) -> Figure:
     """`table` has a `value` for each cell. `keys` go down, across and into panels. With a
-    `centre`, colours diverge from it."""
+    `centre`, colours diverge from it. A `ceiling` is the value at which the colour bar ends, and
+    its name."""
     down, across, *facets = keys
     width, height = 0.72 * table[across].nunique() + 2.0, 0.32 * table[down].nunique() + 0.4
     figure, panels = grid(labels, table, facets, 1, min(width, 6.6), max(1.4, height))
@@ -33,8 +36,13 @@ def draw_heatmaps(
     if centre is not None:
         reach = max(1e-9, (values - centre).abs().max())
         scale = {"cmap": "PuOr_r", "vmin": centre - reach, "vmax": centre + reach}
+    if ceiling:
+        scale["vmax"] = ceiling[0]
     for axes, own, _, _ in panels:
-        fill(axes, labels, own, (down, across), label, text, scale)
+        bar = fill(axes, labels, own, (down, across), label, text, scale)
+        if ceiling:
+            bar.ax.axhline(ceiling[0], color="#D55E00", linewidth=2, clip_on=False)
+            bar.ax.set_title(ceiling[1], fontsize=7)
         axes.set(xlabel=labels.key(across), ylabel=labels.key(down))
     return figure
 
@@ -47,8 +55,8 @@ def fill(
     label: str,
     text: Text,
     scale: dict[str, Any],
-) -> None:
-    """One heatmap, with its colour bar."""
+) -> Colorbar:
+    """Draw one heatmap, and give its colour bar."""
     down, across = (list(table[key].unique()) for key in keys)
     cells = np.full((len(down), len(across)), np.nan)
     places = [(down.index(r[keys[0]]), across.index(r[keys[1]]), r) for _, r in table.iterrows()]
@@ -64,4 +72,4 @@ def fill(
         )
     axes.set_yticks(range(len(down)), [wrap(labels.value(keys[0], v), 26) for v in down])
     label_categories(axes, [labels.value(keys[1], value) for value in across])
-    axes.figure.colorbar(image, ax=axes, label=wrap(label, max(18, int(5 * len(down)))))
+    return axes.figure.colorbar(image, ax=axes, label=wrap(label, max(18, int(5 * len(down)))))

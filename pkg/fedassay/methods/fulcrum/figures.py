@@ -38,28 +38,42 @@ def score(results: Results) -> Drawn:
 
 
 def gap(results: Results) -> Drawn:
+    """Uniform noise scores an/U + ℓ_max, and no allocation scores under ℓ_max. So the gap is below
+    the ceiling an/U."""
     table = _scored(results)
+    table["ceiling"] = table["k_uniform"] - table.groupby("run")["leverage"].transform("max")
     table = table[table[ALLOCATION] == "fulcrum"] if ALLOCATION in table else table
     keys = sorted(
         (key for key in results.varied if key != ALLOCATION), key=lambda key: is_numeric(table[key])
     )
     summary = table.groupby(keys, sort=False).agg(
-        value=("k_gap", "mean"), k_star=("k_star", "mean"), epsilon=("epsilon", "max")
+        value=("k_gap", "mean"),
+        ceiling=("ceiling", "mean"),
+        k_star=("k_star", "mean"),
+        epsilon=("epsilon", "max"),
     )
     summary = summary.reset_index()
+    ceiling = summary["ceiling"].max()
+    has_one_ceiling = math.isclose(ceiling, summary["ceiling"].min())
+
+    def text(cell: pd.Series) -> str:
+        of_ceiling = "" if has_one_ceiling else f" of {cell['ceiling']:.3g}"
+        decimals = 0 if cell["epsilon"] >= 100 else 1
+        return f"{cell['value']:.3f}{of_ceiling}\nε {cell['epsilon']:,.{decimals}f}"
+
     figure = draw_heatmaps(
         results.labels,
         summary,
         keys,
         "Gap in score (no guarantee)",
-        lambda cell: (
-            f"{cell['value']:.3f}\nε {cell['epsilon']:,.{0 if cell['epsilon'] >= 100 else 1}f}"
-        ),
+        text,
+        ceiling=(ceiling, f"ceiling\nan/U = {ceiling:.3g}") if has_one_ceiling else None,
     )
+    place = "marked on the colour bar" if has_one_ceiling else "given after each gap"
     caption = (
         "How far Fulcrum's allocation lowers the score below that of uniform noise, as the mean "
         f"over seeds, with the worst client's ε{results.labels.per_unit} under that allocation. "
-        f"{SCORE_IS_NO_GUARANTEE}"
+        f"No gap can reach the ceiling an/U, which is {place}. {SCORE_IS_NO_GUARANTEE}"
     )
     return Drawn(figure, summary, caption)
 
