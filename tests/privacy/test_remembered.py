@@ -25,8 +25,19 @@ def test_no_answer_serves_another_question_or_other_code(tmp_path, monkeypatch):
         (file,) = tmp_path.iterdir()
         file.write_text("")
         assert epsilon(3.0, MECHANISM) == found
-        file.write_text("0.0")
         assert epsilon(np.nextafter(3.0, 0).item(), MECHANISM) > 0
         assert epsilon(3.0, Displacing(**vars(MECHANISM))) > 0
         monkeypatch.setattr(remembered, "_code", lambda module: ["edited"])
         assert epsilon(3.0, MECHANISM) == found
+        assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_an_edited_or_exchanged_answer_is_worked_out_again(tmp_path):
+    with remembered.remembering(tmp_path):
+        found = epsilon(3.0, MECHANISM)
+        (file,) = tmp_path.iterdir()
+        epsilon(9.0, MECHANISM)
+        (other,) = set(tmp_path.iterdir()) - {file}
+        for text in (file.read_text().replace(repr(found), "0.1"), other.read_text(), "0.1", "[]"):
+            file.write_text(text)
+            assert epsilon(3.0, MECHANISM) == found

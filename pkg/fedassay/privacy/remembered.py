@@ -32,16 +32,20 @@ def remembering(folder: Path) -> Iterator[None]:
 
 def remembered(function: _Function) -> _Function:
     """For a pure function whose arguments have exact `repr`s, and whose answer JSON can hold. An
-    answer is reused only by the same code with the same libraries."""
+    answer is reused only by the same code with the same libraries, and only while it matches
+    the checksum that binds it to its question."""
 
     @wraps(function)
     def answer(*arguments: object) -> Any:
         if (folder := _folder.get()) is None:
             return function(*arguments)
         file = folder / digest([_code(function.__module__), function.__name__, repr(arguments)])
-        with suppress(OSError, ValueError):
-            return read_json(file)
-        write_quickly(file, json.dumps(found := function(*arguments)))
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            kept = read_json(file)
+            if kept["checksum"] == digest([file.name, kept["answer"]]):
+                return kept["answer"]
+        found = function(*arguments)
+        write_quickly(file, json.dumps({"answer": found, "checksum": digest([file.name, found])}))
         return found
 
     return cast(_Function, answer)
