@@ -22,6 +22,9 @@ LARGEST_EPSILON = 1e12
 MOST_GRID_POINTS = 100_000
 GRID_POINTS_PER_SHARE = 400
 """How many grid points span ε/√steps. The excess over the true ε is then a few parts in 1,000."""
+ROUND_OFF_PER_STEP = 1e-15
+"""Composition raises a Fourier transform to the power of the steps, and its rounding error with it.
+The error in δ has been measured at up to 4e-16 for each step."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,16 @@ class Mechanism:
     def is_gaussian(self) -> bool:
         return self.steps == 0 or self.rate == 1
 
+    @property
+    def round_off(self) -> float:
+        """How far the δ of `privacy_losses` may be from the true one."""
+        return ROUND_OFF_PER_STEP * (1 if self.is_gaussian else self.steps)
+
+    @property
+    def least_delta(self) -> float:
+        """Below this, rounding errors and not the mechanism would decide ε."""
+        return 10 * self.round_off
+
     def mu(self, multiplier: float) -> float:
         """Of the releases that are not subsampled, which together are μ-GDP."""
         steps = self.steps if self.rate == 1 else 0
@@ -58,14 +71,22 @@ class Displacing(Mechanism):
 
 
 @cache
-@remembered
 def epsilon(multiplier: float, mechanism: Mechanism) -> float:
-    """A tight upper bound: exact without subsampling, else from the privacy loss distribution."""
+    """A tight upper bound: exact without subsampling, else from the privacy loss distribution.
+    For a δ that this cannot resolve, as stored results may have, it is the Rényi bound."""
     if mechanism.is_gaussian:
         mu = mechanism.mu(multiplier)
         return (
             float(gaussian_mechanism.get_epsilon_gaussian(1 / mu, mechanism.delta)) if mu else 0.0
         )
+    if mechanism.delta < mechanism.least_delta:
+        return epsilon_rdp(multiplier, mechanism)
+    return _subsampled_epsilon(multiplier, mechanism)
+
+
+@remembered
+def _subsampled_epsilon(multiplier: float, mechanism: Mechanism) -> float:
+    delta = mechanism.delta - mechanism.round_off
     estimate = _rough_epsilon(multiplier / mechanism.sensitivity, mechanism)
     bound = spacing = math.inf
     while True:
@@ -73,7 +94,7 @@ def epsilon(multiplier: float, mechanism: Mechanism) -> float:
         if wanted > spacing / 2:
             return bound if math.isfinite(bound) else epsilon_rdp(multiplier, mechanism)
         spacing = wanted
-        found = epsilon_of(privacy_losses(multiplier, mechanism, spacing), mechanism.delta)
+        found = epsilon_of(privacy_losses(multiplier, mechanism, spacing), delta)
         bound = estimate = min(bound, found)
 
 

@@ -162,7 +162,16 @@ class NoisePlan:
         if privacy.epsilon and self._shares:
             share = sum(self._shares.values())
             statistics = statistics_multiplier(privacy.epsilon, privacy.delta, share)
-        return self._mechanisms(self.planned_steps, statistics * self._sensitivities)
+        planned = self._mechanisms(self.planned_steps, statistics * self._sensitivities)
+        longest = max(planned, key=lambda mechanism: mechanism.least_delta)
+        if privacy.delta < longest.least_delta:
+            advised = 10.0 ** math.ceil(math.log10(longest.least_delta))
+            raise FedassayError(
+                f"privacy.delta: over {longest.steps:,} steps, the accountant cannot tell a δ of "
+                f"{privacy.delta:g} from its rounding errors. Set it to {advised:g} or more, or "
+                "take fewer steps."
+            )
+        return planned
 
     @cached_property
     def _sensitivities(self) -> np.ndarray:

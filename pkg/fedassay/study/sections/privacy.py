@@ -25,8 +25,8 @@ class Privacy(Section):
     """Fulcrum's U: Σσᵢ², or under `observer: region` Σwᵢ²σᵢ²."""
     bound: Positive | None = None
     """The regional allocation's K, in nats."""
-    delta: Annotated[float, Field(ge=1e-12, lt=1)] = 1e-5
-    """The δ at which ε is stated."""
+    delta: Annotated[float, Field(ge=1e-10, lt=1)] = 1e-5
+    """The δ at which ε is stated. The accountant resolves no less than 1e-14 for each step."""
     clip: Annotated[float, Field(gt=0, le=1e6)] = 1.0
     """The largest norm of a record's gradient, or of a silo's update."""
     allocation: Annotated[str, one_of("uniform", "fulcrum", *REGIONAL_ALLOCATIONS)] = "uniform"
