@@ -12,6 +12,7 @@ from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
 from fedassay.analysis.scoring import Scorer
 from fedassay.analysis.stacking import for_each_run, stack
+from fedassay.analysis.usefulness import USELESS, relative_loss
 from fedassay.declare import Columns, load
 from fedassay.registry import declared
 
@@ -34,6 +35,7 @@ def _run_row(run: Run, scorer: Scorer) -> pd.DataFrame:
         "test_size": len(tested.labels),
         "events": tested.events,
         "one_class": not (tested.is_regression or tested.has_failed or np.ptp(tested.guesses)),
+        "useless": relative_loss(tested) >= USELESS,
     }
     row |= {n: pd.Series(clients[n]).max() for n in clients if n.startswith(("epsilon", "delta"))}
     row |= detection(run)

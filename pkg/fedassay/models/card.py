@@ -1,19 +1,22 @@
 """What it takes to apply a model's weights to new records. It travels inside the weights' file.
 
-For a private run, every field is public or comes from an accounted release.
+For a private run, every field is public or comes from an accounted release. A checksum binds the
+fields and the tensors together.
 """
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from safetensors import safe_open
+from safetensors import SafetensorError, deserialize
 
-from fedassay.files import check_format
+from fedassay.errors import FedassayError
+from fedassay.files import check_format, digest
 
-CARD_FORMAT = 1
-_NOT_INPUTS = ("model", "code", "origins", "identity", "seed", "witness")
+CARD_FORMAT = 2
+_NOT_INPUTS = ("model", "code", "origins", "identity", "seed", "witness", "settings", "checksum")
 
 
 @dataclass(frozen=True)
@@ -45,23 +48,45 @@ class Card:
     """Its outputs on made-up records, by which a rebuilt model is known to be the same."""
     target: dict[str, Any] | None = None
     """A regression predicts its output times this `std`, plus this `mean`."""
+    settings: dict[str, Any] | None = None
+    """Those with which it was trained. They are never released. Format 1 has none."""
+    checksum: str | None = None
+    """Of the tensors and the other fields, as they were stored. Format 1 has none."""
 
-    def as_metadata(self) -> dict[str, str]:
+    def as_metadata(self, tensors: bytes) -> dict[str, str]:
+        """`tensors` are the weights that it will be stored with, in safetensors' format."""
+        fields = json.loads(json.dumps({"format": CARD_FORMAT, **asdict(self)}))
         # One entry, since safetensors writes several in no fixed order.
-        return {"fedassay": json.dumps({"format": CARD_FORMAT, **asdict(self)})}
+        return {"fedassay": json.dumps(fields | {"checksum": _checksum(fields, tensors)})}
 
     @classmethod
-    def of_weights(cls, path: Path) -> "Card | None":
-        """None for weights from a release that kept no card."""
-        with safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get("fedassay")
-        if text is None:
-            return None
-        fields = json.loads(text)
-        check_format(path, fields.pop("format"), CARD_FORMAT)
-        return cls(**fields)
+    def of_weights(cls, path: Path, content: bytes | None = None) -> "Card | None":
+        """The card of a file that is whole, or None if it is from a release that kept no card.
+        Whoever goes on to use the file gives the `content` that they will use."""
+        content = path.read_bytes() if content is None else content
+        try:
+            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+            if "__metadata__" not in header:
+                return None
+            fields = json.loads(header["__metadata__"]["fedassay"])
+            check_format(path, fields["format"], CARD_FORMAT)
+            checksum = _checksum(fields, content)
+            is_first_format = fields.pop("format") == 1 and "checksum" not in fields
+            if is_first_format or fields["checksum"] == checksum:
+                return cls(**fields)
+        except (ValueError, KeyError, TypeError, SafetensorError):
+            pass
+        raise FedassayError(f"{path} is damaged. Train it again, with `fedassay run --fresh`.")
 
     @property
     def inputs(self) -> dict[str, Any]:
         """How records are prepared for the model, and how its logits are read."""
         return {k: v for k, v in asdict(self).items() if k not in _NOT_INPUTS}
+
+
+def _checksum(fields: dict[str, Any], content: bytes) -> str:
+    tensors = {
+        name: [tensor["dtype"], tensor["shape"], hashlib.sha256(tensor["data"]).hexdigest()]
+        for name, tensor in deserialize(content)
+    }
+    return digest([fields | {"checksum": None}, tensors])

@@ -1,35 +1,48 @@
 """The list of what this user has released, from which the composed ε follows.
 
-It lies beside the secret key, so that it spans studies and working folders.
+It lies beside the secret key, so that it spans studies and working folders. Bytes can show that two
+files hold the same people, and never that they do not. So every release counts with every other,
+unless their studies name different cohorts and nothing contradicts that.
 """
 
 import fcntl
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 from fedassay.errors import FedassayError
 from fedassay.files import check_format, read_json, write_json
+from fedassay.names import fold
 from fedassay.privacy.accounting import Mechanism
 from fedassay.privacy.composition import Sites
 from fedassay.privacy.secret import key_file
 
-LEDGER_FORMAT = 1
+LEDGER_FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Entry:
     model: str
-    """Digest of the weights. The same model released twice tells no more than once."""
-    key: str
-    """Tells the secret keys apart, since `origins` are keyed."""
+    """Digest of the weights."""
+    training: str | None
+    """Digest of its identity, and of the scaling and calibration that leave with the weights.
+    Format 1 has none."""
     origins: list[str]
-    unit: str | None
+    """Keyed digests of the data's places and contents."""
+    unit: Literal["row", "patient", "silo"] | None
     """None for a model without a guarantee."""
     clients: list[dict[str, Any]]
     """Each distinct client's `multiplier`, and the fields of its `Mechanism`."""
-
     is_replaced: bool = False
     """Whether its ε is for replacing a unit, and not for leaving one out."""
+    cohorts: list[str] = field(default_factory=list)
+    """Every name under which it has been released."""
+    folders: list[str] = field(default_factory=list)
+    """Where it was written, by which a person can recognise it."""
 
     def sites(self, is_mixed: bool) -> Sites:
         """Among releases of several kinds, ε is for a change within a unit. That replaces the
@@ -41,35 +54,77 @@ class Entry:
 
         return [site(**client) for client in self.clients]
 
+    @property
+    def marks(self) -> set[str]:
+        """Releases that share one of these hold the same people."""
+        return {*self.origins, *(f"cohort {fold(name)}" for name in self.cohorts)}
 
-def record(entry: Entry) -> tuple[list[Entry], int]:
-    """Enter a release, and return all from the same records, itself included, and how many cannot
-    be matched since they were made under another key. It is entered before anything leaves, so a
-    crash can only overstate ε."""
+
+@dataclass
+class Ledger:
+    path: Path
+    entries: list[Entry]
+
+    def add(self, entry: Entry) -> Entry:
+        """Return it as it now stands. The same model released twice tells no more than once, so it
+        keeps one entry, with all that either release knew of its records."""
+        for old in list(self.entries):
+            if old.model == entry.model and old.training in (None, entry.training):
+                self.entries.remove(old)
+                entry = replace(
+                    entry,
+                    origins=sorted({*old.origins, *entry.origins}),
+                    cohorts=sorted({*old.cohorts, *entry.cohorts}),
+                    folders=sorted({*old.folders, *entry.folders}),
+                )
+        self.entries.append(entry)
+        return entry
+
+    def linked_to(self, entry: Entry) -> list[Entry]:
+        """Those that are known to hold its people, itself included. A file that was edited, and
+        then renamed, is still linked to its first form."""
+        marks = entry.marks
+        while True:
+            linked = [one for one in self.entries if one is entry or marks & one.marks]
+            reached = {mark for one in linked for mark in one.marks}
+            if reached == marks:
+                return linked
+            marks = reached
+
+    def overlapping(self, entry: Entry) -> list[Entry]:
+        """Those that may hold any of its people, itself included."""
+        if not entry.cohorts:
+            return list(self.entries)
+        linked = self.linked_to(entry)
+        return [one for one in self.entries if one in linked or not one.cohorts]
+
+    def save(self) -> None:
+        releases = [asdict(entry) for entry in self.entries]
+        write_json(self.path, {"format": LEDGER_FORMAT, "releases": releases})
+
+
+@contextmanager
+def locked_ledger() -> Iterator[Ledger]:
+    """Other processes and threads wait until this one is done with it."""
     path = key_file().with_name("releases.json")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("w") as lock:
-        fcntl.lockf(lock, fcntl.LOCK_EX)
-        try:
-            ledger: Any = (
-                read_json(path) if path.exists() else {"format": LEDGER_FORMAT, "releases": []}
-            )
-            check_format(path, ledger["format"], LEDGER_FORMAT)
-            entries = [Entry(**fields) for fields in ledger["releases"]]
-        except (ValueError, KeyError, TypeError):
-            raise FedassayError(
-                f"{path}, the list of your releases, is damaged. Restore it from a backup. If you "
-                "delete it, later statements will leave the earlier releases out."
-            ) from None
-        entries = [*(old for old in entries if old.model != entry.model), entry]
-        write_json(path, {"format": LEDGER_FORMAT, "releases": [asdict(one) for one in entries]})
-    return _related(entry, entries), sum(one.key != entry.key for one in entries)
+        # A lock of lockf's would belong to the process, and let its other threads pass.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield Ledger(path, _read(path) if path.exists() else [])
 
 
-def _related(entry: Entry, entries: list[Entry]) -> list[Entry]:
-    """A file that was edited, and then renamed, is still linked to its first form."""
-    origins = set(entry.origins)
-    while True:
-        found = [one for one in entries if one is entry or origins & set(one.origins)]
-        if origins == (origins := {origin for one in found for origin in one.origins}):
-            return found
+def _read(path: Path) -> list[Entry]:
+    try:
+        stored = read_json(path)
+        check_format(path, stored["format"], LEDGER_FORMAT)
+        releases = [{"training": None} | fields for fields in stored["releases"]]
+        entries = TypeAdapter(list[Entry]).validate_python(releases)
+        if all(bool(entry.sites(is_mixed=False)) == bool(entry.unit) for entry in entries):
+            return entries
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise FedassayError(
+        f"{path}, the list of your releases, is damaged. Restore it from a backup. If you "
+        "delete it, later statements will leave the earlier releases out."
+    )

@@ -13,7 +13,7 @@ PROTECTED = {
 }
 
 
-def statement(guarantee: dict[str, Any], has_filter: bool) -> str:
+def statement(guarantee: dict[str, Any], has_filter: bool, is_ruined: bool) -> str:
     if guarantee["epsilon"] is not None:
         paragraphs = _protected(guarantee)
     else:
@@ -25,6 +25,11 @@ def statement(guarantee: dict[str, Any], has_filter: bool) -> str:
         paragraphs.append(
             "The weights hold an input filter: the range, class means and principal directions of "
             "the server's records, without noise. Anyone with this folder can read them."
+        )
+    if is_ruined:
+        paragraphs.append(
+            "This model is useless. Its outputs on made-up records are huge or are not numbers, as "
+            "when noise or too high a learning rate has ruined the training. Do not use it."
         )
     return "\n\n".join(textwrap.fill(text, 96) for text in paragraphs) + "\n"
 
@@ -48,23 +53,29 @@ def _protected(guarantee: dict[str, Any]) -> list[str]:
         "server's records, and all that the study declares.",
         "Not covered: the study's tables, figures and report, and any choice of this run, its "
         "features or its settings that was made by looking at them or at the data, as fedassay "
-        "init does.",
+        "init and an earlier study's tune do. A guarantee of privacy does not say that the model "
+        "predicts well.",
     ]
 
 
 def _together(guarantee: dict[str, Any]) -> str:
     count, epsilon = guarantee["releases"], guarantee["composed_epsilon"]
-    scope = "Releases from another account or computer, or from other files of these people, add."
-    if unmatched := guarantee["unmatched_releases"]:
-        scope += f" So may {unmatched} that were made under an earlier key, and cannot be matched."
+    source, scope = "these data", "Releases from another account or computer add to this."
+    if guarantee["cohorts"]:
+        source = "the cohort " + " or ".join(f"'{name}'" for name in guarantee["cohorts"])
+        scope += " Cohorts of other names are declared to hold other people."
     if count == 1:
-        return f"It is the first model that is on record as released from these data. {scope}"
+        return f"It is the first model that is on record as released from {source}. {scope}"
+    counted = (
+        f"{count} models have been released from {source}, or from data that may hold the same "
+        "people."
+    )
     if epsilon is None:
-        return (
-            f"{count} models have been released from these data. Together they have NO guarantee."
-        )
+        return f"{counted} Together they have NO guarantee."
     unit, found = guarantee["composed_unit"], guarantee["composed_bound_tpr_at_1pct"]
+    if unit == "silo":
+        scope = f"That holds for records which lay at one client in each training. {scope}"
     return (
-        f"{count} models have been released from these data. Together they have ε = {epsilon:g} "
-        f"per {unit}, at the same δ: {in_plain_words(found, unit)}. {scope}"
+        f"{counted} Together they have ε = {epsilon:g} per {unit}, at the same δ: "
+        f"{in_plain_words(found, unit)}. {scope}"
     )

@@ -1,151 +1,148 @@
 """`fedassay release`: one run's model, written to a folder of its own."""
 
+import logging
 import math
 import shutil
-from dataclasses import asdict
+import tempfile
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 
 from fedassay.analysis.results import Results
+from fedassay.analysis.usefulness import USELESS
 from fedassay.engine.input_filter import PREFIX
-from fedassay.errors import FedassayError, listed, suggest
-from fedassay.files import atomic, file_digest, write_json, write_text
-from fedassay.models.card import Card
-from fedassay.privacy.accounting import epsilon_of
-from fedassay.privacy.composition import composed_losses
+from fedassay.errors import FedassayError, listed
+from fedassay.files import PARTIAL, atomic, digest, file_digest, write_json, write_text
+from fedassay.names import fold
 from fedassay.privacy.secret import keyed
-from fedassay.privacy.tradeoff import (
-    ACCUSED,
-    TradeOff,
-    is_for_a_silos_absence,
-    most_found,
-    stored_mechanism,
-)
-from fedassay.release.ledger import Entry, record
+from fedassay.release.guarantee import guarantee_of, mechanisms
+from fedassay.release.ledger import Entry, Ledger, locked_ledger
+from fedassay.release.refusals import lack_of_guarantee, refusal
 from fedassay.release.statement import statement
-from fedassay.study.settings import Settings
+from fedassay.release.trained import Trained, read_trained
 
 RELEASE_FORMAT = 2
 WEIGHTS, DESCRIPTION, CODE, STATEMENT = "model.safetensors", "model.json", "code", "PRIVACY.txt"
+RUINED_OUTPUT = 1000.0
+"""No sound model gives an output of this size for records of ordinary size."""
+
+log = logging.getLogger(__name__)
 
 
 def release(results: Results, run: str, destination: Path, unprotected: bool = False) -> str:
     """Write the folder, and return its privacy statement. A model of the user's own data that has
     no guarantee is refused, unless it is asked for as `unprotected`."""
-    settings, weights = _find(results, run)
-    if destination.exists() and not (destination.is_dir() and not any(destination.iterdir())):
-        raise FedassayError(f"{destination} is in use. Name a new or empty folder.")
-    card = Card.of_weights(weights)
-    if card is None:
-        raise FedassayError(
-            f"{results.folder} is from a release of fedassay whose ε did not cover how your data "
-            "were prepared, and which kept no encoding. Run the study again."
-        )
-    row = results.table("runs").set_index("run").loc[run]
-    if card.identity != row["identity"]:
-        raise FedassayError(
-            f"{weights} is not of the run that runs.csv describes. Run the study again."
-        )
-    reason = _lack_of_guarantee(settings, row)
-    if reason and not (unprotected or settings.data.is_public):
-        private = [r["run"] for r in results.study["runs"] if "privacy" in _settings(results, r)]
-        other = f"Choose a private run, such as {listed(private, 3)}" if private else "Add privacy"
-        raise FedassayError(
-            f"run {run} has no privacy guarantee: {reason}. {other}; or pass --unprotected to "
-            "release it all the same."
-        )
-    origins = card.origins if settings.data.independent else list(map(keyed, card.origins))
-    guarantee: dict[str, Any] = {"epsilon": None, "reason": reason}
-    with atomic(destination.absolute()) as scratch:
-        scratch.mkdir()
-        _write_model(scratch, weights, card)
-        whose = file_digest(scratch / WEIGHTS), keyed("ledger")[:16], origins
-        if reason and not settings.data.is_public:
-            record(Entry(*whose, None, []))
-        elif not reason and settings.privacy:
-            clients = results.table("clients").query("run == @run")
-            is_replaced = settings.privacy.level == "silo" and settings.privacy.observer != "model"
-            entry = Entry(*whose, row["privacy_unit"], _mechanisms(clients), is_replaced)
-            guarantee = _guarantee(row, clients, *record(entry)) | {"is_replaced": is_replaced}
-        described = {"format": RELEASE_FORMAT, "privacy": guarantee, "model": card.model}
-        described |= {"seed": card.seed, "witness": card.witness}
-        write_json(scratch / DESCRIPTION, described | card.inputs)
-        has_filter = any(name.startswith(PREFIX) for name in load_file(weights))
-        write_text(scratch / STATEMENT, text := statement(guarantee, has_filter))
-        shutil.copymode(scratch / STATEMENT, scratch / WEIGHTS)
+    trained = read_trained(results, run)
+    reason, is_public = lack_of_guarantee(trained), trained.settings.data.is_public
+    if reason and not (unprotected or is_public):
+        raise refusal(results, run, trained)
+    folder = destination.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=folder.parent, prefix=PARTIAL) as parent,
+        locked_ledger() as ledger,
+    ):
+        _refuse_if_in_use(destination)
+        scratch = Path(parent, "release")
+        _write_model(scratch, trained)
+        guarantee: dict[str, Any] = {"epsilon": None, "reason": reason}
+        if not is_public:
+            entry = ledger.add(_entry(trained, scratch, folder, results.study.get("cohort")))
+            if not reason:
+                guarantee = guarantee_of(entry, ledger.overlapping(entry))
+                _explain_count(ledger, entry)
+        text = _describe(scratch, trained, guarantee)
+        # It is entered before anything leaves, so a crash can only overstate ε.
+        ledger.save()
+        try:
+            # This replaces an empty folder and no other, so it loses nothing to another account.
+            scratch.rename(folder)
+        except OSError:
+            _refuse_if_in_use(destination)
+            raise
+    _warn_if_useless(run, trained.account.relative_loss)
     return text
 
 
-def _settings(results: Results, run: dict[str, Any]) -> dict[str, Any]:
-    return results.study["cells"][run["cell"]]["settings"]
+def _refuse_if_in_use(destination: Path) -> None:
+    if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
+        raise FedassayError(f"{destination} is in use. Name a new or empty folder.") from None
 
 
-def _find(results: Results, name: str) -> tuple[Settings, Path]:
-    if not (results.folder / "study.json").is_file():
-        raise FedassayError(f"{results.folder} has no study.json. Name a folder results/<study>.")
-    runs = {run["run"]: run for run in results.study["runs"]}
-    if name not in runs:
-        raise FedassayError(f"{results.folder} has no run '{name}'. {suggest(name, runs)}")
-    weights = results.weights(name)
-    if not weights.is_file():
-        raise FedassayError(f"{weights} is missing. Run the study to its end.")
-    return Settings.model_validate(_settings(results, runs[name])), weights
-
-
-def _lack_of_guarantee(settings: Settings, row: pd.Series) -> str | None:
-    if not settings.privacy:
-        return "it was trained without noise"
-    if settings.data.is_public:
-        return "its data are published, and anyone can repeat its noise"
-    if settings.attack and settings.attack.count:
-        return "some of its clients were attackers, whose records no ε covers"
-    if str(row.get("audit_exceeds_claim")) == "True":
-        return "its audit found more leakage than ε allows"
-    return None
-
-
-def _mechanisms(clients: pd.DataFrame) -> list[dict[str, Any]]:
-    sites = (stored_mechanism(row, of_model=True) for row in clients.to_dict("records"))
-    return [
-        {"multiplier": multiplier} | {k: v for k, v in asdict(mechanism).items() if v < math.inf}
-        for multiplier, mechanism in dict.fromkeys(filter(None, sites))
-    ]
-
-
-def _guarantee(
-    row: pd.Series, clients: pd.DataFrame, entries: list[Entry], unmatched: int
-) -> dict[str, Any]:
-    own = row.filter(["epsilon_region", "epsilon"]).dropna().iloc[0]
-    found = most_found(clients, of_model=True).max()
-    units, composed, composed_found = {entry.unit for entry in entries}, own, found
-    if entries[1:]:
-        is_mixed = len({(entry.unit, entry.is_replaced) for entry in entries}) > 1
-        losses = None if None in units else composed_losses([e.sites(is_mixed) for e in entries])
-        composed = epsilon_of(losses, row["delta"]) if losses else math.inf
-        curve = TradeOff.of_losses(losses) if losses else TradeOff.gaussian(math.inf)
-        is_twice = not is_mixed and is_for_a_silos_absence(clients.iloc[0])
-        composed_found = float((curve.twice() if is_twice else curve).tpr(ACCUSED))
-    return {
-        "epsilon": _rounded_up(own),
-        "delta": float(row["delta"]),
-        "unit": row["privacy_unit"],
-        "bound_tpr_at_1pct": _rounded_up(found, 4),
-        "releases": len(entries),
-        "unmatched_releases": unmatched,
-        "composed_epsilon": _rounded_up(composed) if math.isfinite(composed) else None,
-        "composed_unit": row["privacy_unit"] if len(units) == 1 else "row",
-        "composed_bound_tpr_at_1pct": _rounded_up(composed_found, 4),
-    }
-
-
-def _rounded_up(value: float, digits: int = 2) -> float:
-    return math.ceil(value * 10**digits) / 10**digits
-
-
-def _write_model(folder: Path, weights: Path, card: Card) -> None:
-    save_file(load_file(weights), folder / WEIGHTS)
-    for name, text in card.code.items():
+def _write_model(folder: Path, trained: Trained) -> None:
+    with atomic(folder / WEIGHTS) as file:
+        save_file(trained.tensors, file)
+    for name, text in trained.card.code.items():
         write_text(folder / CODE / name, text)
+
+
+def _entry(trained: Trained, scratch: Path, folder: Path, cohort: str | None) -> Entry:
+    card, privacy = trained.card, trained.settings.privacy
+    unit, clients, is_replaced = None, [], False
+    if privacy and not lack_of_guarantee(trained):
+        unit, clients = trained.account.clients[0]["privacy_unit"], mechanisms(trained.account)
+        is_replaced = privacy.level == "silo" and privacy.observer != "model"
+    return Entry(
+        model=file_digest(scratch / WEIGHTS),
+        training=digest([card.identity, card.inputs]),
+        origins=card.origins if trained.settings.data.independent else [*map(keyed, card.origins)],
+        unit=unit,
+        clients=clients,
+        is_replaced=is_replaced,
+        cohorts=[cohort] if cohort else [],
+        folders=[str(folder)],
+    )
+
+
+def _describe(folder: Path, trained: Trained, guarantee: dict[str, Any]) -> str:
+    """Write the description and the statement, and return the statement."""
+    card = trained.card
+    described = {"format": RELEASE_FORMAT, "privacy": guarantee, "model": card.model}
+    described |= {"seed": card.seed, "witness": card.witness}
+    write_json(folder / DESCRIPTION, described | card.inputs)
+    has_filter = any(name.startswith(PREFIX) for name in trained.tensors)
+    text = statement(guarantee, has_filter, _is_visibly_ruined(trained))
+    write_text(folder / STATEMENT, text)
+    shutil.copymode(folder / STATEMENT, folder / WEIGHTS)
+    return text
+
+
+def _is_visibly_ruined(trained: Trained) -> bool:
+    """Judged from the model alone, so that the folder may say it and stay inside ε. A calibration
+    can scale huge outputs down again."""
+    if any(tensor.isnan().any() for tensor in trained.tensors.values()):
+        return True
+    return not trained.card.calibration and max(map(abs, trained.card.witness)) > RUINED_OUTPUT
+
+
+def _warn_if_useless(run: str, relative_loss: float | None) -> None:
+    """Only the analyst is told, since the test records have no noise."""
+    if relative_loss is None or relative_loss < USELESS:
+        return
+    if math.isinf(relative_loss):
+        finding = "its training diverged"
+    else:
+        finding = f"its loss on the test records is {relative_loss:,.2f} times a constant guess's"
+    log.warning(
+        "warning: the model of run %s is useless: %s. Do not use it on patients. Try less noise, "
+        "a smaller model or another learning rate.",
+        *(run, finding),
+    )
+
+
+def _explain_count(ledger: Ledger, entry: Entry) -> None:
+    """Only the analyst is told, since a match depends on the records."""
+    linked = ledger.linked_to(entry)
+    names = {fold(name): name for one in linked for name in one.cohorts}
+    if len(names) > 1:
+        log.warning(
+            "warning: the cohorts %s share a file or its records, so they are counted as one.",
+            listed(f"'{name}'" for name in sorted(names.values())),
+        )
+    if unsettled := len(ledger.overlapping(entry)) - len(linked):
+        log.warning(
+            "warning: the composed ε includes %d of the releases in %s only because they may hold "
+            "the same people. If they do not, name each study's people in its key 'cohort'.",
+            *(unsettled, ledger.path),
+        )

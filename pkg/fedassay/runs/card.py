@@ -54,4 +54,5 @@ def model_card(
         seed=Streams(cohort.phase.seed).integer("model"),
         witness=witness(module, records),
         target=info.target,
+        settings=cohort.phase.resolved,
     )

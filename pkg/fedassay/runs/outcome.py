@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save, save_file
 
 from fedassay.defences.evidence import KINDS, work_evidence
 from fedassay.engine.federation import Federation
@@ -184,4 +184,4 @@ def save_weights(
     }
     with atomic(path) as scratch:
         tensors = {name: tensor.clone().contiguous() for name, tensor in tensors.items()}
-        save_file(tensors, scratch, card.as_metadata())
+        save_file(tensors, scratch, card.as_metadata(save(tensors)))

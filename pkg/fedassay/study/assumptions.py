@@ -21,6 +21,11 @@ def broken_assumptions(settings: Settings, count: int) -> list[str]:
     needs_majority = "majority" in defence.method.needs or defence.counts_attackers or defence.steps
     if needs_majority and attackers and 2 * attackers >= count:
         found.append(f"{name} assumes an honest majority, and {among}.")
+    if settings.privacy and settings.privacy.tuned:
+        found.append(
+            "No ε covers the choice that tune makes, so these runs cannot be released. To release "
+            "a setting, train it in a study without tune."
+        )
     return [*found, *defence.method.warnings(settings, count, attackers)]
 
 

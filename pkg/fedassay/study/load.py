@@ -12,6 +12,7 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from fedassay import declare
 from fedassay.errors import FedassayError, suggest
 from fedassay.files import check_format
+from fedassay.names import fold, tidy
 from fedassay.plugins import Plugin
 from fedassay.registry import declared
 from fedassay.study.claims import Claim
@@ -45,6 +46,9 @@ class Header(Section):
     """Names the folders of results and figures. By default the file's stem."""
     title: Text | None = None
     """The report's heading."""
+    cohort: Text | None = None
+    """Names the people in your data, so that [releases](privacy.md#several-releases) are counted
+    together. Different names declare that nobody is in both."""
     sweep: dict[str, Any] = {}
     """Dotted keys or whole sections, each with a list of values. All combinations run."""
     arms: dict[Text, dict[str, Any] | None] = {}
@@ -79,6 +83,13 @@ class Header(Section):
             )
         return name
 
+    @field_validator("cohort")
+    @classmethod
+    def _is_not_blank(cls, cohort: str) -> str:
+        if not fold(cohort):
+            raise ValueError("is blank. Name the people in your data, or remove this key.")
+        return tidy(cohort)
+
     @field_validator("seeds")
     @classmethod
     def _are_distinct(cls, seeds: list[int]) -> list[int]:
@@ -112,6 +123,7 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
         _check_idle_keys(cells)
         _check_folds(cells, header.seeds)
         cells = _drawn_alike(_with_validation(cells) if header.tune else cells)
+        cells = [_marked_as_tuned(cell, header.tune) for cell in cells]
         _check_inference(cells, header.seeds)
         _check_files(cells, file.parent)
         included = [Decorators(file.parent).declaration(code) for code in header.include]
@@ -127,6 +139,7 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
     return Study(
         name=name,
         title=header.title or name,
+        cohort=header.cohort,
         file=file,
         cells=cells,
         seeds=header.seeds,
@@ -197,6 +210,19 @@ def _with_validation(cells: list[Cell]) -> list[Cell]:
         Cell(cell.swept, cell.settings.with_data(validation_fraction=share))
         for cell, share in zip(cells, shares, strict=True)
     ]
+
+
+def _marked_as_tuned(cell: Cell, tune: dict[str, list[Any]]) -> Cell:
+    """The mark travels with a candidate's weights. It is also part of the training's identity, so
+    a study without `tune` never gets the noise by which a candidate won."""
+    privacy = cell.settings.privacy
+    if privacy and privacy.tuned is not None:
+        raise Conflict("privacy.tuned", "is filled in from tune. Remove it.")
+    has_choice = any(len(candidates) > 1 for candidates in tune.values())
+    if not (privacy and cell.settings.is_secret and has_choice):
+        return cell
+    privacy = privacy.model_copy(update={"tuned": sorted(tune)})
+    return Cell(cell.swept, cell.settings.model_copy(update={"privacy": privacy}))
 
 
 def _check_folds(cells: list[Cell], seeds: list[int]) -> None:

@@ -37,6 +37,8 @@ class Cell:
 class Study:
     name: str
     title: str
+    cohort: str | None
+    """The name of the people in the data, by which releases are counted together."""
     file: Path
     cells: list[Cell]
     seeds: list[int]

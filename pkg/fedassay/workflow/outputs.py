@@ -84,6 +84,7 @@ def about(study: Study) -> dict[str, Any]:
     return {
         "name": study.name,
         "title": study.title,
+        "cohort": study.cohort,
         "seeds": study.seeds,
         "metric": study.metric,
         "labels": study.labels,

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from fedassay.study.keys import Conflict, Positive, Section, When, one_of
+from fedassay.study.keys import Conflict, Positive, Section, Text, When, one_of
 
 REGIONAL_ALLOCATIONS = ("regional", "inverse_sqrt_size", "inverse_size", "permuted")
 LEVERAGES = ("degree", "scaled_degree", "dataset_size", "group_size")
@@ -46,6 +46,9 @@ class Privacy(Section):
     audit: Annotated[int, Field(ge=0, le=100_000)] = 0
     """Run a canary audit of at least so many trials, which gives a lower bound on ε. It takes up to
     50,000 where it needs them to come near the claim."""
+    tuned: list[Text] | None = None
+    """The keys that `tune` chooses, which fedassay fills in. Such runs have noise of their own, and
+    are not released."""
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:

@@ -1,0 +1,68 @@
+"""What a run really did, as far as a release needs it.
+
+The weights stage takes it from the run's record, and keeps it in `weights/inputs.json` under a
+checksum that includes the model's own. So a release depends on no table, and the weights of another
+run do not pass for this one's.
+"""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from fedassay.analysis.predictions import Predictions
+from fedassay.analysis.usefulness import relative_loss
+from fedassay.errors import FedassayError
+from fedassay.files import digest, read_json
+from fedassay.models.card import Card
+from fedassay.record import StoredRecord
+
+NOISE_COLUMNS = (
+    *("privacy_unit", "noise_multiplier", "sample_rate", "steps", "sensitivity"),
+    *("statistics_multiplier", "delta", "epsilon", "epsilon_region"),
+)
+
+
+@dataclass(frozen=True)
+class Account:
+    clients: list[dict[str, Any]]
+    """The distinct rows of the clients' `NOISE_COLUMNS`, with the steps that were really taken."""
+    failed_audit: bool
+    relative_loss: float | None
+    """On the test records, and so outside ε. None where they cannot tell."""
+
+    @classmethod
+    def of_record(cls, record: StoredRecord) -> Self:
+        tested = Predictions.of(record["predictions"], None)
+        loss = relative_loss(replace(tested, diverged=bool(record["run"]["diverged"])))
+        return cls(
+            noise_rows(pd.DataFrame(record["clients"])),
+            bool(record["run"].get("audit_exceeds_claim", False)),
+            None if math.isnan(loss) else loss,
+        )
+
+    def stored(self, run: str, card: Card) -> dict[str, Any]:
+        return asdict(self) | {"checksum": digest([run, card.checksum, asdict(self)])}
+
+    @classmethod
+    def read(cls, weights: Path, card: Card) -> Self:
+        """That of the run whose weights these are."""
+        run, path = weights.stem, weights.with_name("inputs.json")
+        try:
+            (stored,) = (e["accounts"][run] for e in read_json(path)["inputs"] if run in e["runs"])
+            account = cls(**{name: value for name, value in stored.items() if name != "checksum"})
+            if account.stored(run, card)["checksum"] == stored["checksum"]:
+                return account
+        except (OSError, ValueError, KeyError, TypeError):
+            pass
+        raise FedassayError(
+            f"{weights} is not of the run that {path.name} describes, or that file is damaged. "
+            f"Delete {path}, and run the study again."
+        )
+
+
+def noise_rows(clients: pd.DataFrame) -> list[dict[str, Any]]:
+    rows = clients.filter(NOISE_COLUMNS).drop_duplicates().to_dict("records")
+    return [{str(name): value for name, value in row.items() if pd.notna(value)} for row in rows]

@@ -1,0 +1,58 @@
+"""A release's guarantee, alone and with the others. The accountant works it out afresh."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from fedassay.privacy.accounting import epsilon, epsilon_of
+from fedassay.privacy.composition import composed_losses
+from fedassay.privacy.tradeoff import ACCUSED, TradeOff, stored_mechanism, trade_off
+from fedassay.release.account import Account
+from fedassay.release.ledger import Entry
+
+
+def mechanisms(account: Account) -> list[dict[str, Any]]:
+    """Each distinct client's, as the ledger keeps it."""
+    sites = (stored_mechanism(client, of_model=True) for client in account.clients)
+    return [
+        {"multiplier": multiplier} | {k: v for k, v in asdict(mechanism).items() if v < math.inf}
+        for multiplier, mechanism in dict.fromkeys(filter(None, sites))
+    ]
+
+
+def guarantee_of(entry: Entry, counted: list[Entry]) -> dict[str, Any]:
+    """`counted` are the releases that may hold its people, itself included. It does not say which
+    of them were matched by their bytes, since that depends on the records."""
+    sites, delta = entry.sites(is_mixed=False), entry.clients[0]["delta"]
+    own = max(epsilon(*site) for site in sites)
+    # A trusted server's ε is for a silo's absence, so a change to its data counts as two.
+    counts_twice = entry.unit == "silo" and not entry.is_replaced
+    found = max(_most_found(trade_off(*site), counts_twice) for site in sites)
+    units, composed, composed_found = {one.unit for one in counted}, own, found
+    if len(counted) > 1:
+        is_mixed = len({(one.unit, one.is_replaced) for one in counted}) > 1
+        losses = None if None in units else composed_losses([e.sites(is_mixed) for e in counted])
+        composed = epsilon_of(losses, delta) if losses else math.inf
+        curve = TradeOff.of_losses(losses) if losses else TradeOff.gaussian(math.inf)
+        composed_found = _most_found(curve, counts_twice and not is_mixed)
+    return {
+        "epsilon": _rounded_up(own),
+        "delta": delta,
+        "unit": entry.unit,
+        "is_replaced": entry.is_replaced,
+        "bound_tpr_at_1pct": _rounded_up(found, 4),
+        "cohorts": entry.cohorts,
+        "releases": len(counted),
+        "composed_epsilon": _rounded_up(composed) if math.isfinite(composed) else None,
+        "composed_unit": entry.unit if len(units) == 1 else "row",
+        "composed_bound_tpr_at_1pct": _rounded_up(composed_found, 4),
+    }
+
+
+def _most_found(curve: TradeOff, counts_twice: bool) -> float:
+    return float((curve.twice() if counts_twice else curve).tpr(ACCUSED))
+
+
+def _rounded_up(value: float, digits: int = 2) -> float:
+    """The last bits of a float do not turn 3 into 3.01."""
+    return math.ceil(round(value * 10**digits, 8)) / 10**digits

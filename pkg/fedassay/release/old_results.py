@@ -1,0 +1,89 @@
+"""Results of fedassay 0.4 and before, whose weights have no checksum and no account.
+
+Their account is taken from the tables, where the accountant confirms it. Their weights must give
+the outputs that they gave when they were trained.
+"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from fedassay.analysis.results import Results
+from fedassay.analysis.usefulness import constant_loss
+from fedassay.engine.input_filter import PREFIX
+from fedassay.engine.records import Records
+from fedassay.errors import FedassayError
+from fedassay.models.build import build_model, witness
+from fedassay.models.card import Card
+from fedassay.privacy.accounting import epsilon
+from fedassay.privacy.tradeoff import stored_mechanism
+from fedassay.release.account import Account, noise_rows
+from fedassay.study.sections.model import Model
+
+
+def reconstruct(
+    results: Results, run: str, card: Card, tensors: dict[str, Tensor]
+) -> tuple[dict[str, Any], Account]:
+    """The run's settings and its account."""
+
+    def refusal(cause: str) -> FedassayError:
+        return FedassayError(
+            f"run {run} was stored by an earlier fedassay, and {cause}. Run the study again."
+        )
+
+    cell = results.study["cells"][results.cell_of[run]]
+    settings = cell["settings"]
+    if "privacy" in settings and settings["data"].get("validation_fraction"):
+        # A study with tune and one without it shared their noise then.
+        raise refusal("tune may have chosen it, which no ε covers")
+    if card.code or ":" in card.model["name"]:
+        raise refusal("only your model's code could verify its weights")
+    if not _gives_its_witness(card, tensors):
+        raise refusal("its weights are damaged")
+    try:
+        row = results.table("runs").set_index("run").loc[run]
+        clients = results.table("clients").query("run == @run")
+        if card.identity != row["identity"]:
+            raise refusal("its weights' file is not of the run that runs.csv describes")
+        # A region's ε cannot be confirmed, so each client's own stands for it.
+        noise = noise_rows(clients.drop(columns="epsilon_region", errors="ignore"))
+        has_every_client = clients["client"].tolist() == cell["clients"]
+        if not has_every_client or ("privacy" in settings and not _is_confirmed(noise, row)):
+            raise refusal("the accountant does not confirm the ε in its tables")
+        failed_audit = str(row.get("audit_exceeds_claim")) == "True"
+        return settings, Account(noise, failed_audit, _relative_loss(row, cell["data"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        raise refusal("its tables lack it, or are damaged") from None
+
+
+def _is_confirmed(noise: list[dict[str, Any]], run: pd.Series) -> bool:
+    sites = filter(None, map(stored_mechanism, noise))
+    spent = max((epsilon(*site) for site in sites), default=math.nan)
+    return math.isclose(spent, run["epsilon"], rel_tol=0.01)
+
+
+def _gives_its_witness(card: Card, tensors: dict[str, Tensor]) -> bool:
+    mean, std = (torch.tensor(v).view(-1, 1, 1) if v else None for v in (card.mean, card.std))
+    blank, classes = torch.from_numpy(np.zeros((1, *card.shape), card.dtype)), len(card.class_names)
+    records = Records(blank, torch.zeros(0), classes, mean, std, card.crop)
+    module = build_model(Model(**card.model), records.made_up(2), classes, card.seed, Path())
+    try:
+        module.load_state_dict({n: t for n, t in tensors.items() if not n.startswith(PREFIX)})
+    except RuntimeError:
+        return False
+    return np.allclose(witness(module, records), card.witness, 1e-3, 1e-3)
+
+
+def _relative_loss(run: pd.Series, data: dict[str, Any]) -> float | None:
+    if run["failed"]:
+        return math.inf
+    if "constant_rmse" in run:
+        loss, constant = run["rmse"] ** 2, run["constant_rmse"] ** 2
+    else:
+        loss, constant = run["loss"], constant_loss(np.array(data["test_counts"]))
+    return float(loss / constant) if constant else None

@@ -1,0 +1,58 @@
+"""Which runs have no guarantee, and what their user can do about it."""
+
+import json
+from typing import Any
+
+from fedassay.analysis.results import Results
+from fedassay.errors import FedassayError, listed
+from fedassay.release.trained import Trained
+
+
+def lack_of_guarantee(trained: Trained) -> str | None:
+    settings = trained.settings
+    if not settings.privacy:
+        return "it was trained without noise"
+    if settings.data.is_public:
+        return "its data are published, and anyone can repeat its noise"
+    if settings.attack and settings.attack.count:
+        return "some of its clients were attackers, whose records no ε covers"
+    if settings.privacy.tuned:
+        return "it is a candidate of tune, which chooses by records that have no noise"
+    if trained.account.failed_audit:
+        return "its audit found more leakage than ε allows"
+    return None
+
+
+def refusal(results: Results, run: str, trained: Trained) -> FedassayError:
+    """For a run on the user's own data that has no guarantee."""
+    return FedassayError(
+        f"run {run} has no privacy guarantee: {lack_of_guarantee(trained)}. "
+        f"{_remedy(results, run, trained)} Or pass --unprotected to release it all the same."
+    )
+
+
+def _remedy(results: Results, run: str, trained: Trained) -> str:
+    privacy = trained.settings.privacy
+    if privacy and privacy.tuned:
+        resolved = trained.settings.resolved()
+        values = {key: _value(resolved, key) for key in privacy.tuned}
+        keys = [f"{key} to {json.dumps(v)}" for key, v in values.items() if v is not None]
+        return (
+            f"To train its setting on its own terms, remove tune from the study, set "
+            f"{' and '.join(keys) or 'nothing in its place'}, run the study, and release the new "
+            "run. That has fresh noise, and its ε does not cover your choice of the setting."
+        )
+    cells = results.study["cells"]
+    private = [
+        name
+        for name, cell in results.cell_of.items()
+        if name != run and "privacy" in cells[cell]["settings"]
+    ]
+    if private and not results.study["tune"]:
+        return f"Choose a private run, such as {listed(private, 3)}."
+    return "Train it with privacy, and without attackers or tune."
+
+
+def _value(resolved: dict[str, Any], key: str) -> Any:
+    section, _, name = key.partition(".")
+    return resolved.get(section, {}).get(name) if name else resolved.get(section)

@@ -1,0 +1,64 @@
+"""One run's model, read from a folder of results and verified."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+from safetensors.torch import load
+from torch import Tensor
+
+from fedassay.analysis.results import Results
+from fedassay.errors import FedassayError, suggest
+from fedassay.models.card import Card
+from fedassay.release import old_results
+from fedassay.release.account import Account
+from fedassay.study.settings import Settings
+
+
+@dataclass(frozen=True)
+class Trained:
+    tensors: dict[str, Tensor]
+    card: Card
+    settings: Settings
+    account: Account
+
+
+def read_trained(results: Results, run: str) -> Trained:
+    path = _weights_file(results, run)
+    content = path.read_bytes()
+    card = Card.of_weights(path, content)
+    if card is None:
+        raise FedassayError(
+            f"{path} does not say how it was trained. It is not fedassay's, or is from a release "
+            "whose ε did not cover how your data were prepared. Run the study again."
+        )
+    tensors = load(content)
+    if card.settings is None:
+        settings, account = old_results.reconstruct(results, run, card, tensors)
+    else:
+        settings, account = card.settings, Account.read(path, card)
+    try:
+        return Trained(tensors, card, Settings.model_validate(settings), account)
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise FedassayError(
+            f"run {run} has a setting that this fedassay does not accept: {key}. Run the study "
+            "again."
+        ) from None
+
+
+def _weights_file(results: Results, run: str) -> Path:
+    if not (results.folder / "study.json").is_file():
+        raise FedassayError(f"{results.folder} has no study.json. Name a folder results/<study>.")
+    try:
+        runs = results.cell_of
+    except (ValueError, KeyError, TypeError):
+        raise FedassayError(
+            f"{results.folder / 'study.json'} is damaged. Delete it, and run the study again."
+        ) from None
+    if run not in runs:
+        raise FedassayError(f"{results.folder} has no run '{run}'. {suggest(run, runs)}")
+    path = results.weights(run)
+    if not path.is_file():
+        raise FedassayError(f"{path} is missing. Run the study to its end.")
+    return path
