@@ -202,11 +202,14 @@ def predict(arguments: argparse.Namespace) -> None:
     from fedassay.analysis.results import write_table
     from fedassay.release.predict import predict, refuse_to_replace
 
-    options = {key: getattr(arguments, key) for key in ("model", "decimal", "encoding", "sheet")}
+    keys = ("model", "keep", "score_unknown", "decimal", "encoding", "sheet")
+    options = {key: getattr(arguments, key) for key in keys}
     table = predict(arguments.folder, arguments.records, **options)
-    refuse_to_replace(arguments.output, table)
+    refuse_to_replace(arguments.output, arguments.records, table)
     write_table(table, arguments.output)
-    print(f"Wrote {len(table):,} rows to {arguments.output}.")
+    unscored = table.iloc[:, -1].isna().sum()
+    lacking = f", of which {unscored:,} have no prediction" if unscored else ""
+    print(f"Wrote {len(table):,} rows to {arguments.output}{lacking}.")
 
 
 def _show_verdicts(folder: Path) -> None:
@@ -251,6 +254,19 @@ def _parser() -> argparse.ArgumentParser:
             own.add_argument("output", type=Path, help="a CSV file")
             own.add_argument(
                 "--model", help="file.py:function, where the folder has no code for it"
+            )
+            own.add_argument(
+                "--keep",
+                nargs="+",
+                action="extend",
+                default=[],
+                metavar="COLUMN",
+                help="copy these columns, such as a record number, beside the predictions",
+            )
+            own.add_argument(
+                "--score-unknown",
+                action="store_true",
+                help="also score rows with a level that the model does not know, or with no value",
             )
             own.add_argument("--decimal", choices=[".", ","], help="default: the study's")
             own.add_argument("--encoding", help="default: the study's")

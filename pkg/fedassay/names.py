@@ -17,7 +17,8 @@ def tidy(name: str) -> str:
 
 def fold(name: str) -> str:
     """What two spellings of one name have in common."""
-    plain = unicodedata.normalize("NFKC", name).translate(_PLAIN)
+    is_plain = name.isascii() and name.isprintable()
+    plain = name if is_plain else unicodedata.normalize("NFKC", name).translate(_PLAIN)
     return " ".join(plain.split()).casefold()
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from fedassay.cli import main
+from fedassay.study.classes import event_class, positive_class
 from fedassay.study.load import load_study
 
 ROWS = 400
@@ -30,7 +31,7 @@ def init(tmp_path, monkeypatch):
     def init(frame, file="study.yaml", table="t.csv", **saved):
         frame.to_csv(table, index=False, **saved)
         main(["init", file, "--table", table, "--label", "y", "--site", "site"])
-        reasons = re.findall(r"^    # - (\S+) +# (.*)", Path(file).read_text(), re.MULTILINE)
+        reasons = re.findall(r"^    # - (.+?) +# (.*)", Path(file).read_text(), re.MULTILINE)
         return load_study(file).cells[0].settings.data, dict(reasons)
 
     return init
@@ -40,7 +41,7 @@ def test_doubtful_columns_are_commented_out_with_their_reasons(init, frame):
     rng, died = np.random.default_rng(1), frame["y"] == 1
     doubtful = {
         "went_to": (np.where(died, "morgue", "home"), "gives the label away"),
-        "followup_months": (rng.integers(12, size=ROWS), "recorded later"),
+        "discharged": (rng.integers(2, size=ROWS), "recorded later"),
         "ref": (rng.permutation(ROWS) + 7000, "identifier"),
         "seen": ([f"2024-01-{n % 28 + 1:02}" for n in range(ROWS)], "date"),
         "story": ([f"came in with pain number {n % 150}x" for n in rng.permutation(ROWS)], "text"),
@@ -103,3 +104,45 @@ def test_nothing_is_replaced_or_half_written(init, frame):
     with pytest.raises(SystemExit, match=r"--site t\.csv has no column 'site'\. Did you mean"):
         init(frame.rename(columns={"site": "sites"}), "other.yaml")
     assert not Path("other.yaml").exists()
+
+
+def test_a_time_of_follow_up_and_its_event_are_left_out(init, frame, capsys):
+    rng = np.random.default_rng(4)
+    times = ["months", "T", "OS.time", "rfstime", "Relapse_Free_Months"]
+    later = {name: rng.exponential(30, ROWS).round(1) for name in times}
+    later |= {name: rng.integers(2, size=ROWS) for name in ("Relapse_Status", "rfs")}
+    known = {"age_years": frame["age"], "clotting time": rng.normal(13, 1, ROWS).round(1)}
+    known |= {"month": rng.integers(1, 13, ROWS), "NO": rng.lognormal(3, 1, ROWS).round(2)}
+    data, reasons = init(frame.assign(**later, **known))
+    assert data.features == ["age", "sex", *known] and "later event" in reasons["rfs"]
+    assert "the label looks like a time to an event" in capsys.readouterr().out
+
+
+def test_codes_for_a_missing_value_are_found_among_words_and_sites(init, frame):
+    frame.loc[::9, "sex"], frame.loc[:2, "site"] = "-9999", ["NA", "unknown", ""]
+    data, _ = init(frame)
+    assert data.missing == {"sex": ["-9999"], "site": ["NA", "unknown"]} and not data.categories
+
+
+@pytest.mark.parametrize(
+    ("common", "rare", "positive"),
+    [
+        ("1:dead", "0:alive", "1:dead"),
+        ("1:DECEASED", "0:LIVING", "1:DECEASED"),
+        ("1", "0", "1"),
+        ("dead", "not dead", "dead"),
+        ("2 = dead", "1 = alive", "2 = dead"),
+        ("0 dead", "1 alive", "0 dead"),
+        ("1", "2", None),
+        ("no death", "other", None),
+    ],
+)
+def test_the_positive_class_is_the_event_or_a_question(common, rare, positive):
+    names = [common, rare]
+    assert event_class(names) == (positive and names.index(positive))
+    assert names[positive_class(None, np.array([0, 0, 1]), names)] == (positive or rare)
+
+
+def test_a_guess_at_the_positive_class_is_put_as_a_question(init, frame, capsys):
+    data, _ = init(frame.assign(y=frame["y"].map({0: "tot", 1: "lebt"})))
+    assert f"Is '{data.positive}' the outcome whose risk you want?" in capsys.readouterr().out

@@ -104,12 +104,33 @@ def test_of_hundreds_of_codes_the_commonest_are_features(table):
 
 def test_all_faults_come_at_once(table, frame):
     frame = with_cells(with_cells(frame, "age", ["old", "?!"]), "dose", [-999])
-    frame = frame.assign(admitted="2024-01-05", left="2024-01-09", site=["", *"A" * 59])
+    frame = frame.assign(admitted="2024-01-05", left="2024-01-09", site=["NA", *"A" * 59])
     with pytest.raises(FedassayError) as error:
         table(frame.to_csv(index=False), site="site", ignore=["sx"])
     named = re.findall(r"column '(\w+)'", str(error.value))
     assert named == ["sx", "site", "admitted", "age", "dose", "left"]
     assert "6 faults" in str(error.value) and "Likewise '?!'" in str(error.value)
+
+
+@pytest.mark.parametrize("gap", ["", "n/a", "NULL", "?", "-", "unknown"])
+def test_rows_without_a_site_are_as_though_absent(table, frame, same, gap):
+    text = with_cells(frame, "site", [gap]).to_csv(index=False)
+    found = table(text, site="site", missing=["unknown"])
+    same(found, frame[1:])
+    assert found.info.notes[0].startswith("1 of 60 rows have no site, and are left out.")
+
+
+def test_na_among_sites_is_not_guessed(table, frame, same):
+    text = with_cells(frame, "site", ["NA"]).to_csv(index=False)
+    with pytest.raises(FedassayError, match="'NA' may mean that the site is missing"):
+        table(text, site="site")
+    same(table(text, site="site", missing={"site": ["NA"]}), frame[1:])
+    assert "NA" in table(text, site="site", categories=["site"]).info.site_names
+
+
+def test_a_code_for_a_missing_number_removes_no_site(table, frame):
+    text = frame.assign(site=np.resize([97, 98, 99], ROWS)).to_csv(index=False)
+    assert table(text, site="site", missing=[99]).info.site_names == ["97", "98", "99"]
 
 
 def coded(frame):

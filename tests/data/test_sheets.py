@@ -4,6 +4,7 @@ import io
 import re
 import unicodedata
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from fedassay.data import sheets
+from fedassay.data.numbers import Readings
 from fedassay.errors import FedassayError
 
 CLEAN = """hospital,age,cost,ward,outcome
@@ -103,6 +105,41 @@ def test_excel_finds_its_sheet_or_asks(table):
     with pytest.raises(FedassayError, match="has data in May, June"):
         table(workbook("May", "June"), "table.xlsx")
     assert_same(table(workbook("May", "June"), "table.xlsx", site="hospital", sheet="june"), clean)
+
+
+def test_an_xls_file_is_read_as_an_xlsx_one(table):
+    """xlwt wrote it from `workbook("May")`, with the further columns `seen` and `smokes`."""
+    content = Path(__file__).with_name("visits.xls").read_bytes()
+    found = table(content, "table.xls", site="hospital", ignore=["seen", "smokes"])
+    assert_same(found, table(CLEAN, site="hospital"))
+    with pytest.raises(FedassayError, match="'2024-01-05 00:00:00' looks like a date"):
+        table(content, "table.xls", site="hospital")
+    readings = table(content, "table.xls", site="hospital", ignore=["seen"]).info.readings
+    assert readings["smokes"] == "category: true (5), false (5)"
+    with pytest.raises(FedassayError, match="damaged"):
+        table(content[:2500], "table.xls")
+
+
+@pytest.mark.parametrize("place", range(4))
+@pytest.mark.parametrize("apart", [1, 3])
+def test_stray_quotes_join_no_rows(tmp_path, place, apart):
+    rows = [["a", "b", "c", "d"] for _ in range(6)]
+    rows[1][place] = rows[1 + apart][place] = '"'
+    (path := tmp_path / "t.csv").write_text("\n".join(map(",".join, ["wxyz", *rows])))
+    with pytest.raises(FedassayError, match="row 3: a quote"):
+        sheets.read_sheet(path, {"w": ""})
+
+
+def test_a_quoted_cell_may_span_lines_and_an_inch_is_no_quote(tmp_path):
+    (path := tmp_path / "t.csv").write_text('w,x,y,z\n1,"so, so\nwell, now",c,d\n2,5\'9",c,d\n')
+    assert sheets.read_sheet(path, {"w": ""}).cells["x"].tolist() == ["so, so\nwell, now", "5'9\""]
+
+
+def test_simple_numbers_are_read_as_any_others():
+    texts = ["", "NA", "007", "-0.125", "0.250", "1.250", "-12.500", "012.500", "1234.567", "1.25"]
+    fast, slow = (Readings(pd.Series([*texts, *more])).values for more in ([], ["word"]))
+    for mark in ".,":
+        assert np.array_equal(fast[mark], slow[mark][:-1], equal_nan=True)
 
 
 def with_formula(cell, stored):

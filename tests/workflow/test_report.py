@@ -4,6 +4,7 @@ import contextlib
 import html
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -68,7 +69,7 @@ def figures_of(results):
 
 def test_all_that_a_study_promises(results, subtests):
     """One test, so that the study runs once however the tests are spread over processes."""
-    for check in (figures, names, page, rebuilt):
+    for check in (figures, names, columns, page, rebuilt):
         with subtests.test(check.__name__):
             check(results)
 
@@ -99,6 +100,13 @@ def names(results):
     write_index(results.folder.parent, [], index)
     assert "Supported:</b> =Epsilon is &lt;i&gt;at most" in index.read_text()
     assert pd.read_csv(index.with_name("scorecard.csv"))["verdict"].tolist() == ["supported"]
+
+
+def columns(results):
+    text = (figures_of(results) / "report.html").read_text()
+    view = text.partition("Which columns carry the model?")[2].partition("</table>")[0]
+    assert set(re.findall(r"<tr><td>(\w)</td>", view)[:2]) == {"a", "d"}
+    assert "AUROC without it" in view and "<script>" not in view
 
 
 def page(results):

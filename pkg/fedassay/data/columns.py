@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fedassay.data.encoding import level_codes
 from fedassay.data.identity import mixed, of_names
-from fedassay.data.numbers import MISSING, Readings, as_markers
+from fedassay.data.numbers import MISSING, Readings, as_markers, matching
 from fedassay.data.sheets import Sheet
 from fedassay.errors import FedassayError, listed
 from fedassay.names import encode_names, fold
@@ -21,9 +23,12 @@ _CODE_AND_WORD = r"\(?[0-9]+ ?[_=:.)-] ?\pL+"
 _DATE_OR_TIME = (
     r"(?:[0-9]{1,4}[-/. ](?:[0-9]{1,2}|\pL{3,9})[-/. ,]+[0-9]{1,4}"
     r"|\pL{3,9}\.? [0-9]{1,2},? [0-9]{4}|[0-9]{1,2}:[0-9]{2}).*"
+    r"|[0-9]{1,2}\pL{3}[0-9]{4}.*|(?:19|20)[0-9]{2}(?:[-/][01]?[0-9]|[- ]?[mqwMQW][0-9]{1,2})"
+    r"|[01]?[0-9][-/](?:19|20)[0-9]{2}"
 )
 _LARGEST_NUMBER = 1e30
 DASH = "-"
+_DASHES = {DASH, "–"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +41,8 @@ class Column:
 
     @cached_property
     def _factorised(self) -> tuple[np.ndarray, pd.Series]:
-        codes, texts = self.sheet.cells[self.header].factorize()
-        return codes, pd.Series(texts)
+        codes, texts = self.sheet.cells[self.header].array.factorize()
+        return codes, pd.Series(texts, copy=False)
 
     @property
     def codes(self) -> np.ndarray:
@@ -55,17 +60,25 @@ class Column:
     def is_missing(self) -> np.ndarray:
         # Beside '+', a dash is a test's result.
         levels = self.data.levels_of(self.header)
-        is_result = DASH in map(fold, levels) if levels else (self.texts == "+").any()
+        is_result = DASH in map(fold, levels) if levels else self._is_one_of({"+"}).any()
         return self.is_blank | (self._is_dash & (not is_result))
+
+    def _is_one_of(self, words: set[str]) -> np.ndarray:
+        """A mask of the texts that are one of these words, in any letter case."""
+        found = np.zeros(len(self.texts), bool)
+        if not self.readings.is_number.all():
+            lower = pc.utf8_lower(pa.array(self.texts.array))
+            found |= np.asarray(pc.is_in(lower, pa.array(words, lower.type)))
+        return found
 
     @cached_property
     def _is_dash(self) -> np.ndarray:
-        return self.texts.isin(["-", "–"]).to_numpy(bool)
+        return self._is_one_of(_DASHES)
 
     @cached_property
     def is_blank(self) -> np.ndarray:
         """Missing, whatever the other rows hold."""
-        is_blank = self.texts.str.lower().isin(MISSING - {"-", "–"}).to_numpy(bool)
+        is_blank = self._is_one_of(MISSING - _DASHES)
         if markers := self.data.missing_in(self.header):
             return is_blank | as_markers(self.texts).isin(as_markers(pd.Series(markers))).to_numpy()
         return is_blank
@@ -106,8 +119,8 @@ class Column:
             if not has_range and numbers[self.codes].sum() < are_words[self.codes].sum():
                 raise self.error(
                     numbers,
-                    "is a number among words. Correct it, or list the column under "
-                    f"data.categories, or {self.leave_out}.",
+                    "is a number among words. Correct it, list it under data.missing, or list the "
+                    f"column under data.categories, or {self.leave_out}.",
                 )
             raise self.error(
                 words,
@@ -121,7 +134,7 @@ class Column:
         """As `is_numeric`, but a mixture is no error."""
         return self.has_no_words and self.is_numeric
 
-    @property
+    @cached_property
     def has_no_words(self) -> bool:
         return bool((self.readings.is_number | self.is_missing).all())
 
@@ -134,8 +147,7 @@ class Column:
 
     def numbers(self, file_marks: set[str]) -> np.ndarray:
         """Each distinct text's value. `file_marks` are the marks that other columns prove."""
-        readings = self.readings
-        mark = self.decimal_mark(file_marks)
+        readings, mark = self.readings, self.decimal_mark(file_marks)
         if (wrong := np.isnan(readings.values[mark]) & ~self.is_missing).any():
             raise self.error(
                 wrong, f"is not a number where the decimal mark is '{mark}'. Use one mark."
@@ -147,17 +159,17 @@ class Column:
 
     def decimal_mark(self, file_marks: set[str]) -> str:
         readings, delimiter = self.readings, self.sheet.delimiter
-        doubtful = self.texts[readings.is_ambiguous & ~self.is_missing]
-        all_points = bool(doubtful.str.contains(".", regex=False).all())
+        doubtful = readings.is_ambiguous & ~self.is_missing
+        has_point = doubtful & self._has_point
+        all_points = bool(has_point[doubtful].all())
         if delimiter is None and all_points and "," not in readings.marks:
             return "."
         if self.data.decimal:
             # Without the cell that has a comma, these would have been read with a point.
-            pointed = readings.is_ambiguous & self.texts.str.contains(".", regex=False).to_numpy()
             is_tipped = delimiter is None and self.data.decimal == "," and self.data.independent
-            if is_tipped and (pointed := pointed & ~self.is_missing).any():
+            if is_tipped and has_point.any():
                 raise self.error(
-                    pointed,
+                    has_point,
                     "could have a decimal point, in a column with decimal commas. Store the "
                     "column as numbers, or write it without thousands separators.",
                 )
@@ -166,16 +178,20 @@ class Column:
             mark = max(".,", key=lambda mark: readings.only_with[mark][self.codes].sum())
         elif delimiter and len(file_marks) == 1:
             mark = min(file_marks)
-        elif doubtful.empty or (all_points and delimiter != ";" and "," not in file_marks):
+        elif not doubtful.any() or (all_points and delimiter != ";" and "," not in file_marks):
             mark = "."
         else:
             raise self._ambiguous()
         # Under privacy no other row may turn '1.250' from 1.25 into 1250. So such a cell has one
         # reading, by its own text and the file's separator, and other rows can only refuse it.
-        is_comma = doubtful.str.contains(",", regex=False) & (delimiter == ";")
+        is_comma = ~has_point[doubtful] & (delimiter == ";")
         if self.data.independent and (is_comma != (mark == ",")).any():
             raise self._ambiguous()
         return mark
+
+    @cached_property
+    def _has_point(self) -> np.ndarray:
+        return np.asarray(pc.match_substring(pa.array(self.texts.array), "."))
 
     def _ambiguous(self) -> FedassayError:
         return self.error(
@@ -187,21 +203,35 @@ class Column:
         """The column as categories that ignore letter case and stray spaces."""
         return encode_names(self.texts.to_numpy()[self.codes])
 
-    @property
+    @cached_property
     def is_declared(self) -> bool:
         return self.is_declared_categorical or self.data.range_of(self.header) is not None
 
     @cached_property
+    def is_listed(self) -> bool:
+        """Whether `data.features` names it, in this arm or in one that shares its split."""
+        return self.data.lists(self.header)
+
+    @cached_property
+    def is_measured(self) -> bool:
+        """Whether most of its values are fractions, as no number that was issued is."""
+        with_point, with_comma = (self.readings.values[mark] for mark in ".,")
+        is_fraction = (with_point > np.floor(with_point)) | (with_comma > np.floor(with_comma))
+        return bool(2 * is_fraction.sum() > (~self.is_missing).sum())
+
+    @cached_property
     def look_like_quantities(self) -> np.ndarray:
-        are_like = self.texts.str.fullmatch(_QUANTITY) & ~self.texts.str.fullmatch(_CODE_AND_WORD)
-        return (are_like.to_numpy(bool) | self.look_like_dates) & ~self.readings.is_bound
+        has_digit = matching(self.texts, ".*[0-9].*", among=~self.readings.is_number)
+        are_like = matching(self.texts, _QUANTITY, among=has_digit)
+        are_like &= ~matching(self.texts, _CODE_AND_WORD, among=are_like)
+        return are_like | self.look_like_dates | self.readings.is_plain
 
     @cached_property
     def look_like_dates(self) -> np.ndarray:
         # A pattern with Unicode's letters is slow to compile, and most columns have no candidate.
-        if not self.texts.str.fullmatch(_DATE_OR_TIME.replace(r"\pL", "[^0-9]")).any():
-            return np.zeros(len(self.texts), bool)
-        return self.texts.str.fullmatch(_DATE_OR_TIME).to_numpy(bool)
+        rough = _DATE_OR_TIME.replace(r"\pL", "[^0-9]")
+        candidates = matching(self.texts, rough, among=~self.readings.is_number)
+        return matching(self.texts, _DATE_OR_TIME, among=candidates)
 
     @cached_property
     def levels(self) -> pd.Series:

@@ -50,11 +50,13 @@ class Info:
     unheaded_identifiers: list[str] = field(default_factory=list)
     """The columns that private runs leave out for their values."""
     warnings: list[str] = field(default_factory=list)
-    """What may make the results mislead. This and the next two are for the analyst alone."""
+    """What may make the results mislead. This and the next three are for the analyst alone."""
     readings: dict[str, str] = field(default_factory=dict)
     """How each column of a table is read, in words."""
     gaps: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each site, the missing cells of each column that has any."""
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """How much each column of a table tells of the label, and how it differs between sites."""
 
 
 @dataclass(frozen=True)

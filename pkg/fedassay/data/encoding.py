@@ -6,10 +6,10 @@ are numbers, or the codes of its levels, with NaN for a missing one. A feature i
     {column, mean, std}     (value − mean) / std, with `if_missing` for NaN, clamped to ±`limit`
     {column, equals}        1 for this level
     {column, is_missing}    1 for NaN, and for the level `or`
-    {column, signs}         so many bits of the level's code, as ±1 / √signs
+    {column, signs}         so many bits of the level's code, as ±1 / √signs. A private run adds
+                            `common` and `rare_below`, which are for `predict` alone.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -43,25 +43,6 @@ def encode(values: Mapping[str, np.ndarray], features: Sequence[Feature]) -> np.
         inputs[:, start : start + block.shape[1]] = block
         start += block.shape[1]
     return inputs
-
-
-def strangers(values: Mapping[str, np.ndarray], features: Sequence[Feature]) -> dict[str, int]:
-    """For each column that has any, how many cells have none of its levels, or are clamped."""
-    found = {}
-    known: dict[str, list[str]] = defaultdict(list)
-    for feature in features:
-        own = values[column := feature["column"]]
-        if "limit" in feature:
-            found[column] = (
-                np.abs(own - feature["mean"]) > feature["limit"] * feature["std"]
-            ).sum()
-        known[column] += [feature[key] for key in ("equals", "or") if key in feature]
-    for column, levels in known.items():
-        if levels:
-            found[column] = (
-                ~np.isin(own := values[column], level_codes(levels)) & ~np.isnan(own)
-            ).sum()
-    return {column: int(count) for column, count in found.items() if count}
 
 
 def width(features: Sequence[Feature]) -> int:

@@ -95,8 +95,8 @@ def _declared(column: Column) -> list[Feature]:
 
 
 def _declared_levels(column: Column) -> list[str]:
-    declared = pd.Series(column.data.levels_of(column.header), dtype="str")
-    return as_levels(declared).unique().tolist() if len(declared) else []
+    declared = column.data.levels_of(column.header)
+    return as_levels(pd.Series(declared, dtype="str")).unique().tolist() if declared else []
 
 
 def _numeric(column: Column, values: np.ndarray) -> list[Feature]:

@@ -55,7 +55,7 @@ def first_study(file: Path, table: Path, **given: str | None) -> tuple[str, list
     read = f"Read {len(dataset.labels):,} rows" + (f" from {len(sizes):,} sites." if sizes else ".")
     assay = standard_assay(sizes, classes, len(proposal.keys["features"]))
     text = f"{HEAD}{name}\n{section}\n{assay}"
-    return text, [read, *proposal.table.notes, *_decisions(proposal)]
+    return text, [read, *proposal.table.notes, *_decisions(proposal), *proposal.questions]
 
 
 def _from_folder(folder: Path, table: Path) -> str:

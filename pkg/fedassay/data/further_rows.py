@@ -1,5 +1,6 @@
 """Further rows for a table's features: the server's, and those that a released model is given."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,15 @@ Values = dict[str, np.ndarray]
 
 
 def read_rows(
-    paths: list[Path], types: dict[str, str], features: list[Feature], data: Data, key: str
+    paths: list[Path],
+    types: dict[str, str],
+    features: list[Feature],
+    data: Data,
+    key: str,
+    keep: Sequence[str] = (),
 ) -> tuple[Sheet, Values]:
-    """The columns that have these `types`, read by the rules of the table behind `features`."""
+    """The columns that have these `types`, read by the rules of the table behind `features`.
+    The columns to `keep` must be there too."""
     numbers = {name: [-1e30, 1e30] for name, kind in types.items() if kind == NUMBER}
     label = {name: own for name, own in data.columns.items() if is_among(name, [data.label or ""])}
     changes: dict[str, object] = {
@@ -30,6 +37,7 @@ def read_rows(
     changes |= {"features": list(types), "site": None, "patient": None, "split": None}
     typed = data.model_copy(update=changes | {"identifying": []})
     wanted = dict.fromkeys([*types, *filter(None, [data.label])], key)
+    wanted = dict.fromkeys(keep, "--keep") | wanted
     sheet, faults, values = read_joined(paths, wanted, typed), Faults(), {}
     if data.label:
         sheet, _ = roles.labelled(Column(sheet, sheet.header(data.label, key), typed))

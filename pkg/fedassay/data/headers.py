@@ -25,11 +25,12 @@ PATIENT = (
     rf"(?:patient|subject|participant|person|usubj|subj){_GAP}(?:{_NUMBER})?|mrn|p(?:at|t)?_?id"
 )
 
+SPAN = "duration time days weeks months years"
 QUANTITY = (
     "age ages weight bw bwt height length size volume count counts cost costs charge charges price "
     "income salary amount total dose score level load platelet platelets plt wbc rbc cells copies "
-    "steps calories duration time day days week weeks month months year years hours minutes date "
-    "birth birthweight yob rate pressure distance area payment fee fees expenses"
+    "steps calories day week month year hours minutes date birth birthweight yob rate pressure "
+    f"distance area payment fee fees expenses {SPAN}"
 )
 _JOINED_QUANTITY = r"age(?!n).*|.+(?:days|time|costs?|(?<!dis)charges?|chg|weight|dose|volume)"
 """Words that were run together, such as 'agedays' and 'totalcost'."""

@@ -57,6 +57,9 @@ def read_joined(paths: list[Path], wanted: dict[str, str], data: Data) -> Sheet:
     return Sheet(
         folder,
         cells,
+        rounded=frozenset(
+            spelling[fold(h)] for sheet in sheets for h in sheet.rounded if h in sheet.cells
+        ),
         empty_row=next((sheet.empty_row for sheet in sheets if sheet.empty_row), None),
         worded=frozenset(h for h in cells if all(is_among(h, sheet.worded) for sheet in sheets)),
         lacking={header: files for header, files in lacking.items() if files},

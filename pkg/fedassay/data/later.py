@@ -1,99 +1,84 @@
-"""Columns that seem to be recorded with or after the outcome, and so may not predict it."""
+"""Columns that seem, by their headers or their place, to be recorded with or after the outcome."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
 from fedassay.data.columns import Column
-from fedassay.data.doubts import GIVEAWAY_AUROC, association
-from fedassay.data.headers import mentions, words_of
+from fedassay.data.headers import SPAN, mentions, words_of
+from fedassay.errors import listed
 from fedassay.names import fold
 
+FOLLOW_UP = "looks like a time of follow-up, which is known only afterwards"
 _OUTCOME = r"dead|death|died|deceased|alive|surviv|mortal|expire|autops|outcome|follow.?up|readmi"
-_WHOLE = (
-    r"(?:(?:fu|os|pfs|dfs|surv|event|[a-z])[ _.]?)?time|t(?:start|stop)"
-    r"|(?:time|days|months)[ _.]?to(?!tal).*"
-)
 _END_OF_STAY = r"discharg|disposition|length.?of.?stay|(?<![a-z])s?los(?![a-z])|stay.?days"
-_EARLIER = "prior previous prev past history hx family baseline bl pre predicted expected"
-FEWEST_SIGNS, FEWEST_EVENTS = 4, 60
-CHANCE = 0.01
+_EARLIER = "age prior previous prev past history hx family baseline bl pre predicted expected"
+FEWEST_SIGNS, CHANCE = 4, 0.01
 
 
-def recorded_later(
-    columns: list[Column], values: dict[Column, np.ndarray], label: Column, answers: np.ndarray
-) -> dict[Column, str]:
-    """The reason for each. `columns` are in the file's order, and those that can be read have
-    `values`."""
-    signs = {c: sign for c in columns if (sign := _sign(c, values.get(c), label, answers))}
-    places = [place for place, column in enumerate(columns) if column in signs]
-    names = [fold(column.header) for column in columns]
-    if len(places) < FEWEST_SIGNS or names == sorted(names):
-        return signs
-    # Tables tend to run in order of time. That shows if chance would have put some sign earlier.
-    if (1 - places[0] / len(columns)) ** len(places) > CHANCE:
-        return signs
-    why = f"may be recorded later: from {columns[places[0]].header} on, many columns are"
-    return dict.fromkeys(columns[places[0] :], why) | signs
-
-
-def decisive(values: dict[Column, np.ndarray], answers: np.ndarray) -> dict[Column, str]:
-    """Columns that give two classes away with the help of the others: a logistic regression on all
-    has an AUROC of 0.95, and without that one it misorders three times as many pairs."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.metrics import roc_auc_score
-
-    if (
-        answers.dtype.kind == "f"
-        or answers.max() != 1
-        or np.bincount(answers).min() < FEWEST_EVENTS
-    ):
-        return {}
-    associations = {column: association(column, own, answers) for column, own in values.items()}
-    inputs = {column: own.as_inputs() for column, own in associations.items()}
-    labels = next(iter(associations.values())).answers
-    held = np.arange(len(labels)) % 3 == 0
-
-    def fit(columns: list[Column]) -> tuple[float, np.ndarray]:
-        """The AUROC on the held rows, and what each column adds to their scores."""
-        x = np.hstack([inputs[column] for column in columns])
-        weights = LogisticRegression(C=0.1, max_iter=1000).fit(x[~held], labels[~held]).coef_[0]
-        parts = (x[held] * weights).reshape(held.sum(), len(columns), -1).sum(2)
-        return roc_auc_score(labels[held], parts.sum(1)), parts
-
-    found, kept = {}, list(values)
-    auroc, parts = fit(kept)
-    while auroc >= GIVEAWAY_AUROC and kept[1:]:
-        without = [roc_auc_score(labels[held], parts.sum(1) - part) for part in parts.T]
-        column = kept.pop(int(np.argmin(without)))
-        before, (auroc, parts) = auroc, fit(kept)
-        if 1 - auroc < 3 * max(1 - before, 0.01):
-            break
-        found[column] = (
-            f"nearly gives the label away: it lifts the AUROC from {auroc:.2f} to {before:.2f}"
-        )
+def recorded_later(columns: list[Column], label: Column) -> dict[str, str]:
+    """The reason for each, by its header."""
+    columns = [column for column in columns if not mentions(column.header, _EARLIER)]
+    times = [column.header for column in columns if _is_time_since_entry(column)]
+    found = {}
+    for column in columns:
+        # As 'Relapse Status' goes with 'Relapse Free Months', and 'rfs' with 'rfstime'.
+        timed = [time for time in times if _subject(time) & words_of(column.header)]
+        if column.header in times:
+            found[column.header] = FOLLOW_UP
+        elif timed and (~column.is_missing).sum() == 2:
+            found[column.header] = f"may be a later event: {timed[0]} seems to be its time"
+        elif _names_an_outcome(fold(column.header), fold(label.header)):
+            found[column.header] = "may be recorded later, by its name"
     return found
 
 
-def _sign(
-    column: Column, values: np.ndarray | None, label: Column, answers: np.ndarray
-) -> str | None:
-    if values is not None:
-        found = association(column, values, answers)
-        if found.giveaway:
-            return f"nearly gives the label away: {found.giveaway}"
-        if found.rules_out:
-            return "may be recorded later: one value all but rules the outcome out"
-    header, outcome = fold(column.header), fold(label.header)
-    if mentions(column.header, _EARLIER):
-        return None
+def time_to_event(found: dict[str, str], label: Column) -> list[str]:
+    """What to tell the user, if a label of two classes stands beside a time of follow-up."""
+    times = [header for header, why in found.items() if why == FOLLOW_UP]
+    if not times or label.levels[~label.is_missing].nunique() != 2:
+        return []
+    return [
+        f"With {listed(map(repr, times), 3)} beside it, the label looks like a time to an event. "
+        "fedassay predicts only whether the event happened, however long a patient was followed. "
+        "If that differs much, make a label such as 'died within a year', and leave it empty for "
+        "those who were lost before then."
+    ]
+
+
+def later_part(headers: list[str], signs: Collection[str], strong: Collection[str]) -> list[str]:
+    """Tables tend to run in order of time. That shows where the columns with `signs` of being later
+    gather at the end beyond chance. The end then starts with the first of them, or with a `strong`
+    column before it."""
+    first = min((headers.index(name) for name in signs), default=0)
+    if len(signs) < FEWEST_SIGNS or headers == sorted(headers, key=fold):
+        return []
+    for place, name in enumerate(headers[: first + 1]):
+        if (place == first or name in strong) and (1 - place / len(headers)) ** len(signs) < CHANCE:
+            return headers[place:]
+    return []
+
+
+def _is_time_since_entry(column: Column) -> bool:
+    """Such times run from near zero, unlike a calendar year or a clotting time."""
+    header = fold(column.header)
+    is_named = mentions(column.header, SPAN) or re.fullmatch(r"t|t(?:start|stop)|.*time", header)
+    if not (is_named and column.holds_numbers):
+        return False
+    values = np.fmin(*column.readings.values.values())[
+        column.codes[~column.is_missing[column.codes]]
+    ]
+    return len(np.unique(values)) > 7 and 0 <= values.min() <= 0.25 * values.max()
+
+
+def _subject(header: str) -> set[str]:
+    words = {word.removesuffix("time") for word in words_of(header) - set(SPAN.split())}
+    return {word for word in words if len(word) > 2} or words
+
+
+def _names_an_outcome(header: str, label: str) -> bool:
     # A readmission is predicted at discharge.
-    is_stay = re.search(_END_OF_STAY, header) and "readmi" not in outcome
-    is_echo = len(outcome) >= 6 and outcome in header and outcome not in ("status", "result")
-    is_named = is_echo or re.search(_OUTCOME, header) or re.fullmatch(_WHOLE, header)
-    if is_stay or is_named or words_of(column.header) & {"fu", "dod", "sae", "adverse"}:
-        return "may be recorded later, by its name"
-    days = {int(number) for number in re.findall("[0-9]{1,3}", outcome)} & set(range(7, 366))
-    if shared := days & set(map(int, re.findall("[0-9]{1,3}", header))):
-        return f"may be recorded later: its name has the label's {min(shared)}"
-    return None
+    is_stay = re.search(_END_OF_STAY, header) and "readmi" not in label
+    is_echo = len(label) >= 6 and label in header and label not in ("status", "result")
+    return bool(is_stay or is_echo or re.search(_OUTCOME, header))

@@ -1,10 +1,13 @@
 """Numbers as people write them: 1,234.5 or 1.234,5 or 1 234,5. Nothing ambiguous is guessed."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 MISSING = {"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>", "?", "-", "–", "—", "."}
 UNKNOWN = (
@@ -12,8 +15,21 @@ UNKNOWN = (
     r"|(?:don'?t|do not) know|not (?:known|done|given|stated|asked|available|applicable|\w+ed)"
 )
 """Words that stand among numbers for one that is missing."""
+SCIENTIFIC = r"[1-9](?:[.,][0-9]+)?[eE]\+[0-9]{1,2}"
+_SIMPLE = r"(?:-?[0-9]{1,15}(?:\.[0-9]+)?|NA)?"
+"""All that most columns of numbers hold."""
 _BOUND = r"^(?:[<>]=?|=[<>]|[≤≥⩽⩾＜＞])\s*|\s*\+$"
 _SPACES = " '’\u00a0\u202f"
+
+
+def matching(texts: pd.Series, pattern: str, among: np.ndarray | None = None) -> np.ndarray:
+    """A mask of the texts that match as a whole. Only those `among` are tried: Arrow compiles a
+    pattern for each call, which is most of the time that a wide table takes."""
+    found = np.ones(len(texts), bool) if among is None else among.copy()
+    if found.any():
+        tried = pa.array(texts.array).filter(pa.array(found))
+        found[found.copy()] = np.asarray(pc.match_substring_regex(tried, f"^(?:{pattern})$"))
+    return found
 
 
 def _parse(texts: pd.Series, decimal: str) -> np.ndarray:
@@ -21,11 +37,36 @@ def _parse(texts: pd.Series, decimal: str) -> np.ndarray:
     other = "," if decimal == "." else "."
     grouped = rf"[1-9][0-9]{{0,2}}(?:[{other}{_SPACES}][0-9]{{3}})+"
     digits = rf"(?:{grouped}|[0-9]+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
-    valid = texts.str.fullmatch(rf"[-+−]?(?:{digits})(?:[eE][-+]?[0-9]+)?").to_numpy(bool)
-    plain = texts[valid].str.replace(f"[{other}{_SPACES}]", "", regex=True)
+    valid = matching(texts, rf"[-+−]?(?:{digits})(?:[eE][-+]?[0-9]+)?")
+    plain = pa.array(texts.array).filter(pa.array(valid))
+    for old, new in {**dict.fromkeys(other + _SPACES, ""), decimal: ".", "−": "-"}.items():
+        plain = pc.replace_substring(plain, old, new)
     values = np.full(len(texts), np.nan)
-    values[valid] = plain.str.replace(",", ".").str.replace("−", "-").astype("float64[pyarrow]")
+    values[valid] = np.asarray(plain.cast(pa.float64()))
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def _simple_values(texts: pa.Array) -> dict[str, np.ndarray]:
+    """What `_parse` gives under each mark, several times as fast. Under a decimal comma, a point
+    must part thousands."""
+    is_gap = pc.is_in(texts, pa.array(["", "NA"], texts.type))
+    values = np.asarray(pc.if_else(is_gap, "nan", texts).cast(pa.float64()))
+    point, length = np.asarray(pc.find_substring(texts, ".")), np.asarray(pc.binary_length(texts))
+    digits_before = point - np.signbit(values)
+    is_grouped = (length - point == 4) & (digits_before <= 3)
+    is_grouped &= np.abs(values) >= 10.0 ** (digits_before - 1)
+    thousands = np.where(is_grouped, np.round(1000 * values), np.nan)
+    return {".": values, ",": np.where(point < 0, values, thousands)}
+
+
+def whole_numbers_in_digits(texts: pd.Series) -> pd.Series:
+    """So that a number which names someone is one name, though one export writes 100000.0 and
+    another 1e+05."""
+    plain = texts.str.replace(r"^([0-9]+)[.,](?:0{1,2}|0{4,})$", r"\1", regex=True)
+    is_scientific = matching(plain, SCIENTIFIC)
+    numbers = (Decimal(text.replace(",", ".")) for text in plain[is_scientific])
+    plain[is_scientific] = [f"{number.normalize():f}" for number in numbers]
+    return plain
 
 
 def as_markers(texts: pd.Series) -> pd.Series:
@@ -44,19 +85,24 @@ class Readings:
 
     @cached_property
     def values(self) -> dict[str, np.ndarray]:
-        if not self.texts.str.contains("[0-9]").any():
-            return dict.fromkeys(".,", np.full(len(self.texts), np.nan))
-        if self.texts.str.fullmatch("[0-9]{0,15}").all():
-            return dict.fromkeys(".,", pd.to_numeric(self.texts).to_numpy(float))
-        return {mark: _parse(self._bare, mark) for mark in ".,"}
+        if self._are_simple.all():
+            return _simple_values(pa.array(self.texts.array))
+        bare = self.texts
+        if self._has_bound_sign.any():
+            bare = bare.str.replace(_BOUND, "", regex=True)
+        return {mark: _parse(bare, mark) for mark in ".,"}
 
     @cached_property
-    def _bare(self) -> pd.Series:
-        return self.texts.str.replace(_BOUND, "", regex=True)
+    def _are_simple(self) -> np.ndarray:
+        return matching(self.texts, _SIMPLE)
+
+    @cached_property
+    def _has_bound_sign(self) -> np.ndarray:
+        return matching(self.texts, f".*(?:{_BOUND}).*", among=~self._are_simple)
 
     @cached_property
     def is_bound(self) -> np.ndarray:
-        return self.is_number & self.texts.str.contains(_BOUND).to_numpy(bool)
+        return self.is_number & self._has_bound_sign
 
     @cached_property
     def is_plain(self) -> np.ndarray:

@@ -8,27 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedassay.data import doubts, headers, roles
+from fedassay.data import headers, later, roles
 from fedassay.data.columns import Column, proven_marks
+from fedassay.data.evidence import Evidence
 from fedassay.data.headers import is_headed, mentions
-from fedassay.data.identifiers import (
-    is_identifier,
-    whole_numbers,
-)
-from fedassay.data.later import decisive, recorded_later
-from fedassay.data.numbers import UNKNOWN
+from fedassay.data.identifiers import is_identifier, whole_numbers
+from fedassay.data.identity import mixed
+from fedassay.data.numbers import UNKNOWN, matching
 from fedassay.data.repeats import names_patients_again, others_agree
-from fedassay.data.sentinels import sentinels
+from fedassay.data.sentinels import CODES, sentinels
 from fedassay.data.sources.table import Table
+from fedassay.data.strength import Strengths
 from fedassay.data.unusable import unusable
 from fedassay.errors import FedassayError, listed
-from fedassay.names import fold
+from fedassay.study.classes import event_class, positive_class
 from fedassay.study.sections.data import Data
 
-STRONG_AUROC = 0.8
+STRONG = 0.8
 MOST_GRADES, FEW_LEVELS = 7, 12
 _CODED = "race ethnicity ethnic type category cat code id"
-_EVENTS = ("1", "yes", "y", "true", "positive", "pos", "+", "died", "dead", "death")
 
 
 @dataclass
@@ -42,6 +40,8 @@ class Proposal:
     """Why not, for each column that is left out."""
     cautions: dict[str, str] = field(default_factory=dict)
     """For some that are kept."""
+    questions: list[str] = field(default_factory=list)
+    """What only the user can settle."""
 
     def set(self, key: str, value: Any, why: str) -> None:
         self.keys[key], self.remarks[key] = value, why
@@ -82,6 +82,8 @@ def _settle_reading(proposal: Proposal) -> None:
     ):
         proposal.set("decimal", min(marks), "as the table's other numbers show")
     missing = {c.header: found for c in columns if (found := _markers(c, c is label))}
+    if (site := table.roles.get("site")) and (found := _site_markers(site)):
+        missing[site.header] = found
     if missing:
         proposal.set("missing", missing, "these seem to mean 'not known'")
         proposal.table = Table.of(table.whole, proposal.table.data)
@@ -91,7 +93,7 @@ def _settle_reading(proposal: Proposal) -> None:
         for column in proposal.columns
         if _is_coded(column)
         and not is_identifier(column, owners)
-        and not names_patients_again(column, proposal.table.columns)
+        and not names_patients_again(column, proposal.table.witnesses)
     ]
     if coded:
         proposal.set("categories", coded, "their numbers seem to be codes")
@@ -100,11 +102,19 @@ def _settle_reading(proposal: Proposal) -> None:
 def _markers(column: Column, is_label: bool) -> list[str]:
     present = ~column.is_missing
     words = present & ~column.readings.is_number
-    is_unknown = words & column.texts.str.lower().str.fullmatch(UNKNOWN).to_numpy(bool)
+    is_unknown = matching(column.texts, f"(?i:{UNKNOWN})", among=words)
     numbers = np.where(present, np.fmin(*column.readings.values.values()), np.nan)
     if (words & ~is_unknown).any() or column.is_categorical or np.isnan(numbers).all():
-        return column.texts[is_unknown].tolist() if is_label else []
+        is_code = np.isin(numbers, CODES) & column.readings.is_plain
+        # Beside other numbers, 99 may be a level like them.
+        is_code &= (numbers < -9) | (is_code | np.isnan(numbers)).all()
+        return column.texts[is_code | (is_unknown & is_label)].tolist()
     return column.texts[is_unknown | sentinels(column, numbers[column.codes])].tolist()
+
+
+def _site_markers(site: Column) -> list[str]:
+    is_unknown = matching(site.texts, f"(?i:{UNKNOWN})|-9+(?:\\.0)?")
+    return site.texts[is_unknown | roles.doubtful_na(site)].tolist()
 
 
 def _is_coded(column: Column) -> bool:
@@ -154,11 +164,17 @@ def _settle_task(proposal: Proposal) -> None:
         proposal.set("merge_classes", {names[0]: names[:1], "above 0": names[1:]}, why)
         proposal.set("positive", "above 0", "the class whose risk is predicted")
     elif len(names) == 2:
-        events = [
-            name for name in names if fold(name) in _EVENTS and values.tolist() in ([], [0, 1])
-        ]
-        rarer = names[int(2 * labels.sum() <= len(labels))]
-        proposal.set("positive", [*events, rarer][0], "the class whose risk is predicted")
+        name, why = (
+            names[positive_class(None, labels, names) or 0],
+            "the class whose risk is predicted",
+        )
+        if event_class(names) is None:
+            why = "a guess, as the rarer class: name the one whose risk you want"
+            proposal.questions.append(
+                f"Is {name!r} the outcome whose risk you want? The classes' names do not say, so "
+                "the rarer was taken. If it is not, change `positive` in the study."
+            )
+        proposal.set("positive", name, why)
 
 
 def _rounded_up(value: float) -> float:
@@ -171,7 +187,7 @@ def _rounded_up(value: float) -> float:
 
 def _settle_patients(proposal: Proposal) -> None:
     table = proposal.table
-    found = [column for column in proposal.columns if names_patients_again(column, table.columns)]
+    found = [column for column in proposal.columns if names_patients_again(column, table.witnesses)]
     found.sort(key=lambda column: not is_headed(column.header, headers.PATIENT))
     if usable := [c for c in found if not (c.is_missing.any() or _is_numbered_by_site(c, table))]:
         proposal.set("patient", usable[0].header, "it seems to name patients with several rows")
@@ -189,40 +205,58 @@ def _is_numbered_by_site(column: Column, table: Table) -> bool:
         not pd.DataFrame({"a": column.codes, "b": table.roles["site"].codes}).duplicated().any()
     )
     is_shared = (np.bincount(column.codes) > 1).mean() > 0.5
-    return is_once and is_shared and not others_agree(column, table.columns)
+    return is_once and is_shared and not others_agree(column, table.witnesses)
 
 
 def _choose_features(proposal: Proposal) -> None:
     data = proposal.table.data.model_copy(update={"independent": True})
     proposal.table = table = replace(proposal.table, data=data)
-    label, columns = table.roles["label"], proposal.columns
-    answers = roles.targets_of(label) if data.is_regression else roles.labels_of(label)[0]
-    answers = np.minimum(answers, 1) if data.merge_classes else answers
-    sites, names = table.roles["site"].names() if "site" in table.roles else (None, [])
-    values = {}
-    for column in columns:
-        why = proposal.doubtful.get(column.header) or unusable(column, table, sites)
-        if why:
-            proposal.doubtful[column.header] = why
-        else:
-            values[column] = column.values(table.marks)
-    for column, why in recorded_later(columns, values, label, answers).items():
-        proposal.doubtful.setdefault(column.header, why)
-    if rest := {c: own for c, own in values.items() if c.header not in proposal.doubtful}:
-        proposal.doubtful |= {c.header: why for c, why in decisive(rest, answers).items()}
-    kept = [column for column in columns if column.header not in proposal.doubtful]
-    if not kept:
-        reasons = (f"{header} ({why})" for header, why in proposal.doubtful.items())
-        raise FedassayError(
-            f"{table.sheet.path} has no column to learn from. Add what was known before the "
-            f"outcome. Left out: {listed(reasons, 10) or 'none'}."
-        )
-    proposal.keys["features"] = [column.header for column in kept]
-    for column in kept:
-        if (auroc := doubts.association(column, values[column], answers).auroc) >= STRONG_AUROC:
-            why = f"strong enough to be a consequence, with an AUROC of {auroc:.2f}"
-            proposal.cautions = {column.header: why} | proposal.cautions
-        elif sites is None:
-            continue
-        elif found := doubts.constant_sites(column, values[column], sites, len(kept)):
-            proposal.cautions[column.header] = f"constant at {listed([names[n] for n in found], 3)}"
+    doubtful, label = proposal.doubtful, table.roles["label"]
+    for column in proposal.columns:
+        if why := doubtful.get(column.header) or unusable(column, table):
+            doubtful[column.header] = why
+    usable = [column for column in proposal.columns if column.header not in doubtful]
+    units = mixed(np.zeros(1, np.uint64), table.owners)
+    strengths = table.evidence(usable, units).strengths
+    signs = later.recorded_later(proposal.columns, label)
+    proposal.questions += later.time_to_event(signs, label)
+    signs |= {n: f"nearly gives the label away: {how}" for n, how in strengths.giveaways.items()}
+    rest = later.later_part([c.header for c in proposal.columns], signs, _strong(strengths))
+    for name in (*signs, *rest):
+        why = signs.get(name) or f"may be recorded later: from {rest[0]} on, many columns are"
+        doubtful.setdefault(name, why)
+    while kept := [column for column in usable if column.header not in doubtful]:
+        evidence = table.evidence(kept, units)
+        if not (decisive := _decisive(evidence.strengths)):
+            proposal.keys["features"] = [column.header for column in kept]
+            proposal.cautions = _cautions(evidence)
+            return
+        how = evidence.strengths.carrying(decisive)
+        doubtful[decisive] = f"nearly gives the label away: {how}"
+    reasons = (f"{header} ({why})" for header, why in doubtful.items())
+    raise FedassayError(
+        f"{table.sheet.path} has no column to learn from. Add what was known before the "
+        f"outcome. Left out: {listed(reasons, 10) or 'none'}."
+    )
+
+
+def _decisive(strengths: Strengths) -> str | None:
+    """The column that gives the classes away with the help of the others."""
+    return strengths.carrier if strengths.is_nearly_perfect else None
+
+
+def _strong(strengths: Strengths) -> dict[str, float]:
+    """The strongest first."""
+    alone = strengths.alone if strengths.is_measurable else {}
+    ranked = sorted(alone, key=lambda name: -alone[name])
+    return {name: alone[name] for name in ranked if alone[name] >= STRONG}
+
+
+def _cautions(evidence: Evidence) -> dict[str, str]:
+    measure = evidence.strengths.measure
+    strong = {
+        name: f"strong enough to be a consequence, with an {measure} of {score:.2f} alone"
+        for name, score in _strong(evidence.strengths).items()
+    }
+    odd = {name: "very different at some site" for name in evidence.oddities if name not in strong}
+    return strong | odd

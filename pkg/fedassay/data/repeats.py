@@ -12,7 +12,14 @@ from fedassay.data.identity import mixed
 FEWEST_HEADED, FEWEST_PATIENTS, FEWEST_REPEATS = 10, 20, 5
 MOST_MEAN_ROWS = 30
 MOST_PAIRS, GLANCE = 2000, 40
-AGREEING = 3
+AGREEING, MOST_WITNESSES = 3, 100
+
+
+def witnesses(columns: list[Column]) -> list[Column]:
+    """The columns in which a patient's rows may agree. Of a wide table, the personal ones and
+    some others, since each column is compared with them all."""
+    personal_first = sorted(columns, key=lambda c: not mentions(c.header, headers.PERSONAL))
+    return personal_first[:MOST_WITNESSES]
 
 
 def names_patients_again(column: Column, others: list[Column]) -> bool:
@@ -33,7 +40,8 @@ def names_patients_again(column: Column, others: list[Column]) -> bool:
             or others_agree(column, others)
         )
     if (
-        names_quantity(column.header)
+        column.is_measured
+        or names_quantity(column.header)
         or mentions(column.header, headers.CLINICAL_CODE, headers.PLACE)
         or names < FEWEST_PATIENTS
         or not names + FEWEST_REPEATS <= rows <= names * MOST_MEAN_ROWS

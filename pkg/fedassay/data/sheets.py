@@ -4,19 +4,23 @@ import codecs
 import csv
 import itertools
 import re
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from fedassay.data import workbooks
 from fedassay.data.faults import Faults
-from fedassay.data.statistical import FORMATS, ValueLabels, read_statistical
+from fedassay.data.parquet import read_parquet
+from fedassay.data.statistical import FORMATS, read_statistical
+from fedassay.data.typed_cells import ValueLabels
+from fedassay.data.workbooks import Row
 from fedassay.errors import FedassayError, listed, suggest
 from fedassay.names import fold, tidy
 
@@ -28,8 +32,6 @@ HEADER_SEARCH_ROWS = 100
 CHUNK_ROWS = 20_000
 DELIMITERS = ",;\t|"
 
-Row = tuple[int, list[str]]
-
 
 @dataclass(frozen=True)
 class Sheet:
@@ -40,6 +42,8 @@ class Sheet:
     delimiter: str | None = None
     """None where the format has typed numbers."""
     value_labels: ValueLabels = field(default_factory=dict)
+    rounded: frozenset[str] = frozenset()
+    """The columns with numbers too long for the type that stored them."""
     empty_row: str | None = None
     """The place of the first that was dropped from above the last record."""
     worded: frozenset[str] = frozenset()
@@ -53,10 +57,13 @@ class Sheet:
 
     def header(self, name: str, key: str) -> str:
         """The header of the column that the study's `key` calls `name`."""
-        for header in self.cells.columns:
-            if fold(header) == fold(name):
-                return str(header)
-        raise _no_column(self.path, key, name, self.cells.columns)
+        if fold(name) not in self._headers:
+            raise _no_column(self.path, key, name, self.cells.columns)
+        return self._headers[fold(name)]
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        return {fold(header): header for header in self.cells.columns}
 
     def column(self, name: str, key: str) -> pd.Series:
         return self.cells[self.header(name, key)]
@@ -68,14 +75,15 @@ def read_sheet(
     """`wanted` maps the name of each column that must exist to the study's key for it. The header
     is the row that holds those names, so titles may stand above it."""
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".numbers", ".gz", ".zip") or path.is_dir():
+    if suffix in (".ods", ".numbers", ".gz", ".zip") or path.is_dir():
         raise FedassayError(f"{path}: this kind of file is not read. Save it as .csv or .xlsx.")
-    if suffix in (".parquet", ".pq"):
-        return _tidy(path, _read_parquet(path))
-    if suffix in FORMATS:
-        cells, labels = read_statistical(path, encoding, check_size)
-        return _tidy(path, cells, value_labels=labels)
-    is_excel = suffix in (".xlsx", ".xlsm")
+    if suffix in (".parquet", ".pq", *FORMATS):
+        if suffix in FORMATS:
+            typed = read_statistical(path, encoding, check_size)
+        else:
+            typed = read_parquet(path, check_size)
+        return _tidy(path, typed.cells, value_labels=typed.value_labels, rounded=typed.rounded)
+    is_excel = suffix in workbooks.SUFFIXES
     if (size := path.stat().st_size) > (limit := MAX_EXCEL_BYTES if is_excel else MAX_TEXT_BYTES):
         raise FedassayError(
             f"{path} has {size / 1e6:,.0f} MB, and its kind may have {limit / 1e6:,.0f} MB. "
@@ -96,7 +104,9 @@ def _read_text(path: Path, wanted: dict[str, str], encoding: str) -> tuple[pd.Da
             delimiter = max(guesses, key=lambda d: _likeness(guesses[d], wanted))
             number, header = _require_columns(path, guesses[delimiter], wanted)
             check_size(path, _count_lines(path) - number, len(header))
-            body = _text_rows(path, itertools.chain(head[number - 1 :], file), delimiter, number)
+            body = _text_rows(
+                path, itertools.chain(head[number - 1 :], file), delimiter, number, header
+            )
             return _collect(path, header, itertools.islice(body, 1, None), True), delimiter
     except UnicodeError:
         raise FedassayError(
@@ -116,109 +126,61 @@ def _count_lines(path: Path) -> int:
 
 
 def _text_rows(
-    path: Path, lines: Iterable[str], delimiter: str, first: int | None = None
+    path: Path, lines: Iterable[str], delimiter: str, first: int = 1, header: Sequence[str] = ()
 ) -> Iterator[Row]:
-    """Rows by their first line. Without `first` this is a trial, which forgives bad quoting."""
+    """Rows by their first line. Without a `header` this is a trial, which forgives bad quoting."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    number = start = first or 1
+    number = first
     try:
         for row in reader:
-            if first and reader.line_num > number - start + 1:
-                _refuse_swallowed_rows(path, number, row, delimiter)
+            following = first + reader.line_num
+            if header and following > number + 1 and _holds_several_rows(row, delimiter, header):
+                raise _open_quote(path, number)
             yield number, row
-            number = start + reader.line_num
+            number = following
     except csv.Error:
-        if first:
+        if header:
             raise _open_quote(path, number) from None
 
 
-def _refuse_swallowed_rows(path: Path, number: int, row: list[str], delimiter: str) -> None:
-    """A cell may span lines, but one that holds what looks like further rows is an open quote."""
-    for cell in row:
-        if any(line.count(delimiter) >= max(len(row) - 1, 2) for line in cell.splitlines()[1:]):
-            raise _open_quote(path, number)
+def _holds_several_rows(row: list[str], delimiter: str, header: Sequence[str]) -> bool:
+    """A quoted cell may span lines. But where two of those lines have the separators of a whole
+    row, its quotes may be stray ones, such as ditto marks, which join two patients."""
+    lines = re.split(r"\r\n?|\n", delimiter.join(row))
+    separators = _named_width(header) - 1
+    return sum(line.count(delimiter) >= separators for line in lines) >= 2
+
+
+def _named_width(header: Sequence[str]) -> int:
+    """Without the empty cells that end it."""
+    return max(place for place, name in enumerate(header, 1) if name.strip())
 
 
 def _open_quote(path: Path, number: int) -> FedassayError:
-    return FedassayError(f'{path}, row {number}: a quote (") opens and never closes. Close it.')
+    return FedassayError(
+        f'{path}, row {number}: a quote (") opens and does not close on this line, which would '
+        "join several rows. Remove or close it. If the cell is meant to span lines, save the "
+        "table as .xlsx."
+    )
 
 
 def _read_excel(path: Path, wanted: dict[str, str], name: str | None) -> pd.DataFrame:
-    import openpyxl
-
-    try:
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-            return _read_book(path, book, wanted, name)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ParseError):
-        raise FedassayError(
-            f"{path} is damaged, locked by a password or not a workbook. Save it again as .xlsx."
-        ) from None
-
-
-def _read_book(path: Path, book: Any, wanted: dict[str, str], name: str | None) -> pd.DataFrame:
-    sheets = {s.title: s for s in book.worksheets if name is None or fold(s.title) == fold(name)}
-    if not sheets:
-        raise FedassayError(f"data.sheet: {path} has no '{name}'. {suggest(name, book.sheetnames)}")
-    guesses = {title: _find_header(_excel_rows(sheet), wanted) for title, sheet in sheets.items()}
-    fitting = [title for title in guesses if _likeness(guesses[title], wanted)[0] == len(wanted)]
-    if len(fitting) > 1:
-        raise FedassayError(f"data.sheet: {path} has data in {listed(fitting)}. Name one of them.")
-    title = max(guesses, key=lambda title: _likeness(guesses[title], wanted))
-    number, header = _require_columns(path, guesses[title], wanted)
-    body = itertools.islice(_excel_rows(sheets[title]), number, None)
-    cells = _collect(path, header, body, False)
+    with workbooks.open_workbook(path) as sheets:
+        titles = [title for title in sheets if name is None or fold(title) == fold(name)]
+        if not titles:
+            raise FedassayError(f"data.sheet: {path} has no '{name}'. {suggest(name, sheets)}")
+        guesses = {title: _find_header(sheets[title](), wanted) for title in titles}
+        fitting = [title for title in titles if _likeness(guesses[title], wanted)[0] == len(wanted)]
+        if len(fitting) > 1:
+            raise FedassayError(
+                f"data.sheet: {path} has data in {listed(fitting)}. Name one of them."
+            )
+        title = max(titles, key=lambda title: _likeness(guesses[title], wanted))
+        number, header = _require_columns(path, guesses[title], wanted)
+        cells = _collect(path, header, itertools.islice(sheets[title](), number, None), False)
     if (cells == "").any(axis=None):
-        _refuse_uncalculated(path, sheets[title], number + 1)
+        workbooks.refuse_uncalculated(path, title, number + 1)
     return cells
-
-
-def _refuse_uncalculated(path: Path, sheet: Any, first_row: int) -> None:
-    """A program that writes a formula may store no value for it, which would read as missing."""
-    import openpyxl
-
-    with closing(openpyxl.load_workbook(path, read_only=True)) as book:
-        formulas = book[sheet.title]
-        formulas.reset_dimensions()
-        cells = (itertools.chain.from_iterable(s.iter_rows(first_row)) for s in (formulas, sheet))
-        for written, stored in zip(*cells, strict=True):
-            # A formula that gave empty text is stored as text.
-            if written.data_type == "f" and stored.value is None and stored.data_type == "n":
-                raise FedassayError(
-                    f"{path}, cell {written.coordinate}: its formula has never been calculated. "
-                    "Open the file in Excel or LibreOffice, and save it."
-                )
-
-
-def _excel_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        yield number, [_excel_text(cell) for cell in row]
-
-
-def _excel_text(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is int and re.fullmatch("0+", cell.number_format or ""):
-        return str(value).zfill(len(cell.number_format))
-    return "" if value is None else str(value)
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(path)
-        check_size(path, file.metadata.num_rows, file.metadata.num_columns)
-        table = file.read([n for n in file.schema_arrow.names if not n.startswith("__index_level")])
-        columns = [column.cast(pa.string()).fill_null("") for column in table.columns]
-    except (pa.ArrowException, OSError) as error:
-        raise FedassayError(
-            f"{path} is not a Parquet table of plain columns ({error}). Export it again."
-        ) from None
-    cells = pa.table(columns, table.column_names).to_pandas()
-    return cells.set_axis(cells.index + 1)
 
 
 def _find_header(rows: Iterable[Row], wanted: dict[str, str]) -> Row:
@@ -236,7 +198,8 @@ def _require_columns(path: Path, header: Row, wanted: dict[str, str]) -> Row:
     names = [tidy(cell) for cell in header[1] if cell.strip()]
     if not names:
         raise FedassayError(f"{path} is empty. Give it a header row, and a row for each record.")
-    absent = [name for name in wanted if fold(name) not in map(fold, names)]
+    folded = set(map(fold, names))
+    absent = [name for name in wanted if fold(name) not in folded]
     Faults(str(_no_column(path, wanted[name], name, names)) for name in absent).stop()
     return header
 
@@ -249,7 +212,7 @@ def _collect(
     path: Path, header: Sequence[str], rows: Iterable[Row], rows_are_whole: bool
 ) -> pd.DataFrame:
     width = len(header)
-    named = max(n for n, name in enumerate(header, 1) if name.strip())
+    named = _named_width(header)
     chunks, total = [], 0
     rows = iter(rows)
     while chunk := list(itertools.islice(rows, CHUNK_ROWS)):
@@ -281,23 +244,25 @@ def check_size(path: Path, rows: int, columns: int) -> None:
 def _tidy(path: Path, cells: pd.DataFrame, **about: Any) -> Sheet:
     """Drop empty rows, repeated headers and unnamed columns that hold nothing but row labels."""
     headers = [tidy(str(header)) for header in cells.columns]
-    columns = [cells.iloc[:, n].str.strip() for n in range(len(headers))]
-    is_blank, is_header = pd.Series(True, cells.index), pd.Series(True, cells.index)
+    columns = [pc.utf8_trim_whitespace(pa.array(column.array)) for _, column in cells.items()]
+    is_blank, is_header = np.ones((2, len(cells)), bool)
     for header, column in zip(headers, columns, strict=True):
-        is_blank &= column == ""
-        is_header &= column.str.lower() == header.lower()
-    kept: dict[str, pd.Series] = {}
-    seen = set()
+        if is_blank.any():
+            is_blank &= np.asarray(pc.equal(column, ""))
+        if is_header.any():
+            is_header &= np.asarray(pc.equal(pc.utf8_lower(column), header.lower()))
+    is_record = pa.array(~(is_blank | is_header))
+    kept, seen = {}, set()
     for place, (header, column) in enumerate(zip(headers, columns, strict=True), 1):
-        column = column[~(is_blank | is_header)]
+        records = pd.array(column.filter(is_record), dtype="str")
         if fold(header) in seen:
             raise FedassayError(f"{path}: two columns are named '{header}'. Rename one.")
         if header:
-            kept[header] = column
+            kept[header] = records
             seen.add(fold(header))
-        elif (column != "").any() and not (place == 1 and column.is_unique):
+        elif (records != "").any() and (place > 1 or records.duplicated().any()):
             raise FedassayError(f"{path}: column {place} has values but no header. Name it.")
-    table = pd.DataFrame(kept)
+    table = pd.DataFrame(kept, cells.index[~(is_blank | is_header)])
     if table.empty:
         raise FedassayError(f"{path} has no rows under its header. Add the records.")
     empty = cells.index[is_blank & (cells.index < table.index[-1])]

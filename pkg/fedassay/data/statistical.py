@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedassay.data.stored_dates import date_writer
+from fedassay.data.typed_cells import TypedCells, cell_text, column_texts, has_lost_digits
 from fedassay.errors import FedassayError
 from fedassay.study.table_files import value_catalogue
 
@@ -14,18 +16,15 @@ FORMATS = {
     ".dta": ("Stata", "read_dta"),
     ".sav": ("SPSS", "read_sav"),
     ".zsav": ("SPSS", "read_sav"),
-    ".por": ("SPSS portable", "read_por"),
+    ".por": ("SPSS", "read_por"),
     ".sas7bdat": ("SAS", "read_sas7bdat"),
-    ".xpt": ("SAS transport", "read_xport"),
+    ".xpt": ("SAS", "read_xport"),
 }
-
-ValueLabels = dict[str, dict[str, str]]
-"""For each column that has any, the label of each code."""
 
 
 def read_statistical(
     path: Path, encoding: str, check_size: Callable[[Path, int, int], None]
-) -> tuple[pd.DataFrame, ValueLabels]:
+) -> TypedCells:
     """What the file declares missing is empty, and its dates are written as dates."""
     import pyreadstat
 
@@ -36,7 +35,7 @@ def read_statistical(
     try:
         _, about = read(path, metadataonly=True, **options)
         check_size(path, about.number_rows or 0, about.number_columns)
-        frame, about = read(path, **options)
+        frame, about = read(path, disable_datetime_conversion=True, **options)
         labels = about.variable_value_labels
         if catalogue := value_catalogue(path):
             formats = pyreadstat.read_sas7bcat(catalogue, **options)[1].value_labels
@@ -52,28 +51,16 @@ def read_statistical(
             "encoding, such as data.encoding: cp1252."
         ) from None
     check_size(path, *frame.shape)
-    types = about.readstat_variable_types
-    cells = pd.DataFrame({name: _texts(frame[name], types[name]) for name in frame})
-    coded = {
-        name: dict(
-            zip(_texts(pd.Series([*own]), types[name]), map(str.strip, own.values()), strict=True)
-        )
-        for name, own in labels.items()
-        if own
-    }
-    return cells.set_axis(cells.index + 1), coded
-
-
-def _texts(values: pd.Series, stored_as: str) -> pd.Series:
-    def text(value: Any) -> str:
-        if not isinstance(value, float):
-            return str(value)
-        # Stata's 2.3 is single precision, and would read as 2.299999952.
-        return str(np.float32(value) if stored_as == "float" else value).removesuffix(".0")
-
-    codes, distinct = values.factorize()
-    return (
-        pd.Series([*map(text, distinct.tolist()), ""], dtype="str")
-        .iloc[codes]
-        .set_axis(values.index)
-    )
+    cells, coded, rounded = {}, {}, set()
+    for name, values in frame.items():
+        if about.readstat_variable_types[name] == "float":
+            values = values.astype(np.float32)
+        if has_lost_digits(values):
+            rounded.add(name)
+        is_number = pd.api.types.is_numeric_dtype(values.infer_objects())
+        as_date = date_writer(kind, about.original_variable_types[name]) if is_number else None
+        cells[name] = column_texts(values, as_date or cell_text)
+        if labels.get(name):
+            coded[name] = {cell_text(code): text.strip() for code, text in labels[name].items()}
+    table = pd.DataFrame(cells)
+    return TypedCells(table.set_axis(table.index + 1), coded, frozenset(rounded))

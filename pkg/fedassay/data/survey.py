@@ -1,13 +1,17 @@
 """A data set as `fedassay check` shows it."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from fedassay.data.dataset import Dataset
+from fedassay.data.evidence_view import BETWEEN_SITES, evidence_table, evidence_words
 from fedassay.errors import listed
-from fedassay.study.classes import positive_class
+from fedassay.study.classes import event_class, positive_class
 from fedassay.study.sections.data import Data
+
+MOST_COLUMNS = 60
 
 
 def survey(dataset: Dataset, data: Data) -> list[str]:
@@ -17,7 +21,8 @@ def survey(dataset: Dataset, data: Data) -> list[str]:
     answers = f"{'Predicts' if data.is_regression else 'Classes'}: {listed(info.class_names, 12)}"
     parts = [f"Data: {info.description}. {answers}.", *(f"  {note}" for note in info.notes)]
     if positive is not None:
-        why = "" if data.positive is not None else ", as the rarer; data.positive names another"
+        is_guess = data.positive is None and event_class(info.class_names) is None
+        why = ", as the rarer; data.positive names another" if is_guess else ""
         events, name = dataset.labels == positive, info.class_names[positive]
         parts.append(
             f"Positive class: {name}{why}. {events.sum():,} of {len(events):,} records "
@@ -26,10 +31,20 @@ def survey(dataset: Dataset, data: Data) -> list[str]:
     if info.readings:
         rows = _aligned([[name, words] for name, words in info.readings.items()], range(0))
         parts.append("\n".join([f"Features: {len(rows):,} columns.", *rows]))
+    if info.evidence:
+        parts.append("\n".join(_evidence(info.evidence)))
     if info.site_names:
         head = f"Sites: {listed(info.site_names, 20)}."
         parts.append("\n".join([head, *_sites(dataset, positive)]))
     return parts
+
+
+def _evidence(evidence: dict[str, Any]) -> list[str]:
+    heads, rows = evidence_table(evidence)
+    more = [f"  and {len(rows) - MOST_COLUMNS:,} more columns"] if rows[MOST_COLUMNS:] else []
+    numbers = range(1, len(heads) - (heads[-1] == BETWEEN_SITES))
+    table = _aligned([heads, *rows[:MOST_COLUMNS]], numbers)
+    return [f"Evidence: {evidence_words(evidence)}", *table, *more]
 
 
 def _sites(dataset: Dataset, positive: int | None) -> list[str]:

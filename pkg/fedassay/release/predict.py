@@ -1,10 +1,8 @@
 """`fedassay predict`: a released model's probabilities for new records."""
 
 import csv
-import logging
-import os
-import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +13,7 @@ from safetensors import SafetensorError
 from scipy.special import softmax
 
 from fedassay.data.download import download_weights
-from fedassay.data.encoding import encode, strangers
-from fedassay.data.further_rows import read_rows
+from fedassay.data.encoding import encode
 from fedassay.data.images import ImageFiles
 from fedassay.data.sources.arrays import as_inputs, load_npz
 from fedassay.data.sources.folder import is_note
@@ -29,22 +26,29 @@ from fedassay.files import check_format, read_json, visible_files
 from fedassay.models.build import build_model, witness
 from fedassay.models.embed import backbone_features
 from fedassay.privacy.calibration import Calibration
+from fedassay.release.new_rows import NewRows
 from fedassay.release.write import CODE, DESCRIPTION, RELEASE_FORMAT, WEIGHTS
-from fedassay.study.sections.data import Data
 from fedassay.study.sections.model import Model
-from fedassay.study.table_files import table_files
+from fedassay.study.table_files import TABLE_SUFFIXES, table_files
 
 BATCH = 256
 Description = dict[str, Any]
 
-log = logging.getLogger(__name__)
 
-
-def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) -> pd.DataFrame:
+def predict(
+    folder: Path,
+    path: Path,
+    model: str | None = None,
+    keep: Sequence[str] = (),
+    score_unknown: bool = False,
+    **reading: Any,
+) -> pd.DataFrame:
     """A row for each record of `path`, in its order, and a column for each class, or the one
     of a regression.
 
     `model` names the function that builds the model, where the folder could not hold its code.
+    `keep` names columns of a table to copy beside the predictions. A row with a level that the
+    model does not know, or with no value at all, gets no prediction unless `score_unknown` is set.
     `reading` replaces the study's `decimal`, `encoding` or `sheet`.
     """
     described = _description(folder)
@@ -52,31 +56,44 @@ def predict(folder: Path, path: Path, model: str | None = None, **reading: Any) 
     if not (tables and tables[0].exists()):
         raise FedassayError(f"{path} does not exist, or is empty. Name a file of new records.")
     if described["reading"]:
-        inputs, files = _table(tables, described, {k: v for k, v in reading.items() if v})
+        rows = NewRows.read(tables, described, {k: v for k, v in reading.items() if v}, keep)
+        beside, is_scored = rows.beside(keep), rows.scorable(score_unknown)
+        inputs = encode(rows.values, described["features"])
+    elif keep:
+        raise FedassayError("--keep: this model takes arrays, which have no columns. Remove it.")
     else:
         names = [file for file in visible_files(path) if not is_note(file)] if path.is_dir() else []
-        inputs, files = _arrays(path, names, described), [str(n.relative_to(path)) for n in names]
+        inputs = _arrays(path, names, described)
+        beside = {"file": [str(name.relative_to(path)) for name in names]} if names else {}
+        is_scored = np.ones(len(inputs), bool)
+    if clashes := [name for name in beside if name in described["class_names"]]:
+        raise FedassayError(
+            f"the predictions have a column '{clashes[0]}' of their own. Rename that column of "
+            f"{path}, or do not keep it."
+        )
     logits = _logits(folder, described, inputs, model)
     if described["calibration"]:
         logits = Calibration(**described["calibration"])(logits)
     target, logits = described.get("target"), logits.astype(float)
     answers = logits * target["std"] + target["mean"] if target else softmax(logits, axis=1)
-    table = pd.DataFrame(answers, columns=described["class_names"])
-    if files:
-        table.insert(0, "file", files, allow_duplicates=True)
-    return table
+    answers[~is_scored] = np.nan
+    return pd.DataFrame(beside | dict(zip(described["class_names"], answers.T, strict=True)))
 
 
-def refuse_to_replace(path: Path, table: pd.DataFrame) -> None:
-    """Earlier predictions of the same classes may be replaced, and nothing else."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+def refuse_to_replace(path: Path, records: Path, table: pd.DataFrame) -> None:
+    """Earlier predictions with the same columns may be replaced, and nothing else."""
+    if path.suffix.lower() in set(TABLE_SUFFIXES) - {".csv"}:
         raise FedassayError(f"{path}: predictions are written as CSV. Name a .csv file.")
-    if path.exists() and (
-        not path.is_file()
-        or next(csv.reader(path.read_text(errors="replace").splitlines()[:1]), [])
-        not in ([], list(table))
-    ):
-        raise FedassayError(f"{path} exists, and holds no predictions. Name another file.")
+    if not path.exists():
+        return
+    if path.is_file() and not any(map(path.samefile, table_files(Path(), str(records)))):
+        header = next(csv.reader(path.read_text("utf-8", "replace").splitlines()[:1]), [])
+        # A name that a spreadsheet would run was written with an apostrophe.
+        if [name.lstrip("'") for name in header] in ([], [name.lstrip("'") for name in table]):
+            return
+    raise FedassayError(
+        f"{path} exists, and holds no predictions with these columns. Name another file."
+    )
 
 
 def _description(folder: Path) -> Description:
@@ -93,40 +110,6 @@ def _description(folder: Path) -> Description:
             "cannot take new records. Train it on your table, with source: table."
         )
     return described
-
-
-def _table(
-    paths: list[Path], described: Description, reading: dict[str, str]
-) -> tuple[np.ndarray, list[str]]:
-    """The inputs, and of several files, each row's."""
-    data = Data.model_construct(**described["reading"] | reading)
-    try:
-        sheet, values = read_rows(
-            paths, described["columns"], described["features"], data, "the model"
-        )
-    except FedassayError as error:
-        # The remedies are a study's keys, and here there is no study.
-        message = re.sub(
-            r"(?:,| or) list it under data\.missing.*?\.(?= Likewise|$)",
-            " or leave it empty.",
-            str(error),
-            flags=re.MULTILINE,
-        )
-        raise FedassayError(re.sub(r"data\.(decimal|encoding|sheet):?", r"--\1", message)) from None
-    if sheet.empty_row:
-        raise FedassayError(
-            f"{sheet.empty_row}: is empty, so the predictions might not line up "
-            "with the records. Remove it, or write NA in its cells."
-        )
-    files = (
-        [os.path.relpath(file, sheet.path) for file, _ in sheet.cells.index] if paths[1:] else []
-    )
-    for column, count in strangers(values, described["features"]).items():
-        log.warning(
-            "warning: column '%s' leaves the model's levels or range in %d of %d rows.",
-            *(column, count, len(values[column])),
-        )
-    return encode(values, described["features"]), files
 
 
 def _arrays(path: Path, files: list[Path], described: Description) -> np.ndarray:

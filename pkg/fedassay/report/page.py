@@ -14,6 +14,7 @@ from fedassay.analysis.intervals import Intervals
 from fedassay.analysis.results import Results
 from fedassay.analysis.sentences import amount, constant_name, heading, plus_minus
 from fedassay.analysis.sites import site_summary
+from fedassay.data.evidence_view import evidence_table, evidence_words
 from fedassay.declare import Columns, Figure, Metric
 from fedassay.figures import NOTHING
 from fedassay.report import allowed
@@ -24,6 +25,8 @@ from fedassay.report.html import verdicts, write_page
 from fedassay.report.questions import MEANINGS, MOST_ROWS, replies
 
 MOST_SITE_ROWS = 2000
+MOST_COLUMNS = 15
+"""Of a table, that are shown unfolded."""
 
 
 def write_report(results: Results, path: Path) -> None:
@@ -43,6 +46,8 @@ def write_report(results: Results, path: Path) -> None:
         warnings=warnings(results),
         lead=figures[:1],
         figures=figures[1:],
+        evidence=_evidence(results),
+        most_columns=MOST_COLUMNS,
         comparison=comparison(results) if results.varied else None,
         tuning=_tuning(results) if results.study["tune"] else None,
         summary=_summary(results),
@@ -73,6 +78,20 @@ def _figures(results: Results, folder: Path, claims: pd.DataFrame) -> list[dict[
                 vars(declared[name]) | {"png": image, "caption": caption.read_text("utf-8")}
             )
     return found
+
+
+def _evidence(results: Results) -> list[dict[str, Any]]:
+    """For each different table of the study, the first setting that reads it and its evidence."""
+    found: dict[str, dict[str, Any]] = {}
+    for number, cell in results.cells.items():
+        if evidence := cell["data"].get("evidence"):
+            headings, rows = evidence_table(evidence)
+            shown = {
+                "words": evidence_words(evidence),
+                "rows": pd.DataFrame(rows, columns=headings),
+            }
+            found.setdefault(str(evidence), shown | {"setting": setting_of(results, number)})
+    return list(found.values())
 
 
 def _summary(results: Results) -> pd.DataFrame:

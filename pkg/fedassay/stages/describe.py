@@ -40,7 +40,8 @@ def describe(about: dict[str, Any], arms: list[Arm], output: Path) -> None:
 def _cell(folds: list[Arm]) -> dict[str, Any]:
     datasets = [open_dataset(arm.dataset) for arm in folds]
     dataset, settings = datasets[0], folds[0].settings
-    data = {name: getattr(dataset.info, name) for name in ("description", "notes", "class_names")}
+    shown = ("description", "notes", "class_names", "evidence")
+    data = {name: getattr(dataset.info, name) for name in shown}
     if folds[1:]:
         data["description"] += f", in the first of {len(folds)} folds"
     tested = np.concatenate([own.labels[own.test_rows] for own in datasets])

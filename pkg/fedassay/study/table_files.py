@@ -3,10 +3,10 @@
 from pathlib import Path
 
 TABLE_SUFFIXES = (
-    *(".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".pq"),
+    *(".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet", ".pq"),
     *(".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt"),
     # These are refused when they are read, which is better than a site passed over.
-    *(".xls", ".ods", ".numbers", ".gz", ".zip"),
+    *(".ods", ".numbers", ".gz", ".zip"),
 )
 TEXT_SUFFIXES = (".txt", ".dat", ".data", ".tab")
 CATALOGUE = "catalogue"

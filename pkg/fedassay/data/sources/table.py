@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedassay.data import doubts, identity, roles, sentinels
+from fedassay.data import identity, later, roles, sentinels
 from fedassay.data.columns import DASH, Column, proven_marks
 from fedassay.data.dataset import Info
 from fedassay.data.encoding import CATEGORY, NUMBER, check_size, encode
+from fedassay.data.evidence import Evidence, spelt_twice
 from fedassay.data.faults import Faults
 from fedassay.data.features import bounds_read, changes, fitted_features, private_features, reading
 from fedassay.data.further_rows import Values, server_rows
@@ -18,7 +19,7 @@ from fedassay.data.identifiers import is_headed_as_identifier, is_identifier, is
 from fedassay.data.joined import FILE, read_joined, refuse_lacking
 from fedassay.data.public_facts import rests_on_one_unit
 from fedassay.data.raw import Raw, Request
-from fedassay.data.repeats import copied_rows, names_patients_again
+from fedassay.data.repeats import copied_rows, names_patients_again, witnesses
 from fedassay.data.sheets import Sheet
 from fedassay.data.splits import SERVER, TRAIN, split_records
 from fedassay.errors import FedassayError, listed
@@ -30,13 +31,13 @@ FEW_CLASSES = 5
 
 @dataclass(frozen=True)
 class Table:
-    """The rows that have a label, and what the study makes of each column."""
+    """The rows that have a label and a site, and what the study makes of each column."""
 
     sheet: Sheet
     data: Data
     notes: list[str]
     whole: Sheet
-    """With the rows that have no label too."""
+    """With the other rows too."""
 
     @classmethod
     def read(cls, paths: list[Path], data: Data) -> "Table":
@@ -56,6 +57,11 @@ class Table:
     @classmethod
     def of(cls, whole: Sheet, data: Data) -> "Table":
         sheet, notes = roles.labelled(Column(whole, whole.header(data.label or "", ""), data))
+        if data.site:
+            site = Column(sheet, sheet.header(data.site, ""), data)
+            split = Column(sheet, sheet.header(data.split, ""), data) if data.split else None
+            sheet, more = roles.at_sites(site, split)
+            notes += more
         return cls(sheet, data, notes, whole)
 
     @cached_property
@@ -77,14 +83,25 @@ class Table:
         return [column for column in self.columns if self.data.learns_from(column.header)]
 
     @cached_property
+    def witnesses(self) -> list[Column]:
+        return witnesses(self.columns)
+
+    @cached_property
     def owners(self) -> np.ndarray:
         """The number of each row's patient, or else its own."""
         patient = self.roles.get("patient")
-        return patient.names()[0] if patient else np.arange(len(self.sheet.cells))
+        return roles.patients_of(patient)[0] if patient else np.arange(len(self.sheet.cells))
+
+    @cached_property
+    def sites(self) -> tuple[np.ndarray | None, list[str]]:
+        """The number of each row's site, and their names."""
+        return roles.sites_of(self.roles["site"]) if "site" in self.roles else (None, [])
 
     @cached_property
     def identifiers(self) -> list[Column]:
-        return [column for column in self.used if is_identifier(column, self.owners)]
+        """The columns that are left out as such. None that the study lists is."""
+        guessed = self.used if self.data.features is None else []
+        return [column for column in guessed if is_identifier(column, self.owners)]
 
     @cached_property
     def marks(self) -> set[str]:
@@ -110,7 +127,7 @@ class Table:
             _refuse_what_one_unit_decides(column, self.owners)
 
     def faults(self) -> Faults:
-        faults, split, data = Faults(), None, self.data
+        faults, data = Faults(), self.data
         for key in ("features", "categories", "ignore", "columns", "missing"):
             names = getattr(data, key) or ()
             for name in names if key != "missing" or isinstance(names, dict) else ():
@@ -118,30 +135,37 @@ class Table:
                     self.sheet.header(name, f"data.{key}")
         if "split" in self.roles:
             with faults.collected():
-                split = roles.given_split(self.roles["split"], self.roles.get("patient"))
-        for role in ("site", "patient"):
+                roles.given_split(self.roles["split"], self.roles.get("patient"))
+        for role, check in {
+            "site": roles.sites_of,
+            "patient": roles.refuse_unknown_patients,
+        }.items():
             if role in self.roles:
                 with faults.collected():
-                    roles.refuse_unnamed(role, self.roles[role], split)
+                    check(self.roles[role])
         with faults.collected():
             roles.refuse_sentinel_labels(label := self.roles["label"])
             (roles.targets_of if data.is_regression else roles.labels_of)(label)
         for column in self.columns:
             with faults.collected():
                 if not data.patient and not is_among(column.header, data.ignore):
-                    _refuse_undeclared_patients(column, self.columns)
-                if column in self.used:
+                    _refuse_undeclared_patients(column, self.witnesses)
+                if data.learns_from(column.header):
                     self.check(column)
         return faults
 
     def units(self) -> np.ndarray:
         """Each row's patient's identity, or else its own."""
         if "patient" in self.roles:
-            return identity.of_names(self.roles["patient"].names()[1])[self.owners]
+            return identity.of_names(roles.patients_of(self.roles["patient"])[1])[self.owners]
         hashes = np.zeros((2, len(self.owners)), np.uint64)
         for column in (*filter(_tells_rows_apart, self.columns), *self.roles.values()):
             hashes += column.contents(self.marks)
         return identity.of_rows(*hashes)
+
+    def evidence(self, columns: list[Column], units: np.ndarray) -> Evidence:
+        values = {column: column.values(self.marks) for column in columns}
+        return Evidence(values, roles.answers_of(self.roles["label"]), units, *self.sites)
 
 
 def read_table(request: Request) -> Raw:
@@ -153,15 +177,19 @@ def read_table(request: Request) -> Raw:
     targets = roles.targets_of(label) if data.is_regression else None
     name = f"{len(paths):,} files in {sheet.path.resolve().name}" if paths[1:] else sheet.path.name
     info = Info(name, class_names, notes=[*table.notes], independent=data.independent)
-    sites = patients = split = None
+    sites, info.site_names = table.sites
+    patients = split = None
     if targets is not None:
         info.notes += bounds_read(label)
     elif label.holds_numbers and len(class_names) > FEW_CLASSES:
         info.warnings.append(
             f"The label's {len(class_names)} numbers are unordered classes. {roles.OFFER}"
         )
-    if "site" in table.roles:
-        sites, info.site_names = table.roles["site"].names()
+    if is_among("NA", info.site_names) and not table.roles["site"].is_declared:
+        info.warnings.append(
+            "'NA' is read as a site. If it means that the site is missing, list it under "
+            "data.missing; if not, list the column under data.categories."
+        )
     if "patient" in table.roles:
         patients, info.names_patients = table.owners, True
     if "split" in table.roles:
@@ -173,7 +201,7 @@ def read_table(request: Request) -> Raw:
             f"{sheet.path} has no training rows. Check the split, or data.test_fraction."
         )
     values = _describe(table, split == TRAIN, info)
-    _survey(table, values, labels if targets is None else targets, sites, info)
+    _survey(table, [column for column in table.used if column.header in values], units, info)
     info.origins = [str(_cells_digest(table.whole))]
     if public := request.files.get("server"):
         more, more_labels = server_rows(public, info, request.data)
@@ -197,10 +225,10 @@ def _refuse_what_one_unit_decides(column: Column, units: np.ndarray) -> None:
     """A column's type is public, so one unit's word or number may not settle it."""
     if column.is_declared:
         return
-    has_word = (column.levels.notna() & (column.levels != DASH)).to_numpy()
-    deciding = has_word
     if column.is_numeric:
-        deciding = column.readings.is_plain & has_word & column.readings.is_bound.any()
+        deciding = column.readings.is_plain & ~column.is_blank & column.readings.is_bound.any()
+    else:
+        deciding = (column.levels.notna() & (column.levels != DASH)).to_numpy()
     if rests_on_one_unit(units, deciding[column.codes]):
         raise column.error(
             deciding,
@@ -228,20 +256,19 @@ def _refuse_undeclared_patients(column: Column, others: list[Column]) -> None:
 
 def _describe(table: Table, train: np.ndarray, info: Info) -> Values:
     """Give `info` the features and its notes, and return the values that the features read."""
-    values, private = {}, table.private
-    fitted = [column for column in table.used if column not in table.identifiers]
+    values, private, identifiers = {}, set(table.private), set(table.identifiers)
+    fitted = [column for column in table.used if column not in identifiers]
     for column in fitted:
         own = column.values(table.marks)
         features = fitted_features(column, own, train)
         info.features += features
         info.private_features += private_features(column) if column in private else []
         info.notes += changes(column, own, features)
-        check_size(len(train), info.features)
-        check_size(len(train), info.private_features)
         if features or column in private:
             values[column.header] = own
             info.columns[column.header] = NUMBER if column.is_numeric else CATEGORY
             info.readings[column.header] = reading(column, own, features)
+    check_size(len(train), info.private_features)
     if not info.features or (info.independent and not private):
         raise FedassayError(f"data: {info.description} has no column to learn from. Add one.")
     varying = {feature["column"] for feature in info.features}
@@ -265,16 +292,19 @@ def _describe(table: Table, train: np.ndarray, info: Info) -> Values:
     return values
 
 
-def _survey(
-    table: Table, values: Values, answers: np.ndarray, sites: np.ndarray | None, info: Info
-) -> None:
-    """Give `info` its warnings and each site's gaps."""
-    columns = {column: values[column.header] for column in table.used if column.header in values}
-    info.warnings[:0] = doubts.giveaways(columns, answers)
-    if sites is not None:
-        info.warnings += doubts.constant_at_sites(columns, sites, info.site_names)
+def _survey(table: Table, columns: list[Column], units: np.ndarray, info: Info) -> None:
+    """Give `info` its evidence, its warnings and each site's gaps."""
+    evidence, sites = table.evidence(columns, units), table.sites[0]
+    info.evidence = evidence.view()
+    info.warnings[:0] = [*evidence.label_warnings(), *_unchosen_later(table, columns)]
+    info.warnings += evidence.site_warnings()
     named = [table.roles[role] for role in ("label", "site") if role in table.roles]
-    info.warnings += doubts.spelt_twice([*named, *columns])
+    info.warnings += spelt_twice([*named, *columns])
+    if named := [c for c in columns if table.data.features and is_identifier(c, table.owners)]:
+        info.warnings.append(
+            f"These are used, since data.features lists them, though their values look like "
+            f"identifiers: {listed(column.header for column in named)}."
+        )
     if not info.names_patients and (copies := copied_rows([*columns, table.roles["label"]])):
         info.warnings.append(
             f"{copies:,} rows repeat another in every feature and the label, which is far more "
@@ -287,3 +317,15 @@ def _survey(
         for site in np.flatnonzero(counts):
             name = "" if sites is None else info.site_names[site]
             info.gaps.setdefault(name, {})[column.header] = int(counts[site])
+
+
+def _unchosen_later(table: Table, columns: list[Column]) -> list[str]:
+    """A study that lists no features uses the columns that `init` would have left out."""
+    found = {} if table.data.features else later.recorded_later(columns, table.roles["label"])
+    if not found:
+        return []
+    warning = (
+        f"These may be known only after the outcome, by their names: {listed(found, 30)}. If so, "
+        "list them under data.ignore; if not, list the columns to use under data.features."
+    )
+    return [warning, *later.time_to_event(found, table.roles["label"])]

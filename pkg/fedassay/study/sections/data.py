@@ -1,6 +1,7 @@
 """The `data` section."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -38,7 +39,13 @@ _RESIZES = When("source", "ham10000", "fed_isic2019", "flamby", "folder")
 
 
 def is_among(column: str, names: Iterable[str]) -> bool:
-    return fold(column) in map(fold, names)
+    return fold(column) in _folded(tuple(names))
+
+
+@lru_cache(maxsize=32)
+def _folded(names: tuple[str, ...]) -> frozenset[str]:
+    """Each of a table's thousands of columns is looked up in the same few lists."""
+    return frozenset(map(fold, names))
 
 
 class Data(Section):
@@ -53,7 +60,7 @@ class Data(Section):
     """The column to predict."""
     site: Annotated[Text | None, _TABLE] = None
     """The column that names each row's site. Each site becomes a client. Of several files, one
-    without this column is a site of its own name."""
+    without this column is a site of its own name. A row without a site is left out."""
     patient: Annotated[Text | None, _TABLE] = None
     """The column that names each row's patient. No patient crosses the split, and ε is for a
     whole patient."""
@@ -62,7 +69,8 @@ class Data(Section):
     sheet: Annotated[Text | None, _TABLE] = None
     """The worksheet, where a workbook has several with these columns."""
     features: Annotated[list[Text] | None, Field(min_length=1), _TABLE] = None
-    """The columns to learn from. By default, all that have no other use and are not ignored."""
+    """The columns to learn from. By default, all that have no other use, are not ignored and
+    do not seem to be identifiers."""
     ignore: Annotated[list[Text], _TABLE] = []
     """Columns to leave out."""
     categories: Annotated[list[Text], _TABLE] = []
@@ -117,7 +125,8 @@ class Data(Section):
     task: Annotated[str, one_of("classification", "regression"), _HAS_TARGETS] = "classification"
     """Under `regression` the label is a number, and the model has one output."""
     positive: ClassName | None = None
-    """The class whose risk the metrics describe. By default the rarer of two."""
+    """The class whose risk the metrics describe. Of two, by default the one named as an event,
+    such as `1`, `yes` or `dead`, and otherwise the rarer."""
     train_samples: Count | None = None
     """Keep a stratified sample of this many training records."""
     test_samples: Count | None = None
@@ -157,6 +166,11 @@ class Data(Section):
         """For a column that has no role."""
         is_listed = self.features is None or is_among(column, self.features)
         return is_listed and not is_among(column, self.ignore)
+
+    def lists(self, column: str) -> bool:
+        """Whether `features` names a column, here or in an arm that shares this split."""
+        is_named = is_among(column, self.features or ()) or is_among(column, self.identifying)
+        return is_named and not is_among(column, self.ignore)
 
     def identifies_by(self, column: str) -> bool:
         """Whether a column counts in a row's identity."""
@@ -211,7 +225,7 @@ def identified_alike(data: Data, others: list[Data]) -> dict[str, list[str]]:
     listed = sorted({name for other in same for name in other.features or ()})
     whole = [other for other in same if other.features is None]
     used = [name for name in data.ignore if any(other.learns_from(name) for other in same)]
-    used += [name for name in listed if not data.learns_from(name)]
+    used += [name for name in listed if not is_among(name, data.features or ())]
     if data.features is None or not whole:
         return {"identifying": [*data.identifying, *used]}
     unused = [name for name in whole[0].ignore if not any(o.learns_from(name) for o in same)]

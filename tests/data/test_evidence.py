@@ -1,10 +1,15 @@
 """What `check` notices in a table, and what it lets be."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
+from fedassay.data.samples import Sample
+from fedassay.data.strength import FOLDS, Strengths
 from fedassay.data.survey import survey
 from fedassay.errors import FedassayError
 from fedassay.study.sections.data import Data
@@ -33,13 +38,11 @@ def read(table):
 
 
 def test_identifiers_and_names_are_left_out_and_measurements_kept(read):
-    surnames = ["Smith", "Garcia", "Müller", "Rossi", "Patel", "Nowak", "Okafor", "Quill"]
     identifiers = {
         "a": RNG.permutation(np.cumsum(RNG.integers(2, 90, ROWS)) + 10000),
         "b": RNG.permutation(ROWS) + 1,
         "c": RNG.integers(4 * 10**9, 5 * 10**9, ROWS),
         "d": [f"{n:08x}" for n in RNG.integers(2**32, size=ROWS)],
-        "e": RNG.choice(surnames, ROWS),
         "f": [f"K-{n}" if n % 9 else "" for n in range(ROWS)],
         "Last name": RNG.choice(["Xa", "Xb"], ROWS),
     }
@@ -110,7 +113,7 @@ def test_a_site_whose_column_is_constant_is_named(read):
     [warning] = read(
         {"lactate": FRAME["lactate"] * (FRAME["site"] != "B"), "x": rare}
     ).info.warnings
-    assert warning.startswith("Column 'lactate' is constant at B (always '0.0'), and varies")
+    assert warning.startswith("Column 'lactate' is always 0 at B, and typically 1.")
 
 
 def test_a_second_spelling_is_named_but_not_a_blood_group(read):
@@ -122,8 +125,8 @@ def test_a_second_spelling_is_named_but_not_a_blood_group(read):
 def test_the_survey_counts_each_sites_rows_events_and_gaps(read):
     frame = FRAME.assign(age=FRAME["age"].mask(FRAME.index % 7 == 0))
     text = "\n".join(survey(read({}, frame), Data(source="digits")))
-    assert f"Positive class: died, as the rarer; data.positive names another. {DIED.sum()} " in text
-    lines = {line.split()[0]: line.split()[1:] for line in text.splitlines()}
+    assert f"Positive class: died. {DIED.sum()} " in text
+    lines = {line.split()[0]: line.split()[1:] for line in reversed(text.splitlines())}
     for site, own in frame.groupby("site"):
         events, gaps = (own["outcome"] == "died"), own["age"].isna().sum()
         assert lines[site] == [
@@ -133,3 +136,79 @@ def test_the_survey_counts_each_sites_rows_events_and_gaps(read):
             *f"{gaps}: age {gaps}".split(),
         ]
     assert lines["sex"][0] == "category:" and lines["lactate"][0] == "number"
+
+
+def test_leaving_a_column_out_is_fitting_again_without_it():
+    inputs = np.random.default_rng(1).normal(size=(ROWS, 3)) + np.outer(DIED, [1, 0.5, 0])
+    samples = {name: Sample(own, True) for name, own in zip("abc", inputs.T, strict=True)}
+    found = Strengths(samples, DIED.to_numpy(int), np.arange(ROWS))
+    inputs, folds = (inputs - inputs.mean(0)) / inputs.std(0), np.arange(ROWS) % FOLDS
+
+    def auroc(columns):
+        scores = np.empty(ROWS)
+        for held in (folds == fold for fold in range(FOLDS)):
+            ridge = Ridge(3, fit_intercept=False)
+            ridge.fit(inputs[~held][:, columns], (DIED - DIED.mean())[~held])
+            scores[held] = ridge.predict(inputs[held][:, columns])
+        return roc_auc_score(DIED, scores)
+
+    expected = [auroc(columns) for columns in ([0, 1, 2], [1, 2], [0, 2], [0, 1])]
+    assert [found.together, *found.without.values()] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_column_that_carries_the_model_comes_first_and_is_named(read):
+    info = read({"rx7": np.random.default_rng(1).normal(1.9 * DIED)}).info
+    assert [row["column"] for row in info.evidence["rows"][:2]] == ["rx7", "age"]
+    assert info.warnings[0].startswith("Column 'rx7' carries the model")
+
+
+def test_many_columns_of_noise_carry_nothing(read):
+    noise = np.random.default_rng(1).normal(size=(60, ROWS)).round(2)
+    columns = {f"g{n}": own for n, own in enumerate(noise)}
+    info = read(columns, features=list(columns)).info
+    assert info.evidence["together"] < 0.6 and info.warnings == []
+
+
+AT_B = FRAME["site"] == "B"
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "words"),
+    [
+        ("lactate", FRAME["lactate"] * np.where(AT_B, 9, 1), "is typically 1[0-9.]+ to 2.* at B"),
+        ("sex", FRAME["sex"].mask(AT_B, FRAME["sex"] + "x"), "is '.x' in 5.% at B, and 0% else"),
+        ("age", FRAME["age"].mask(AT_B), "is never recorded at B"),
+        ("age", FRAME["age"].mask(AT_B & (FRAME.index % 5 > 0)), "is missing in ..% at B, and 0%"),
+    ],
+)
+def test_the_one_site_that_is_unlike_the_others_is_named(read, column, values, words):
+    [warning] = read({column: values}).info.warnings
+    assert re.match(f"Column '{column}' {words}", warning) and "; it" not in warning
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_a_listed_column_is_used_whatever_its_name(read, independent):
+    rng = np.random.default_rng(1)
+    columns = {"NO": rng.integers(900, size=ROWS), "name": rng.choice(["Xa", "Xb"], ROWS)}
+    columns["v"] = rng.integers(4 * 10**9, 5 * 10**9, ROWS)
+    dataset = read(columns, features=list(columns), independent=independent)
+    used = dataset.info.private_features if independent else dataset.info.features
+    assert {feature["column"] for feature in used} == set(columns)
+    assert "look like identifiers: v." in dataset.info.warnings[-1]
+
+
+def test_a_listed_column_tells_rows_apart_and_may_not_count_them(read):
+    """Otherwise removing one row would move or change others."""
+    frame = FRAME.assign(NO=np.random.default_rng(1).normal(size=ROWS))
+    whole, less = (read({}, own, features=["NO"], independent=True) for own in (frame, frame[1:]))
+    assert set(less.units) < set(whole.units)
+    by_value = [dict(zip(own.values[0], own.units, strict=True)) for own in (whole, less)]
+    assert by_value[1].items() < by_value[0].items()
+    with pytest.raises(FedassayError, match="counts the rows"):
+        read({"NO": np.arange(ROWS)}, features=["NO"], independent=True)
+
+
+def test_a_study_that_lists_no_features_is_told_of_a_time_of_follow_up(read):
+    months = {"months": np.random.default_rng(1).exponential(30, ROWS).round(1)}
+    assert "time to an event" in read(months).info.warnings[1]
+    assert read(months, features=["age", "months"]).info.warnings == []

@@ -1,0 +1,127 @@
+"""What `check` and the report show of a table's columns, and what may make its results mislead.
+
+All of it reads every row without noise, so it is for the analyst alone, and shapes no run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fedassay.data.columns import Column
+from fedassay.data.identity import draws
+from fedassay.data.samples import Sample
+from fedassay.data.site_differences import BySite
+from fedassay.data.strength import Strengths
+from fedassay.errors import listed
+
+MOST_ROWS = 20_000
+"""On which the columns' strengths are measured."""
+MOST_WARNINGS = 3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    values: dict[Column, np.ndarray]
+    answers: np.ndarray
+    units: np.ndarray
+    sites: np.ndarray | None
+    site_names: list[str]
+
+    @cached_property
+    def strengths(self) -> Strengths:
+        rows = np.flatnonzero(draws(self.units, 0, "evidence") < MOST_ROWS / len(self.units))
+        # A few patients may hold all the rows.
+        rows = rows if 2 * len(rows) > MOST_ROWS else np.arange(len(self.units))
+        samples = {c.header: Sample.of(c, own, rows) for c, own in self.values.items()}
+        return Strengths(samples, self.answers[rows], self.units[rows])
+
+    def view(self) -> dict[str, Any]:
+        """For `Info.evidence`: a row for each column, with those that carry the model first."""
+        strengths = self.strengths
+        rows = [
+            {
+                "column": name,
+                "alone": _rounded(strengths.alone[name] if strengths.is_measurable else None),
+                "without": _rounded(strengths.without.get(name)),
+                "between_sites": self._by_site[name].span() if self._by_site else "",
+            }
+            for name in strengths.samples
+        ]
+        rows.sort(key=_carrying_first)
+        return {
+            "measure": strengths.measure,
+            "together": _rounded(strengths.together),
+            "rows": rows,
+        }
+
+    def label_warnings(self) -> Iterator[str]:
+        strengths, columns = self.strengths, {column.header: column for column in self.values}
+        found = {
+            name: f"nearly gives the label away: {how}" for name, how in strengths.giveaways.items()
+        }
+        if not found and (name := strengths.carrier):
+            found[name] = f"carries the model: {strengths.carrying(name)}"
+        for name in list(found)[:MOST_WARNINGS]:
+            yield (
+                f"Column '{name}' {found[name]}. If it is known only after the outcome, "
+                f"{columns[name].leave_out}."
+            )
+        if rest := list(found)[MOST_WARNINGS:]:
+            yield f"These nearly give the label away too: {listed(rest, 100)}."
+        if not found and strengths.is_nearly_perfect:
+            strongest = sorted(strengths.alone, key=lambda name: -strengths.alone[name])
+            yield (
+                f"Together the columns nearly give the label away, with an AUROC of "
+                f"{strengths.together:.2f}. Leave out any that are known only after the outcome. "
+                f"The strongest are {listed(strongest, 8)}."
+            )
+
+    @cached_property
+    def oddities(self) -> dict[str, str]:
+        """For each column that is very different at some site, how. The widest gaps come first."""
+        found = {name: list(own.oddities(len(self.values))) for name, own in self._by_site.items()}
+        widest = sorted(filter(found.get, found), key=lambda name: -max(found[name])[0])
+        return {name: "; it ".join(words for _, words in found[name]) for name in widest}
+
+    def site_warnings(self) -> Iterator[str]:
+        for name in list(self.oddities)[:MOST_WARNINGS]:
+            yield (
+                f"Column '{name}' {self.oddities[name]}. Check that all sites measure, code and "
+                "record it alike, and in one unit."
+            )
+        if rest := list(self.oddities)[MOST_WARNINGS:]:
+            yield f"These are very different at some site too: {listed(rest, 30)}."
+
+    @cached_property
+    def _by_site(self) -> dict[str, BySite]:
+        if self.sites is None or len(self.site_names) < 2:
+            return {}
+        return {
+            c.header: BySite(c, Sample.of(c, own, slice(None)), self.sites, self.site_names)
+            for c, own in self.values.items()
+        }
+
+
+def spelt_twice(columns: list[Column]) -> Iterator[str]:
+    """Names that count as two, though only a space, a hyphen or a full stop parts them."""
+    for column in (column for column in columns if not column.holds_numbers):
+        names = column.levels.dropna().drop_duplicates()
+        if not names.str.contains("[ _.-]").any():
+            continue
+        bare = names.str.replace(r"(\pL)(?:[ _.-]+(\pL)|\.$)", r"\1\2", regex=True)
+        if (twice := bare[bare.duplicated()]).size:
+            alike = " and ".join(repr(name[:30]) for name in names[bare == twice.iloc[0]])
+            yield (
+                f"In column '{column.header}', {alike} count as different. Spell them alike if "
+                "they are not."
+            )
+
+
+def _rounded(score: float | None) -> float | None:
+    return None if score is None else round(score, 3)
+
+
+def _carrying_first(row: dict[str, Any]) -> tuple[float, float]:
+    return row["without"] or 0, -(row["alone"] or 0)
