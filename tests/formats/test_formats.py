@@ -60,6 +60,17 @@ def test_stored_weights_are_released_and_stored_releases_counted(tmp_path, monke
     assert "2 models" in release(Results(SAMPLES[1] / "results"), "s0-44136fa3", tmp_path / "out")
 
 
+def test_weights_with_an_account_are_released_and_named_cohorts_counted(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "fedassay").mkdir()
+    shutil.copy(SAMPLES[2] / "releases.json", tmp_path / "fedassay")
+    said = " ".join(
+        release(Results(SAMPLES[2] / "results"), "s1-44136fa3", tmp_path / "out").split()
+    )
+    assert "ε = 3 per patient" in said
+    assert "2 models have been released from the cohort 'visits'" in said
+
+
 def test_checkpoints_and_records_open():
     sample = SAMPLES[0]
     state = load_checkpoint(sample / "checkpoint.safetensors")

@@ -59,7 +59,7 @@ class Account:
             pass
         raise FedassayError(
             f"{weights} is not of the run that {path.name} describes, or that file is damaged. "
-            f"Delete {path}, and run the study again."
+            f"Delete {path}, and repeat `fedassay run`."
         )
 
 

@@ -27,9 +27,10 @@ def statement(guarantee: dict[str, Any], has_filter: bool, is_ruined: bool) -> s
             "the server's records, without noise. Anyone with this folder can read them."
         )
     if is_ruined:
-        paragraphs.append(
+        paragraphs.insert(
+            0,
             "This model is useless. Its outputs on made-up records are huge or are not numbers, as "
-            "when noise or too high a learning rate has ruined the training. Do not use it."
+            "when noise or too high a learning rate has ruined the training. Do not use it.",
         )
     return "\n\n".join(textwrap.fill(text, 96) for text in paragraphs) + "\n"
 
