@@ -13,6 +13,9 @@ data_dir: null
 # Train from round 0, ignoring checkpoints and finished runs.
 fresh: false
 
+# Try every stage on a few records and rounds, into figures/_rehearsal. It downloads nothing.
+rehearse: false
+
 # These replace what the studies ask for under `resources`.
 ranks: null
 device: null

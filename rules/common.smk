@@ -13,7 +13,7 @@ from fedassay.declare import Table
 from fedassay.imports import LIBRARY_ROOT
 from fedassay.registry import declared
 from fedassay.workflow.messages import plain_errors
-from fedassay.workflow.paths import HERE, IMAGES, ROOT, SCRIPTS
+from fedassay.workflow.paths import IMAGES, ROOT, SCRIPTS
 from fedassay.workflow.requests import Requests
 from fedassay.workflow.session import Session
 from fedassay.workflow.software import environment_file
@@ -32,7 +32,10 @@ with plain_errors():
 
 REQUESTS = Requests(SOFTWARE, ON_CLUSTER)
 ENVIRONMENT = str(environment_file("cpu"))
-LOGS, WORK = HERE.logs, HERE.work
+WORKSPACE = SESSION.workspace
+LOGS, WORK = WORKSPACE.logs, WORKSPACE.work
+# `results` and `figures`, or a rehearsal's folder in each.
+RESULTS, FIGURES = str(WORKSPACE.results), str(WORKSPACE.figures)
 FROM_RUNS = "|".join(name for name, table in declared(Table).items() if table.needs != "tables")
 
 # Passed by environment, because Snakemake would rerun every job when a path in a command moved.

@@ -1,5 +1,5 @@
-FILES = Jobs(HERE.downloads / "{file}")
-MODELS = Jobs(HERE.hub / "{repository}")
+FILES = Jobs(WORKSPACE.downloads / "{file}")
+MODELS = Jobs(WORKSPACE.hub / "{repository}")
 
 
 rule download:

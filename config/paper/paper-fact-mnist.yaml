@@ -11,7 +11,8 @@ sweep:
   clients.count: [16]
   incentives.cost_spread: [0, 0.1]
 seeds: [0, 1, 2]
-resources: {gpus: 1, threads: 4}
+# The authors run one MPI process for each agent. Here each rank trains four.
+resources: {ranks: 4, gpus: 4, threads: 4}
 claims:
   - says: Under FACT, agents' net cost is at least 4 times lower than their loss alone
     metric: loss_ratio

@@ -15,6 +15,7 @@ from fedassay.imports import load_scans
 from fedassay.plugins import pinned, register
 from fedassay.stages.workspace import Workspace
 from fedassay.study.load import load_study, parse_study
+from fedassay.study.rehearsal import rehearsal_of
 from fedassay.workflow.messages import shown
 from fedassay.workflow.plan import Plan, find_data_dir, index_job
 from fedassay.workflow.walk import walk
@@ -27,26 +28,30 @@ def run(
     *,
     report: bool = False,
     fresh: bool = False,
+    rehearse: bool = False,
 ) -> Results:
     """Train what a study still lacks, in this process, and return its results.
 
     `study` is a study file, or a dict with the same keys, in which a function may stand for
     "file.py:function". `results/` goes into `folder`, where a dict's relative paths start too.
     `data_dir` holds data files that are already fetched. `report` also writes the figures, the
-    report and the exports, and `fresh` trains from round 0. Bad input raises `FedassayError`.
+    report and the exports, and `fresh` trains from round 0. `rehearse` tries the study on a few
+    records and rounds, and gives no verdicts. Bad input raises `FedassayError`.
 
     >>> results = run({"data": {"source": "digits"}, "training": {"rounds": 5}, "seeds": [0]})
     >>> results.table("runs")["accuracy"]
     >>> results.figure("accuracy").savefig("accuracy.png")
     """
-    workspace = Workspace(Path(folder).expanduser().absolute())
+    workspace = Workspace(Path(folder).expanduser().absolute(), rehearse)
     load_scans(workspace.scans)
     with shown(), pinned(), _seldom_collecting():
         if isinstance(study, Mapping):
             loaded = parse_study(_as_document(study, {}), workspace.root / "study")
         else:
             loaded = load_study(Path(study).expanduser())
-        plan = Plan(loaded, find_data_dir(data_dir), workspace)
+        plan = Plan(
+            rehearsal_of(loaded) if rehearse else loaded, find_data_dir(data_dir), workspace
+        )
         everything = [*plan.targets.values(), index_job(workspace, [plan])]
         tables = [*plan.tables.values(), plan.provenance]
         walk(plan, everything if report else tables, fresh)

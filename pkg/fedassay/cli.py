@@ -19,8 +19,10 @@ from fedassay.errors import FedassayError, listed
 from fedassay.files import RECEIPTS, read_json, visible_files
 from fedassay.imports import load_scans
 from fedassay.plugins import pinned, plain_message
+from fedassay.stages.workspace import Workspace
 from fedassay.study.load import load_study
 from fedassay.study.phases import run_phases
+from fedassay.study.rehearsal import rehearsal_of
 from fedassay.study.sections.training import DEVICES
 from fedassay.study.settings import Settings
 from fedassay.workflow import clean as cleaning
@@ -142,7 +144,7 @@ def _declared_sizes(draft: Plan, settings: Settings) -> Any:
 def run(arguments: argparse.Namespace) -> None:
     """Train what a study still lacks, and build its tables, figures and report in this folder."""
     plan = _plan(arguments)
-    targets = [*plan.targets.values(), index_job(HERE, [plan])]
+    targets = [*plan.targets.values(), index_job(plan.workspace, [plan])]
     is_serial = (arguments.ranks or plan.study.resources.ranks) == 1
     if arguments.debug:
         walk(plan, targets, arguments.fresh, arguments.device)
@@ -150,9 +152,13 @@ def run(arguments: argparse.Namespace) -> None:
         sys.breakpointhook = refuse_breakpoint
         walk(plan, targets, arguments.fresh, arguments.device)
     else:
-        config = {key: getattr(arguments, key) for key in ("data_dir", "fresh", "ranks", "device")}
+        keys = ("data_dir", "fresh", "ranks", "device", "rehearse")
+        config = {key: getattr(arguments, key) for key in keys}
         launch(config | {"study": str(arguments.study)}, arguments.cores)
-    _show_verdicts(plan.results)
+    if arguments.rehearse:
+        print("The rehearsal went through every stage. Its numbers mean nothing.")
+    else:
+        _show_verdicts(plan.results)
     print(f"Tables: {plan.results}\nReport: {plan.report.output}")
 
 
@@ -176,7 +182,8 @@ def report(arguments: argparse.Namespace) -> None:
 
     if not (arguments.study / "study.json").is_file():
         raise FedassayError(f"{arguments.study} has no study.json. Name a folder results/<study>.")
-    results, folder = Results(arguments.study), HERE.figures / arguments.study.resolve().name
+    results = Results(arguments.study)
+    folder = Workspace(is_rehearsal=results.is_rehearsal).figures / arguments.study.resolve().name
     for table in results.study["tables"]:
         results.file(table)
     # These may be other results than those from which a run drew the figures that are there.
@@ -221,7 +228,11 @@ def _show_verdicts(folder: Path) -> None:
 
 def _plan(arguments: argparse.Namespace, is_draft: bool = False) -> Plan:
     load_scans(HERE.scans)
-    return Plan(load_study(arguments.study), find_data_dir(arguments.data_dir), is_draft=is_draft)
+    study = load_study(arguments.study)
+    if getattr(arguments, "rehearse", False):
+        study = rehearsal_of(study)
+    workspace = Workspace(is_rehearsal=study.is_rehearsal)
+    return Plan(study, find_data_dir(arguments.data_dir), workspace, is_draft=is_draft)
 
 
 def _count(text: str) -> int:
@@ -289,6 +300,10 @@ def _parser() -> argparse.ArgumentParser:
                 )
         else:
             own.add_argument("--data-dir", help="a folder of data files already fetched")
+        if command in (run, status):
+            own.add_argument(
+                "--rehearse", action="store_true", help="on a few records and rounds, as a trial"
+            )
         if command is run:
             own.add_argument("--cores", type=_count, help="default: all")
             own.add_argument("--fresh", action="store_true", help="train again from round 0")

@@ -106,6 +106,10 @@ class Results:
         return self.study["metric"] or default_metric(self.task == "regression", counts)
 
     @property
+    def is_rehearsal(self) -> bool:
+        return "rehearsal" in self.study["cells"][0]["settings"]["data"]
+
+    @property
     def headline(self) -> Metric:
         return self.declared(Metric)[self.metric]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedassay.analysis.predictions import constant_scores
+from fedassay.analysis.rehearsal import without_verdicts
 from fedassay.analysis.results import Results
 from fedassay.analysis.runs import Run
 from fedassay.analysis.sampling import FEWEST_EVENTS
@@ -78,4 +79,4 @@ def site_summary(
                 part["verdict"] = np.select(signs, [TOO_FEW, "undefined", up, down], "inconclusive")
             part.loc[is_few, ["low", "high"]] = np.nan
             parts.append(part.assign(metric=column))
-    return pd.concat(parts)
+    return without_verdicts(pd.concat(parts)) if results.is_rehearsal else pd.concat(parts)

@@ -5,12 +5,13 @@ import os
 import shutil
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fedassay.data.catalogue import PUBLISHED, REMOTES, REPACKED
 from fedassay.errors import FedassayError
-from fedassay.files import PARTIAL, atomic, file_digest
+from fedassay.files import PARTIAL, atomic, file_digest, write_json
 from fedassay.progress import Progress
 
 PAUSES = (1, 2)
@@ -131,3 +132,24 @@ def download_weights(repository: str, destination: Path) -> None:
                 ) from None
         # The client's bookkeeping is no part of the model.
         shutil.rmtree(scratch / ".cache", ignore_errors=True)
+
+
+def make_up_weights(repository: str, destination: Path) -> None:
+    """Write the files that `download_weights` would, with random weights and no network."""
+    import timm
+    from safetensors.torch import save_file
+
+    from fedassay.engine.flat import seeded
+
+    owner, _, name = repository.partition("/")
+    if owner != "timm" or not timm.is_model(name):
+        raise FedassayError(
+            f"model: a rehearsal downloads nothing, and timm does not know '{repository}'. Check "
+            "the name, or fetch the model and name its folder."
+        )
+    with seeded(0):
+        model: Any = timm.create_model(name)
+    config = {"architecture": name.partition(".")[0], "pretrained_cfg": model.pretrained_cfg}
+    with atomic(destination) as scratch:
+        write_json(scratch / "config.json", config)
+        save_file(model.state_dict(), scratch / "model.safetensors")

@@ -14,6 +14,7 @@ from fedassay.data.encoding import channel_scaling, ranged, standardised
 from fedassay.data.identity import first_in_line, is_at_home, mixed, of_names
 from fedassay.data.public_facts import refuse_lone_class, stated_sizes
 from fedassay.data.raw import Raw, Request
+from fedassay.data.rehearsal import keep_few, made_up
 from fedassay.data.shapes import require_images
 from fedassay.data.small_sites import lend_training_units
 from fedassay.data.sources import arrays, flamby, folder, heart, skin, standard, table
@@ -91,7 +92,7 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
     data = request.data
     for name, path in request.files.items():
         verify(name, path)
-    raw = (arrays.read_plugin if is_plugin(data.source) else READERS[data.source])(request)
+    raw = _reader(request)(request)
     raw.info.independent = data.independent
     if data.augment:
         require_images(raw.inputs.shape)
@@ -107,11 +108,19 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
     if data.independent:
         refuse_lone_class(raw)
         raw.info.stated_sizes, raw.info.stated_total = stated_sizes(raw, data)
+    if data.rehearsal:
+        keep_few(raw, data.rehearsal)
     rows = _sample(raw, data)
     if data.independent and raw.info.names_patients and raw.sites is not None:
         _note_visitors(raw, rows[raw.split[rows] == TRAIN])
     _check(raw, rows)
     return raw, rows
+
+
+def _reader(request: Request) -> Callable[[Request], Raw]:
+    if is_plugin(request.data.source):
+        return arrays.read_plugin
+    return made_up if request.data.rehearsal and not request.files else READERS[request.data.source]
 
 
 def _columns(raw: Raw, rows: np.ndarray) -> dict[str, np.ndarray]:

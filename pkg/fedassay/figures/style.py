@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from fedassay.analysis.rehearsal import NOTICE
 from fedassay.analysis.results import Results, write_table
 from fedassay.errors import listed
 from fedassay.figures import NOTHING
@@ -24,6 +25,7 @@ MOST_PIXELS = 16_000
 """Browsers show no longer image."""
 MARKERS = "osD^vPX*"
 COLUMN_INCHES = 3.5
+WATERMARK = {"size": 30, "color": "#D55E00", "alpha": 0.35, "ha": "center", "va": "center"}
 RC: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -93,9 +95,11 @@ def save(drawn: Drawn, results: Results, stem: Path) -> None:
         engine.execute(figure)
         with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
             figure.set_layout_engine(None)
+    if results.is_rehearsal:
+        figure.text(0.5, 0.5, "REHEARSAL", WATERMARK)
     for suffix, metadata in ((".pdf", {"CreationDate": None}), (".png", None)):
         with atomic(stem.with_suffix(suffix)) as scratch:
             figure.savefig(scratch, metadata=metadata, bbox_inches=box, dpi=dpi)
     write_table(drawn.table, stem.with_suffix(".csv"))
-    caption = drawn.caption, threat_model(results), source
+    caption = results.is_rehearsal and NOTICE, drawn.caption, threat_model(results), source
     write_text(stem.with_suffix(".txt"), " ".join(filter(None, caption)) + "\n")

@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from fedassay.analysis.rehearsal import NOTICE
 from fedassay.analysis.results import Results
 from fedassay.files import write_text
 
@@ -14,6 +15,7 @@ def write_page(template: str, path: Path, **values: Any) -> None:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters["number"] = number
+    environment.globals["rehearsal_notice"] = NOTICE
     write_text(path, environment.get_template(template).render(interval=interval, **values))
 
 

@@ -30,7 +30,13 @@ def write_index(
     claims.append(pd.DataFrame({"study": unfinished, "verdict": "unfinished"}))
     write_table(pd.concat(claims).reindex(columns=SCORECARD), path.with_name("scorecard.csv"))
     shown = [(found.folder.name, found.study, verdicts(found)) for found in studies]
-    write_page("index.html", path, studies=shown, unfinished=unfinished)
+    write_page(
+        "index.html",
+        path,
+        studies=shown,
+        unfinished=unfinished,
+        is_rehearsal=any(found.is_rehearsal for found in studies),
+    )
 
 
 def _is_whole(folder: Path) -> bool:

@@ -33,16 +33,19 @@ def write_report(results: Results, path: Path) -> None:
     cells, claims = results.cells, verdicts(results)
     hardware = results.table("hardware").groupby(["device", "ranks", "threads"])["seconds"]
     sites, figures = _sites(results), _figures(results, path.parent, claims)
+    # A rehearsal works these out too, to try their code.
+    answers, found = replies(results), findings(results)
     write_page(
         "report.html",
         path,
         study=results.study,
+        is_rehearsal=results.is_rehearsal,
         verdicts=claims,
-        questions=replies(results),
+        questions=[] if results.is_rehearsal else answers,
         most_rows=MOST_ROWS,
         meaning=MEANINGS.get(results.metric, ""),
         margin=Judge(results, 1).margin_words(),
-        findings=findings(results),
+        findings=[] if results.is_rehearsal else found,
         warnings=warnings(results),
         lead=figures[:1],
         figures=figures[1:],

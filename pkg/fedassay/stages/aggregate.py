@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fedassay.analysis.build import build_table
+from fedassay.analysis.rehearsal import without_verdicts
 from fedassay.analysis.results import Results, write_table
 from fedassay.analysis.runs import Arm
 
@@ -17,4 +18,5 @@ def aggregate(
     """
     results = Results.described(output.parent, description, claims=claims)
     runs = (run for arm in arms for run in arm.runs(folder))
-    write_table(build_table(output.stem, results, runs, folder), output)
+    table = build_table(output.stem, results, runs, folder)
+    write_table(without_verdicts(table) if results.is_rehearsal else table, output)

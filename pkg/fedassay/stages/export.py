@@ -30,10 +30,13 @@ SIGNS = str.maketrans(
 )
 
 
-def export(results: Path, tables: list[str], output: Path) -> None:
+def export(results: Path, tables: list[str], is_rehearsal: bool, output: Path) -> None:
     """Write the tables as Parquet, and the short ones also as LaTeX and Excel, beside `output`."""
     for name in tables:
         table = read_table(results / f"{name}.csv")
+        if is_rehearsal:
+            # Exports are made to be pasted elsewhere.
+            table.insert(0, "rehearsal", "not a result")
         parquet, latex, workbook = (output.with_name(f"{name}{suffix}") for suffix in EXPORTS)
         with atomic(parquet) as scratch:
             table.to_parquet(scratch, index=False)

@@ -5,23 +5,32 @@ from pathlib import Path
 
 EXPORTS = (".parquet", ".tex", ".xlsx")
 FIGURE_FILES = (".pdf", ".png", ".csv", ".txt")
+REHEARSAL = "_rehearsal"
 
 
 @dataclass(frozen=True)
 class Workspace:
     root: Path = Path()
+    is_rehearsal: bool = False
+    """A rehearsal has results, figures, logs and made-up weights of its own. It shares what is
+    named by a digest, and so cannot be mistaken."""
 
     @property
     def results(self) -> Path:
-        return self.root / "results"
+        return self._shared / REHEARSAL if self.is_rehearsal else self._shared
 
     @property
     def figures(self) -> Path:
-        return self.root / "figures"
+        folder = self.root / "figures"
+        return folder / REHEARSAL if self.is_rehearsal else folder
+
+    @property
+    def _shared(self) -> Path:
+        return self.root / "results"
 
     @property
     def downloads(self) -> Path:
-        return self.results / "_downloads"
+        return self._shared / "_downloads"
 
     @property
     def hub(self) -> Path:
@@ -33,11 +42,11 @@ class Workspace:
 
     @property
     def store(self) -> Path:
-        return self.results / "_store"
+        return self._shared / "_store"
 
     @property
     def work(self) -> Path:
-        return self.results / "_work"
+        return self._shared / "_work"
 
     @property
     def accounts(self) -> Path:

@@ -113,7 +113,7 @@ class _Assay:
         return 1.0 if self._rows > 2000 else 0.5
 
     def _inference(self, shadows: int) -> str:
-        """The attack on a site's case mix rehearses on `shadows`, which are slow under privacy."""
+        """The attack on a site's case mix learns from `shadows`, which are slow under privacy."""
         if not (shadows and self.classes and self._count >= 3):
             return "membership"
         rarest = scalar(min(self.classes, key=lambda name: self.classes[name]))

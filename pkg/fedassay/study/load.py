@@ -122,6 +122,8 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
         cells = cells_of(base, header.sweep | header.tune, file.parent, arms)
         _check_idle_keys(cells)
         _check_folds(cells, header.seeds)
+        if any(cell.settings.data.rehearsal for cell in cells):
+            raise Conflict("data.rehearsal", "is set by `fedassay run --rehearse`. Remove it.")
         cells = _drawn_alike(_with_validation(cells) if header.tune else cells)
         cells = [_marked_as_tuned(cell, header.tune) for cell in cells]
         _check_inference(cells, header.seeds)

@@ -69,6 +69,10 @@ class Study:
         return self.cells[0].settings.data.is_regression
 
     @property
+    def is_rehearsal(self) -> bool:
+        return bool(self.cells[0].settings.data.rehearsal)
+
+    @property
     def is_cross_validated(self) -> bool:
         return len(self.cells_by_fold) > len(self.cells)
 

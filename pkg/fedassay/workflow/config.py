@@ -26,6 +26,7 @@ class Config(Section):
     study: Text | None = None
     data_dir: Text | None = None
     fresh: _Flag = False
+    rehearse: _Flag = False
     ranks: _Number = None
     device: Annotated[str | None, one_of(*DEVICES)] = None
 

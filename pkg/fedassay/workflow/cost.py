@@ -13,7 +13,7 @@ from fedassay.runs.machine import Machine, flops_a_record
 from fedassay.runs.prepare import prepare
 from fedassay.study.phases import COALITIONS, Phase
 from fedassay.study.settings import Settings
-from fedassay.workflow.rehearsal import made_up_inputs, peak_bytes, rehearse
+from fedassay.workflow.trial_round import made_up_inputs, peak_bytes, try_one_round
 
 
 @dataclass(frozen=True)
@@ -143,9 +143,9 @@ def _set_up(cohort: Cohort) -> Setup:
     # What stands for the records takes no memory, and cannot be written.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        run, _ = prepare(quick, "rehearsal", Machine())
+        run, _ = prepare(quick, "trial", Machine())
     if cohort.phase.plugins:
-        rehearse(run)
+        try_one_round(run)
     return Setup(
         run.local.executor.path,
         isinstance(run.local.executor, StackedExecutor),

@@ -126,7 +126,8 @@ class Plan(TrainingPlan):
 
     @cached_property
     def export(self) -> Job:
-        arguments = {"results": self.results, "tables": list(self.tables)}
+        arguments: dict[str, Any] = {"results": self.results, "tables": list(self.tables)}
+        arguments["is_rehearsal"] = self.study.is_rehearsal
         names = dict.fromkeys(["runs", *self.tables])
         output, *beside = (self.results / "export" / f"{name}.parquet" for name in names)
         return Job("export", arguments, output, upstream=[*self.tables.values()], beside=beside)

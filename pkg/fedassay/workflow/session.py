@@ -11,7 +11,9 @@ from fedassay.errors import FedassayError, suggest
 from fedassay.files import read_json, receipt, write_quickly
 from fedassay.imports import load_scans
 from fedassay.privacy.secret import share_key
+from fedassay.stages.workspace import Workspace
 from fedassay.study.load import load_study
+from fedassay.study.rehearsal import rehearsal_of
 from fedassay.study.sections.training import Resources
 from fedassay.study.study import Study
 from fedassay.workflow import cards, folders, warm
@@ -24,8 +26,6 @@ from fedassay.workflow.plan import Plan, find_data_dir, index_job
 from fedassay.workflow.software import Software
 from fedassay.workflow.training_plan import download_job
 
-INDEX = HERE.figures / "index.html"
-
 
 class Session:
     """`figures/all` is the user's study, or else the shipped ones of the chosen scale. A study is
@@ -36,6 +36,8 @@ class Session:
     ) -> None:
         load_scans(HERE.scans)
         self.config, self.on_cluster = read_config(config, on_cluster), on_cluster
+        self.workspace = Workspace(is_rehearsal=self.config.rehearse)
+        self._index_page = self.workspace.figures / "index.html"
         self.software = Software.chosen(self.config, methods)
         self.plans: dict[str, Plan] = {}
         self._studies: dict[str, Study] = {}
@@ -44,7 +46,7 @@ class Session:
         self._needs: Needs | None = None
         """Only while this process submits jobs to a cluster."""
         if self.config.study:
-            study = load_study(self.config.study)
+            study = self._load(self.config.study)
             self._studies[study.name], self._files = study, {study.name: study.file}
             self._main = [study.name]
         else:
@@ -53,7 +55,7 @@ class Session:
 
     def everything(self) -> list[str]:
         targets = [path for name in self._ready for path in self._plan(name).targets]
-        return [*map(str, targets), str(INDEX)]
+        return [*map(str, targets), str(self._index_page)]
 
     def resources(self, name: str) -> Resources:
         """What a study asks for. It is no part of any job, so more memory retrains nothing."""
@@ -99,12 +101,14 @@ class Session:
     def named_job(self, output: str) -> Job:
         """The job that writes a download, a table, a page or a figure's PDF."""
         target = Path(output)
-        if target == INDEX:
+        if target == self._index_page:
             return self._index
-        for folder in (HERE.downloads, HERE.hub):
+        workspace = self.workspace
+        for folder in (workspace.downloads, workspace.hub):
             if target.is_relative_to(folder):
-                return download_job(HERE, str(target.relative_to(folder)), folder == HERE.hub)
-        name = target.parts[1]
+                name = str(target.relative_to(folder))
+                return download_job(workspace, name, folder == workspace.hub)
+        name = target.parts[len(workspace.results.parts)]
         if name not in self._files:
             raise FedassayError(
                 f"{target}: there is no study '{name}'. {suggest(name, self._files)}"
@@ -140,13 +144,15 @@ class Session:
 
     def salvage(self) -> None:
         """After a failure: the index of the studies that finished, which names the others."""
-        if str(INDEX) in self._written and len(self._ready) > 1:
+        if str(self._index_page) in self._written and len(self._ready) > 1:
             from fedassay.report.index import write_index
 
             unfinished = [name for name in self._ready if self.plans[name].report.is_due()]
-            receipt(INDEX).unlink(missing_ok=True)
-            write_index(HERE.results, self._ready, INDEX, unfinished)
-            log.warning("warning: %s lacks these studies: %s", INDEX, ", ".join(unfinished))
+            receipt(self._index_page).unlink(missing_ok=True)
+            write_index(self.workspace.results, self._ready, self._index_page, unfinished)
+            log.warning(
+                "warning: %s lacks these studies: %s", self._index_page, ", ".join(unfinished)
+            )
 
     def _write(self, targets: list[Job]) -> None:
         """Write these jobs' files and all upstream. They are named by key, so that planning
@@ -163,20 +169,24 @@ class Session:
 
     def _study(self, name: str) -> Study:
         if name not in self._studies:
-            self._studies[name] = load_study(self._files[name])
+            self._studies[name] = self._load(self._files[name])
         return self._studies[name]
+
+    def _load(self, file: Path | str) -> Study:
+        return rehearsal_of(load_study(file)) if self.config.rehearse else load_study(file)
 
     def _plan(self, name: str) -> Plan:
         if name not in self.plans:
             study, data_dir = self._study(name), find_data_dir(self.config.data_dir)
             scale = None if self.config.study else study.folder.name
-            self.plans[name] = Plan(study, data_dir, HERE, self.software.pins, scale)
+            self.plans[name] = Plan(study, data_dir, self.workspace, self.software.pins, scale)
         return self.plans[name]
 
     @cached_property
     def _ready(self) -> list[str]:
         """A shipped study whose data must be fetched by hand holds up no other."""
-        held = [n for n in self._main if not self.config.study and _lacks_ham10000(self._plan(n))]
+        can_wait = not (self.config.study or self.config.rehearse)
+        held = [n for n in self._main if can_wait and _lacks_ham10000(self._plan(n))]
         if held:
             log.warning(
                 "warning: left out for want of HAM10000, which must be fetched by hand: %s. "
@@ -194,7 +204,7 @@ class Session:
 
     @cached_property
     def _index(self) -> Job:
-        return index_job(HERE, [self._plan(name) for name in self._ready])
+        return index_job(self.workspace, [self._plan(name) for name in self._ready])
 
 
 def _lacks_ham10000(plan: Plan) -> bool:

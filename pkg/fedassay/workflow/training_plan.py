@@ -50,6 +50,9 @@ class TrainingPlan:
 
     def files(self, settings: Settings) -> dict[str, Path]:
         files = locate(settings.data, self.folder, self.data_dir, self.workspace.downloads)
+        if settings.data.rehearsal and any(map(self._needs_fetching, files, files.values())):
+            # Preprocessing then makes the records up.
+            return {}
         public = settings.server.path
         return files | ({"server": self.folder / Path(public).expanduser()} if public else {})
 
@@ -110,6 +113,10 @@ class TrainingPlan:
                 jobs |= {phase.key: job for phase in group}
         return jobs
 
+    def _needs_fetching(self, role: str, path: Path) -> bool:
+        is_remote = path == self.workspace.downloads / role and bool(REMOTES[role].url)
+        return is_remote and not path.exists()
+
     def _preprocess(self, settings: Settings) -> Job:
         data, files, downloads = settings.data, self.files(settings), self.workspace.downloads
         fetched = [role for role, path in files.items() if path == downloads / role]
@@ -143,6 +150,9 @@ class TrainingPlan:
                 f"{self.study.file}: model: '{name}' is neither a folder nor a name on the Hugging "
                 "Face Hub. Use one such as timm/resnet18.a1_in1k."
             )
+        fetched = Workspace(self.workspace.root).hub / name
+        if self.workspace.is_rehearsal and fetched.is_dir():
+            return fetched, []
         job = download_job(self.workspace, name, is_model=True)
         return job.output, [job]
 
@@ -232,7 +242,8 @@ class TrainingPlan:
 
 def download_job(workspace: Workspace, name: str, is_model: bool = False) -> Job:
     folder = workspace.hub if is_model else workspace.downloads
-    return Job("download", {"name": name, "is_model": is_model}, folder / name)
+    arguments = {"name": name, "is_model": is_model, "is_rehearsal": workspace.is_rehearsal}
+    return Job("download", arguments, folder / name)
 
 
 def built_in_modules(code: Iterable[str]) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
-"""The attacker's rehearsals."""
+"""The shadow trainings on which the attacker is fitted."""
 
 from fedassay.methods.tadi.options import UNLIKE_SHADOWS
 from fedassay.study.keys import Conflict
 from fedassay.study.load import SETTING_KEYS, cells_of
 from fedassay.study.phases import Phase, trained
+from fedassay.study.rehearsal import cut_down, without_repeats
 from fedassay.study.settings import Settings
 from fedassay.study.study import Cell
 from fedassay.study.sweep import MAX_RUNS, check_sweep
@@ -16,8 +17,13 @@ def shadows(settings: Settings) -> list[Phase]:
     if tadi.protocol == "matched":
         return [Phase("shadow", like, -1 - n, watched_by) for n in range(tadi.shadow_runs)]
     # As published, shadows are ordinary runs on the targets' own records.
-    arms = [trained(cell.settings.resolved()) for cell in cells_of(like, tadi.shadow_sweep)]
-    return [Phase("federated", arm, seed, watched_by) for arm in arms for seed in tadi.shadow_seeds]
+    cells, seeds = cells_of(like, tadi.shadow_sweep), tadi.shadow_seeds
+    variants = [cell.settings for cell in cells]
+    if records := settings.data.rehearsal:
+        variants = [cut_down(cell.settings, records) for cell in without_repeats(cells)]
+        seeds = seeds[:2]
+    arms = [trained(variant.resolved()) for variant in variants]
+    return [Phase("federated", arm, seed, watched_by) for arm in arms for seed in seeds]
 
 
 def check(cells: list[Cell], seeds: list[int]) -> None:

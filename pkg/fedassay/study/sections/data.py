@@ -136,6 +136,8 @@ class Data(Section):
     independent: Annotated[bool, When("source", *OWN)] = False
     """Each patient or row draws its own client and place in line, and sizes count patients. It is
     on in every run of a study that has privacy, so that all arms are dealt alike."""
+    rehearsal: Count | None = None
+    """About how many training records a [rehearsal](rehearsal.md) keeps. It sets this itself."""
 
     @model_validator(mode="after")
     def _declares_ranges_or_levels(self) -> Self:

@@ -12,7 +12,7 @@ from fedassay.engine.federation import Federation
 LIBRARY_BYTES = 7e8
 COPIES = 3
 """Of each update that is held: the weights, their gradient or a defence's copy, and the result."""
-MOST_REHEARSED_BYTES = 2e9
+MOST_TRIED_BYTES = 2e9
 
 
 def made_up_inputs(shape: tuple[int, ...]) -> np.ndarray:
@@ -22,7 +22,7 @@ def made_up_inputs(shape: tuple[int, ...]) -> np.ndarray:
     return sliding_window_view(numbers, size).reshape(shape)
 
 
-def rehearse(run: Federation) -> None:
+def try_one_round(run: Federation) -> None:
     """Every client takes one step on a few records, and every attacker attacks. Where all updates
     would not fit, two clients train, without the attack and the defence."""
     run = replace(
@@ -34,10 +34,10 @@ def rehearse(run: Federation) -> None:
         ],
         evaluated=[],
     )
-    if _update_bytes(run) > MOST_REHEARSED_BYTES:
+    if _update_bytes(run) > MOST_TRIED_BYTES:
         few = min(2, len(run.shards))
         run = replace(run, clients_per_round=few, behaviours=(), observers={}, defence=None)
-    if _state_bytes(run) < MOST_REHEARSED_BYTES:
+    if _state_bytes(run) < MOST_TRIED_BYTES:
         run.run()
 
 
