@@ -12,6 +12,7 @@ sys.path.insert(0, str(Path(workflow.current_basedir).parent / "pkg"))
 from fedassay.declare import Table
 from fedassay.imports import LIBRARY_ROOT
 from fedassay.registry import declared
+from fedassay.workflow.allocation import carry_allocation
 from fedassay.workflow.messages import plain_errors
 from fedassay.workflow.paths import IMAGES, ROOT, SCRIPTS
 from fedassay.workflow.requests import Requests
@@ -20,6 +21,8 @@ from fedassay.workflow.software import environment_file
 
 # A large DAG makes millions of lasting objects, and scanning them took a fifth of a dry run.
 gc.set_threshold(100_000)
+
+carry_allocation()
 
 # Set by profiles/slurm. The executor is not known yet, and a dry run replaces it.
 ON_CLUSTER = "slurm_lanes" in workflow.resource_settings.overwrite_resource_scopes

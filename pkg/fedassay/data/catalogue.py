@@ -1,5 +1,6 @@
 """The published data sets: their files, checksums and terms, and where a study finds them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -149,6 +150,14 @@ REPACKED = {
 REMOTES = {path: remote for source in PUBLISHED.values() for path, remote in source.files.items()}
 
 
+def is_verified(data: Data, roles: Iterable[str]) -> bool:
+    """Whether these files are certainly a published data set's: each has a checksum to match, or
+    comes out of scikit-learn. Any other may hold a user's own records under a published name."""
+    remotes = [REMOTES.get(role) for role in roles]
+    is_checked = all(remote and (remote.md5 or not remote.url) for remote in remotes)
+    return data.source in PUBLISHED and is_checked
+
+
 def locate(data: Data, folder: Path, data_dir: Path | None, downloads: Path) -> dict[str, Path]:
     """The files that `data` is read from, by role. Those under `downloads` must be fetched."""
     if is_plugin(data.source):
@@ -167,7 +176,8 @@ def locate(data: Data, folder: Path, data_dir: Path | None, downloads: Path) -> 
         return {path: data_dir / path for path in paths if data_dir and (data_dir / path).exists()}
 
     source, partial = PUBLISHED[data.source], data.subset == "available"
-    files = {path: downloads / path for path in source.files} | at_hand(*source.files)
+    files = {path: downloads / path for path in source.files}
+    files |= at_hand(*(path for path, remote in source.files.items() if remote.url))
     if partial and source.excerpt and at_hand(source.excerpt) and not at_hand(*source.files):
         return {"excerpt": at_hand(source.excerpt)[source.excerpt]}
     if data.source == "ham10000":

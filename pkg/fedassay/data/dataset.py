@@ -45,6 +45,8 @@ class Info:
     origins: list[str] = field(default_factory=list)
     """Digests of the source's places and contents, keyed if `independent`. Data sets that share
     one hold the same people."""
+    is_verified: bool = False
+    """Whether the records are certainly published ones, which may be shown and may leave."""
     lent_sites: list[str] = field(default_factory=list)
     """Those that train on a unit which was drawn to be held out."""
     unheaded_identifiers: list[str] = field(default_factory=list)

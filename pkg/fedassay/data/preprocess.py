@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fedassay.data.catalogue import is_verified
 from fedassay.data.dataset import INPUTS, Dataset, finish_dataset
 from fedassay.data.download import verify
 from fedassay.data.encoding import channel_scaling, ranged, standardised
@@ -44,6 +45,11 @@ READERS: dict[str, Callable[[Request], Raw]] = {
 }
 CHUNK_VALUES = 2**22
 MAX_VALUES = 20 * 10**9
+UNVERIFIED = (
+    "No checksum shows that these files are the published ones, so the outputs are kept as "
+    "confidential as your own. Any noise follows the seed, and protects nobody: for records of "
+    "your own, use source: npz or folder."
+)
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +100,9 @@ def _read(request: Request) -> tuple[Raw, np.ndarray]:
         verify(name, path)
     raw = _reader(request)(request)
     raw.info.independent = data.independent
+    raw.info.is_verified = is_verified(data, request.files)
+    if data.is_public and not raw.info.is_verified:
+        raw.info.notes.append(UNVERIFIED)
     if data.augment:
         require_images(raw.inputs.shape)
     if data.source != "table":

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import DuplicateKeyError
 
 from fedassay import declare
 from fedassay.errors import FedassayError, suggest
@@ -26,6 +24,7 @@ from fedassay.study.settings import Settings, settings_of
 from fedassay.study.study import Cell, Study
 from fedassay.study.sweep import MAX_RUNS, check_grid, expand
 from fedassay.study.table_files import table_files
+from fedassay.study.yaml_file import read_yaml
 
 STUDY_FORMAT = 1
 TUNING_SHARE = 0.2
@@ -156,24 +155,7 @@ def parse_study(document: dict[str, Any], file: Path) -> Study:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    try:
-        # YAML 1.2, in which 1e-5 is a number and a repeated key is an error.
-        document = YAML(typ="safe", pure=True).load(file.read_bytes())
-    except OSError as error:
-        raise FedassayError(f"{file}: {error.strerror}. Name a study file.") from None
-    except DuplicateKeyError as error:
-        key = re.findall(r'duplicate key "(.*?)"', error.problem)[0]
-        raise FedassayError(
-            f"{file}: {key}: appears twice, again on line {error.problem_mark.line + 1}. "
-            "Remove one, or merge the two."
-        ) from None
-    except (YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise FedassayError(
-            f"{file}{f', line {mark.line + 1}' if mark else ''}: this is not valid YAML "
-            f"({getattr(error, 'problem', None) or str(error).splitlines()[0]}). Save it as "
-            "UTF-8, indent with spaces, close brackets and quotes, and put a space after colons."
-        ) from None
+    document = read_yaml(file)
     if not isinstance(document, dict):
         raise FedassayError(f"{file}: holds no study. The least is 'data: {{source: digits}}'.")
     return document

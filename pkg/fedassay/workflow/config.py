@@ -3,12 +3,12 @@
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
-from ruamel.yaml import YAML, YAMLError
 
 from fedassay.errors import FedassayError
 from fedassay.study.keys import Count, Section, Text, one_of
 from fedassay.study.messages import dotted_keys, explain
 from fedassay.study.sections.training import DEVICES
+from fedassay.study.yaml_file import read_yaml
 from fedassay.workflow.paths import ROOT
 
 SITE = ROOT / "profiles" / "slurm" / "site.yaml"
@@ -54,10 +54,7 @@ def read_config(config: dict[str, Any], on_cluster: bool) -> Config:
 
 
 def _read_site() -> dict[str, Any]:
-    try:
-        site = (YAML(typ="safe").load(SITE) if SITE.exists() else None) or {}
-    except YAMLError as error:
-        raise FedassayError(f"{SITE} is not valid YAML: {error}") from None
+    site = (read_yaml(SITE) if SITE.exists() else None) or {}
     if not isinstance(site, dict):
         raise FedassayError(f"{SITE}: write `key: value` lines, as in site.example.yaml.")
     return site

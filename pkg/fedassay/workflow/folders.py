@@ -40,7 +40,7 @@ def prepare(plan: Plan) -> None:
     """Before the first job: close the folders to others if the data are the user's own, and enter
     the planned files in the ledger."""
     workspace = plan.workspace
-    if not all(cell.settings.data.is_public for cell in plan.study.cells):
+    if plan.is_confidential:
         own = [plan.results] if plan.is_draft else [plan.results, plan.figures]
         for folder in (workspace.work, workspace.store, workspace.logs, *own):
             folder.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from fedassay.data.catalogue import REMOTES, locate
+from fedassay.data.catalogue import REMOTES, is_verified, locate
 from fedassay.declare import is_built_in
 from fedassay.errors import FedassayError
 from fedassay.files import digest
@@ -55,6 +55,11 @@ class TrainingPlan:
             return {}
         public = settings.server.path
         return files | ({"server": self.folder / Path(public).expanduser()} if public else {})
+
+    @property
+    def is_confidential(self) -> bool:
+        """Whether any of the study's records may be the user's own."""
+        return any(self.dataset(cell.settings).is_private for cell in self.study.cells)
 
     def dataset(self, settings: Settings) -> Job:
         """The job that leaves the records on which `settings` trains."""
@@ -137,7 +142,7 @@ class TrainingPlan:
             after=[download_job(self.workspace, role) for role in fetched],
             reads=self._reads(plugins, unverified, data.independent),
             versions=self._versions(*TABLE_PACKAGES, "pillow", "pyreadstat"),
-            is_private=not data.is_public,
+            is_private=not is_verified(data, files),
         )
 
     def _pretrained(self, name: str) -> tuple[Path, list[Job]]:

@@ -80,5 +80,19 @@ def _only_file(request: Request) -> Path:
 
 def _published(request: Request, arrays: Mapping[str, np.ndarray]) -> Raw:
     title = PUBLISHED[request.data.source].title
-    partial = ", available subset" if "excerpt" in request.files else ""
-    return from_arrays(arrays, request.data, title + partial)
+    if "excerpt" in request.files:
+        sizes = [len(arrays.get(f"{part}_labels", ())) for part in ("train", "test")]
+        is_whole = sizes == _official_sizes(request.data.source)
+        title += (
+            ", whole but not the official file" if is_whole else ", available subset"
+        )
+    return from_arrays(arrays, request.data, title)
+
+
+def _official_sizes(source: str) -> list[int]:
+    """The training and test records of a data set that can have an excerpt."""
+    if source == "cifar10":
+        return [50_000, 10_000]
+    from medmnist import INFO
+
+    return [INFO[source]["n_samples"][part] for part in ("train", "test")]

@@ -52,7 +52,7 @@ def images(results: Results) -> Drawn:
     table = results.table("recovered_images")
     table = table[table["cell"].isin(results.cells)]
     if table.empty:
-        return nothing_to_draw("No image was attacked")
+        return nothing_to_draw("No image of a verified, published data set was attacked")
     table = table[table["run"].isin(table.groupby("cell")["run"].first().head(MOST_ROWS))]
     attacks, rows = list(table["attack"].unique()), _rows(results, table)
     count = table.groupby(["run", "attack"]).size().max()

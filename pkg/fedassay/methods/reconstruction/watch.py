@@ -51,7 +51,7 @@ def watch(
         state = dict(context.state)
         for row, client in enumerate(context.clients.tolist() if context.round >= round else ()):
             if client in chosen and f"{client}:round" not in state:
-                shows = cohort.settings.data.is_public and not state
+                shows = cohort.dataset.info.is_verified and not state
                 found = attacker.attack(updates[row], context, row, shows)
                 state |= {f"{client}:{name}": torch.as_tensor(v) for name, v in found.items()}
         return state
