@@ -1,7 +1,10 @@
 """What one training will cost, from its model's operations and its clients' steps."""
 
+import time
+import timeit
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -25,16 +28,36 @@ class Rates:
     """The same for one client's step in the loop."""
     row_seconds: float
     """What each client adds to a step of all."""
+    image_flops_a_second: float = 0
+    """For a convolutional network, where that is known to differ."""
 
 
 CORE = Rates(2e10, 2e-4, 1e-3, 4e-6)
 """One core of a recent server, to within a factor of about three."""
 GPU = Rates(3e12, 1e-2, 1e-2, 0)
 """For a card of a third of an H100's speed, which reaches 9 to 17 TFLOP/s and 5 ms a step."""
+SHARE_OF_PEAK = 0.7
+"""A whole network's speed, as a share of one convolution's. `benchmarks/forecast.py` tests it."""
 SECONDS_PER_GATHERED_FLOAT = 1e-8
 """Attacks, observers and defences see every update on the host."""
 USUAL_TRIALS, SECONDS_PER_TRIAL_STEP = 20_000, 1.5e-7
 """An audit takes more trials than it is asked for, where it needs them."""
+
+
+@cache
+def this_core() -> Rates:
+    """`CORE`, with convolutions at the speed that this machine shows in a brief trial."""
+    threads = torch.get_num_threads()
+    convolve = partial(
+        torch.conv2d, torch.ones(16, 64, 16, 16), torch.ones(64, 64, 3, 3), padding=1
+    )
+    flops = 2 * 16 * 16 * 16 * 64 * 64 * 9
+    torch.set_num_threads(1)
+    try:
+        seconds = min(timeit.repeat(convolve, timer=time.thread_time, repeat=8, number=1))
+    finally:
+        torch.set_num_threads(threads)
+    return replace(CORE, image_flops_a_second=SHARE_OF_PEAK * flops / seconds)
 
 
 @dataclass(frozen=True)
@@ -45,6 +68,7 @@ class Setup:
     is_stacked: bool
     flops: int
     """Of one record's forward pass."""
+    has_convolutions: bool
     gathered_floats: int
     """Of each client's update, in each round."""
     peak_bytes: float
@@ -75,7 +99,8 @@ class Cost:
         passes = trained * (5 if cohort.sampling.poisson else 3)
         passes += tests * cohort.dataset.is_test.sum()
         gathered = setup.gathered_floats * self._present * cohort.schedule.rounds
-        arithmetic = passes * setup.flops / rates.flops_a_second
+        speed = setup.has_convolutions and rates.image_flops_a_second
+        arithmetic = passes * setup.flops / (speed or rates.flops_a_second)
         hooks = gathered * SECONDS_PER_GATHERED_FLOAT
         training = overhead + self.steps * rates.row_seconds + arithmetic
         alone = arithmetic + self.steps * rates.looped_step_seconds
@@ -150,6 +175,7 @@ def _set_up(cohort: Cohort) -> Setup:
         run.local.executor.path,
         isinstance(run.local.executor, StackedExecutor),
         flops_a_record(run.model, run.records.fetch(torch.arange(2))),
+        any(isinstance(layer, torch.nn.Conv2d) for layer in run.model.modules()),
         len(run.flat.weights) if run.has_hooks else 0,
         peak_bytes(run) + cohort.dataset.inputs.nbytes,
     )

@@ -18,7 +18,7 @@ from fedassay.study.assumptions import broken_assumptions
 from fedassay.study.classes import class_index, numbered_keywords
 from fedassay.study.phases import Phase
 from fedassay.study.settings import Settings
-from fedassay.workflow.cost import CORE, Costs
+from fedassay.workflow.cost import Costs, this_core
 from fedassay.workflow.plan import Plan
 
 BACKBONE_FLOPS_PER_PIXEL = 7e4
@@ -74,7 +74,7 @@ class Forecast:
     def _add(self, cohort: Cohort) -> None:
         cost = self._costs.of(cohort)
         self.steps += cost.steps
-        self.seconds += cost.seconds(CORE)
+        self.seconds += cost.seconds(this_core())
         self.peak_bytes = max(self.peak_bytes, cost.setup.peak_bytes)
         if cohort.phase.kind == "federated":
             self.paths[f"{cohort.settings.model.name} trains {cost.setup.path}"] = None
@@ -89,7 +89,7 @@ class Forecast:
                     * BACKBONE_FLOPS_PER_PIXEL
                     * (model.backbone_size or 224) ** 2
                 )
-                self.seconds += flops / CORE.flops_a_second
+                self.seconds += flops / this_core().image_flops_a_second
                 shape = (len(dataset.labels), model.components or BACKBONE_FEATURES)
                 info = replace(dataset.info, crop=None, mean=None, std=None)
                 dataset = replace(dataset, inputs=np.broadcast_to(np.float32(0), shape), info=info)

@@ -83,9 +83,7 @@ def _published(request: Request, arrays: Mapping[str, np.ndarray]) -> Raw:
     if "excerpt" in request.files:
         sizes = [len(arrays.get(f"{part}_labels", ())) for part in ("train", "test")]
         is_whole = sizes == _official_sizes(request.data.source)
-        title += (
-            ", whole but not the official file" if is_whole else ", available subset"
-        )
+        title += ", whole but not the official file" if is_whole else ", available subset"
     return from_arrays(arrays, request.data, title)
 
 
