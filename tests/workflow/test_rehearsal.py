@@ -21,6 +21,7 @@ from fedassay.study.load import load_study, parse_study
 from fedassay.study.rehearsal import rehearsal_of
 from fedassay.study.sections.data import PUBLIC, Data
 from fedassay.workflow.jobs import in_order
+from fedassay.workflow.outputs import outputs
 from fedassay.workflow.plan import Plan
 
 ROOT = Path(__file__).parents[2]
@@ -95,14 +96,14 @@ def test_it_keeps_each_kind_of_arm_and_what_claims_name():
                 "training.lr": [0.1, 0.2, 0.3, 0.4, 1e-5],
                 "attack": attacks,
                 "attack.clients": [2],
-                "privacy": [{"epsilon": 1}, {"epsilon": 3.5}, {"epsilon": 8}, None],
+                "privacy": [{"epsilon": 1}, {"epsilon": 2.5}, {"epsilon": 3}, {"epsilon": 8}, None],
             },
-            "claims": [{"says": "x", "where": {"training.lr": 0.3}, "at_least": 0.5}],
+            "claims": [{"says": "x", "where": {"training.lr": 0.2}, "at_least": 0.5}],
         }
     )
-    assert study.swept["training.lr"] == {0.1, 0.3, 1e-5}
-    assert study.swept["privacy"] == {"epsilon=1", "epsilon=8", "none"}
-    assert len(study.cells) == 3 * 4 * 3
+    assert study.swept["training.lr"] == {0.1, 0.2, 0.3, 1e-5}
+    assert study.swept["privacy"] == {"epsilon=1", "epsilon=3", "epsilon=8", "none"}
+    assert len(study.cells) == 4 * 4 * 4
     assert {cell.settings.training.length for cell in study.cells} == {2}
     assert all(cell.settings.attack.is_active(2) for cell in study.cells if cell.settings.attack)
 
@@ -122,10 +123,8 @@ def test_a_paper_study_keeps_its_models_and_outputs_and_fetches_nothing(file, tm
         return {repr((s.model, s.defence.name, s.attack and s.attack.name)) for s in parts}
 
     assert kinds(plan.study) == kinds(true)
-    true_plan = Plan(true)
-    assert list(plan.tables) == list(true_plan.tables)
-    assert [job.output.name for job in plan.plots] == [job.output.name for job in true_plan.plots]
-    for job in in_order(plan.targets.values()):
+    assert outputs(plan.study) == outputs(true)
+    for job in in_order(plan.training_jobs.values()):
         assert job.stage != "download" or job.output.is_relative_to(plan.workspace.results)
 
 

@@ -34,6 +34,11 @@ def release(results: Results, run: str, destination: Path, unprotected: bool = F
     """Write the folder, and return its privacy statement. A model of the user's own data that has
     no guarantee is refused, unless it is asked for as `unprotected`."""
     trained = read_trained(results, run)
+    if trained.settings.data.rehearsal:
+        raise FedassayError(
+            f"run {run} is from a rehearsal, and its model has hardly trained. Run the study "
+            "without --rehearse, and release from those results."
+        )
     reason, is_public = lack_of_guarantee(trained), trained.settings.data.is_public
     if reason and not (unprotected or is_public):
         raise refusal(results, run, trained)

@@ -58,8 +58,8 @@ def rehearsal_of(study: Study) -> Study:
 
 
 def without_repeats(cells: Sequence[Cell], claims: Iterable[Claim] = ()) -> list[Cell]:
-    """Of a key's values that differ only in their numbers, keep the first, the last, and those that
-    a claim names. Every named arm stays."""
+    """Of a key's values that differ only in their numbers, keep the first, the middle one, the last,
+    and those that a claim names. Some figures need three. Every named arm stays."""
     kept = {
         (key, label(value))
         for claim in claims
@@ -71,7 +71,7 @@ def without_repeats(cells: Sequence[Cell], claims: Iterable[Claim] = ()) -> list
         for value in dict.fromkeys(cell.swept[key] for cell in cells):
             values_by_kind[value if key == "arm" else _NUMBER.sub("#", str(value))].append(value)
         for values in values_by_kind.values():
-            kept |= {(key, values[0]), (key, values[-1])}
+            kept |= {(key, values[place]) for place in (0, len(values) // 2, -1)}
     return [cell for cell in cells if kept.issuperset(cell.swept.items())]
 
 
