@@ -75,8 +75,7 @@ def test_it_leaves_real_results_alone_and_cannot_pass_for_them(tmp_path, monkeyp
         assert pd.read_csv(table)["verdict"].tolist() == ["rehearsal"]
     assert "rehearsal" in (results / "export/summary.tex").read_text()
     pixels = np.asarray(Image.open(figures / "study/accuracy.png").convert("RGB"))
-    watermark = np.round(0.35 * np.array([213, 94, 0]) + 0.65 * 255)
-    assert (np.abs(pixels - watermark).max(2) < 3).sum() > 3000
+    assert (pixels == [0xB0, 0x00, 0x20]).all(2).sum() > 500, "the watermark's frame"
 
     runs = pd.read_csv(results / "runs.csv")
     assert runs["seed"].tolist() == [0, 1, 0, 1]

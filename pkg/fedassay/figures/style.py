@@ -25,7 +25,8 @@ MOST_PIXELS = 16_000
 """Browsers show no longer image."""
 MARKERS = "osD^vPX*"
 COLUMN_INCHES = 3.5
-WATERMARK = {"size": 30, "color": "#D55E00", "alpha": 0.35, "ha": "center", "va": "center"}
+WATERMARK = {"size": 30, "color": "#B00020", "alpha": 0.35, "ha": "center", "va": "center"}
+WATERMARK_FRAME = {"fill": False, "edgecolor": "#B00020"}
 RC: Any = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -96,7 +97,7 @@ def save(drawn: Drawn, results: Results, stem: Path) -> None:
         with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
             figure.set_layout_engine(None)
     if results.is_rehearsal:
-        figure.text(0.5, 0.5, "REHEARSAL", WATERMARK)
+        figure.text(0.5, 0.5, "REHEARSAL", WATERMARK, bbox=WATERMARK_FRAME)
     for suffix, metadata in ((".pdf", {"CreationDate": None}), (".png", None)):
         with atomic(stem.with_suffix(suffix)) as scratch:
             figure.savefig(scratch, metadata=metadata, bbox_inches=box, dpi=dpi)

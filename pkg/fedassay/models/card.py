@@ -16,7 +16,10 @@ from fedassay.errors import FedassayError
 from fedassay.files import check_format, digest
 
 CARD_FORMAT = 2
-_NOT_INPUTS = ("model", "code", "origins", "identity", "seed", "witness", "settings", "checksum")
+_NOT_INPUTS = (
+    *("model", "code", "origins", "identity", "seed", "witness"),
+    *("settings", "is_verified", "checksum"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Card:
     """A regression predicts its output times this `std`, plus this `mean`."""
     settings: dict[str, Any] | None = None
     """Those with which it was trained. They are never released. Format 1 has none."""
+    is_verified: bool = False
+    """Whether checksums showed its records to be a published data set's."""
     checksum: str | None = None
     """Of the tensors and the other fields, as they were stored. Format 1 has none."""
 

@@ -12,8 +12,10 @@ def lack_of_guarantee(trained: Trained) -> str | None:
     settings = trained.settings
     if not settings.privacy:
         return "it was trained without noise"
-    if settings.data.is_public:
+    if trained.is_public:
         return "its data are published, and anyone can repeat its noise"
+    if settings.data.is_public:
+        return "anyone can repeat its noise, and no checksum shows that its data are published"
     if settings.attack and settings.attack.count:
         return "some of its clients were attackers, whose records no ε covers"
     if settings.privacy.tuned:
@@ -33,6 +35,8 @@ def refusal(results: Results, run: str, trained: Trained) -> FedassayError:
 
 def _remedy(results: Results, run: str, trained: Trained) -> str:
     privacy = trained.settings.privacy
+    if trained.settings.data.is_public:
+        return "If the records are your own, train on them with source: npz or folder, and privacy."
     if privacy and privacy.tuned:
         resolved = trained.settings.resolved()
         values = {key: _value(resolved, key) for key in privacy.tuned}

@@ -8,6 +8,7 @@ from safetensors.torch import load
 from torch import Tensor
 
 from fedassay.analysis.results import Results
+from fedassay.data.catalogue import PUBLISHED, is_verified
 from fedassay.errors import FedassayError, suggest
 from fedassay.models.card import Card
 from fedassay.release import old_results
@@ -21,6 +22,16 @@ class Trained:
     card: Card
     settings: Settings
     account: Account
+
+    @property
+    def is_public(self) -> bool:
+        """Whether its records are certainly published ones. An old card does not say, so there the
+        settings must have allowed no file without a checksum."""
+        data = self.settings.data
+        if self.card.settings is not None:
+            return self.card.is_verified
+        files = PUBLISHED[data.source].files if data.source in PUBLISHED else {}
+        return bool(files) and data.subset == "complete" and is_verified(data, files)
 
 
 def read_trained(results: Results, run: str) -> Trained:

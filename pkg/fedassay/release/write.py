@@ -39,7 +39,7 @@ def release(results: Results, run: str, destination: Path, unprotected: bool = F
             f"run {run} is from a rehearsal, and its model has hardly trained. Run the study "
             "without --rehearse, and release from those results."
         )
-    reason, is_public = lack_of_guarantee(trained), trained.settings.data.is_public
+    reason, is_public = lack_of_guarantee(trained), trained.is_public
     if reason and not (unprotected or is_public):
         raise refusal(results, run, trained)
     folder = destination.resolve()

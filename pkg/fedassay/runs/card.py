@@ -55,4 +55,5 @@ def model_card(
         witness=witness(module, records),
         target=info.target,
         settings=cohort.phase.resolved,
+        is_verified=info.is_verified,
     )
