@@ -102,5 +102,5 @@ def save(drawn: Drawn, results: Results, stem: Path) -> None:
         with atomic(stem.with_suffix(suffix)) as scratch:
             figure.savefig(scratch, metadata=metadata, bbox_inches=box, dpi=dpi)
     write_table(drawn.table, stem.with_suffix(".csv"))
-    caption = results.is_rehearsal and NOTICE, drawn.caption, threat_model(results), source
+    caption = NOTICE if results.is_rehearsal else None, drawn.caption, threat_model(results), source
     write_text(stem.with_suffix(".txt"), " ".join(filter(None, caption)) + "\n")

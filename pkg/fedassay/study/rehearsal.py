@@ -58,8 +58,8 @@ def rehearsal_of(study: Study) -> Study:
 
 
 def without_repeats(cells: Sequence[Cell], claims: Iterable[Claim] = ()) -> list[Cell]:
-    """Of a key's values that differ only in their numbers, keep the first, the middle one, the last,
-    and those that a claim names. Some figures need three. Every named arm stays."""
+    """Of a key's values that differ only in their numbers, keep the first, the middle one, the
+    last, and those that a claim names. Some figures need three. Every named arm stays."""
     kept = {
         (key, label(value))
         for claim in claims

@@ -6,7 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from fedassay.errors import FedassayError
 
@@ -46,7 +46,7 @@ def _refuse_endless(root: Node, file: Path) -> None:
     stand for a billion values, and an alias can contain itself."""
     level, count = [root], 1
     for _ in range(MOST_LEVELS):
-        count += sum(len(node.value) for node in level if node.id != "scalar")
+        count += sum(len(node.value) for node in level if not isinstance(node, ScalarNode))
         if count > MOST_VALUES:
             raise FedassayError(
                 f"{file}: holds more than {MOST_VALUES:,} values, once its aliases (*name) are "
