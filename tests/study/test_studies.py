@@ -121,7 +121,7 @@ def test_a_broken_assumption_is_told_before_training(defence, attackers, words, 
 
 def test_shipped_studies_are_valid_and_named_by_their_scale():
     files = list(ROOT.glob("config/*/*.yaml"))
-    assert {file.parent.name for file in files} == {"demo", "small", "paper"}
+    assert {file.parent.name for file in files} == {"demo", "small", "published", "paper"}
     assert all(load_study(file).name.startswith(f"{file.parent.name}-") for file in files)
 
 

@@ -189,6 +189,11 @@ DECLARES = (
     ),
     Flag("diverged", "", "In some runs the model was ruined, so that no update was finite."),
     Flag(
+        "useless",
+        label="In some runs the model's predicted risks or values are useless: its loss on the "
+        "test records is no lower than a constant guess's.",
+    ),
+    Flag(
         "lacks_filter",
         label="In some runs the clean records could not give a filter, so nothing stops a "
         "backdoor there. It takes 100 records, 10 a class, and every class.",

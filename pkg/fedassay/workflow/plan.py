@@ -29,8 +29,8 @@ from fedassay.workflow.training_plan import (
 )
 
 RECORDED_PACKAGES = ("fedassay", *TRAINING_PACKAGES, "scikit-learn", "lightgbm")
-WORDING = ("title", "claims", "figures")
-"""The keys of `study.json` that only the verdicts and the report read."""
+WORDING = ("title", "cohort", "claims", "figures")
+"""The keys of `study.json` that only the verdicts, the report and a release read."""
 
 
 @dataclass(frozen=True)
