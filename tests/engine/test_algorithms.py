@@ -127,6 +127,8 @@ def test_server_optimisers_equal_flowers(name):
         "yogi": (strategy.FedYogi(**adaptive, beta_1=0.9, beta_2=0.99), 0.9),
         "adagrad": (strategy.FedAdagrad(**adaptive), 0.0),
     }[name]
+    # Flower starts v at zero, and the paper at τ².
+    theirs.v_t = [np.full(6, 1e-3**2, np.float32)]
     for round, update in enumerate(np.random.default_rng(0).normal(size=(5, 6)).astype("f4"), 1):
         sent = FitRes(Status(Code.OK, ""), ndarrays_to_parameters([weights + update]), 1, {})
         (new,) = parameters_to_ndarrays(theirs.aggregate_fit(round, [(None, sent)], [])[0])
@@ -136,6 +138,14 @@ def test_server_optimisers_equal_flowers(name):
             new - weights, abs=1e-5
         )
         weights = new
+
+
+@pytest.mark.parametrize(
+    ("name", "square"), [("adam", 0.99 * 1 + 0.01 * 4), ("yogi", 1 + 0.01 * 4), ("adagrad", 1 + 4)]
+)
+def test_adaptive_servers_start_from_tau_squared(name, square):
+    moved = ServerOptimiser(name, lr=1, momentum=0, tau=1).step({}, torch.tensor([2.0]))
+    assert moved.item() == pytest.approx(2 / (square**0.5 + 1))
 
 
 def test_the_servers_optimiser_takes_the_mean_or_the_defences_result():

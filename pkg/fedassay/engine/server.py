@@ -17,7 +17,8 @@ class ServerOptimiser:
         yogi:     v ← v − (1 − β₂)Δ² · sign(v − Δ²)
         adagrad:  v ← v + Δ²
 
-    m and v start at zero. As published there is no bias correction, which Flower's FedAdam adds.
+    As published, m starts at zero and v at τ², and there is no bias correction. Flower starts v at
+    zero, and its FedAdam adds a correction.
     """
 
     name: str
@@ -32,7 +33,8 @@ class ServerOptimiser:
         if self.name == "sgd":
             return self.lr * mean.mul_(self.momentum).add_(update)
         mean.lerp_(update, 1 - self.momentum)
-        square, new = state.setdefault("square", torch.zeros_like(update)), update.square()
+        square = state.setdefault("square", torch.full_like(update, self.tau**2))
+        new = update.square()
         if self.name == "adam":
             square.lerp_(new, 1 - self.beta2)
         elif self.name == "yogi":
