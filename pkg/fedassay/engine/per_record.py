@@ -20,7 +20,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from fedassay.engine.flat import Tensors, attributes, outputs_of, seeded
 from fedassay.engine.records import Records
 from fedassay.engine.tasks import Task
-from fedassay.engine.unit_draws import OwnMasks, UnitDraws
+from fedassay.engine.unit_draws import UnitDraws
 from fedassay.randomness import Streams
 
 
@@ -34,7 +34,7 @@ class PerRecord:
         training, testing = copy.deepcopy(module), copy.deepcopy(module).eval()
         self.trains_at_once = _runs_cleanly(
             training,
-            lambda: _gradients_at_once(training, self.task, inputs, labels, OwnMasks(draws)),
+            lambda: _gradients_at_once(training, self.task, inputs, labels, _own_masks(draws)),
         )
         self._draws_masks = draws.masks_drawn > 0
         self._tests_at_once = _runs_cleanly(testing, lambda: _logits_at_once(testing, inputs))
@@ -44,7 +44,7 @@ class PerRecord:
     ) -> tuple[Tensors, Tensor]:
         """Each parameter's `[records, ...]` gradients, and the logits."""
         if self.trains_at_once:
-            masks = OwnMasks(draws) if self._draws_masks else None
+            masks = _own_masks(draws) if self._draws_masks else None
             return _gradients_at_once(module, self.task, inputs, labels, masks)
         records = zip(inputs, labels, draws.seeds(), strict=True)
         gradients, logits = zip(
@@ -64,6 +64,12 @@ class PerRecord:
                 return outputs_of(copy.deepcopy(module), record[None])
 
             return torch.cat([alone(record) for record in inputs])
+
+
+def _own_masks(draws: UnitDraws) -> AbstractContextManager:
+    from fedassay.engine.own_masks import OwnMasks
+
+    return OwnMasks(draws)
 
 
 def _gradients_at_once(
@@ -111,6 +117,6 @@ def _runs_cleanly(module: nn.Module, run: Callable[[], object]) -> bool:
             # An operation without a rule for vmap is no faster there than record by record.
             warnings.filterwarnings("error", "There is a performance drop")
             run()
-    except (RuntimeError, UserWarning):
+    except (ImportError, RuntimeError, UserWarning):
         return False
     return attributes(module) == before

@@ -6,9 +6,9 @@ Parameters keep their order, and dropout its draws.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.utils import _pair
 
 from fedassay.engine.layers import ELEMENTWISE, Bias
 from fedassay.engine.winograd import in_tiles
@@ -52,6 +52,7 @@ def _read_by(layer: Any, shape: Sequence[int]) -> Sequence[int]:
     """How many of an image's rows and columns: pooling drops an odd one."""
     if type(layer) in (nn.MaxPool2d, nn.AvgPool2d) and not layer.ceil_mode:
         geometry = layer.kernel_size, layer.stride, layer.padding, getattr(layer, "dilation", 1)
-        if list(map(_pair, geometry)) == [(2, 2), (2, 2), (0, 0), (1, 1)]:
+        pairs = [np.broadcast_to(one, 2).tolist() for one in geometry]
+        if pairs == [[2, 2], [2, 2], [0, 0], [1, 1]]:
             return [size - size % 2 for size in shape]
     return shape

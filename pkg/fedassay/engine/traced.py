@@ -5,14 +5,12 @@ embeddings are never formed, and every other parameter gets a view of its own fo
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch._C._functorch import _add_batch_dim, _remove_batch_dim
-from torch._functorch.vmap import lazy_load_decompositions, vmap_increment_nesting
 
 from fedassay.engine import per_sample
 from fedassay.engine.masks import Dropout
@@ -20,7 +18,7 @@ from fedassay.engine.noise import Noise
 from fedassay.engine.patches import AsProducts
 from fedassay.engine.pieces import Piece
 from fedassay.engine.tasks import Task
-from fedassay.engine.tracing import Slot, Trace
+from fedassay.engine.tracing import Slot, Trace, Untraceable
 
 WEIGHT_PLACES = {"linear": 1, "embedding": 0}
 
@@ -114,30 +112,37 @@ class _Each:
 
     levels: tuple[int, int]
     sizes: tuple[int, int]
+    add_axis: Callable[..., Tensor]
+    remove_axis: Callable[..., Tensor]
 
     def client(self, values: Tensor) -> Tensor:
-        return _add_batch_dim(values, 0, self.levels[0])
+        return self.add_axis(values, 0, self.levels[0])
 
     def record(self, values: Tensor) -> Tensor:
-        return _add_batch_dim(values, 0, self.levels[1])
+        return self.add_axis(values, 0, self.levels[1])
 
     def both(self, values: Tensor) -> Tensor:
         return self.record(self.client(values))
 
     def gathered(self, values: Tensor) -> Tensor:
-        by_record = _remove_batch_dim(values, self.levels[1], self.sizes[1], 0)
-        return _remove_batch_dim(by_record, self.levels[0], self.sizes[0], 0)
+        by_record = self.remove_axis(values, self.levels[1], self.sizes[1], 0)
+        return self.remove_axis(by_record, self.levels[0], self.sizes[0], 0)
 
 
 @contextmanager
 def _mapped(clients: int, records: int) -> Iterator[_Each]:
     """`torch.vmap` twice, less its walks over the arguments, which outlast a small model."""
+    try:
+        from torch._C._functorch import _add_batch_dim, _remove_batch_dim
+        from torch._functorch.vmap import lazy_load_decompositions, vmap_increment_nesting
+    except ImportError:
+        raise Untraceable("needs private functions that this version of torch lacks") from None
     lazy_load_decompositions()
     with (
         vmap_increment_nesting(clients, "error") as outer,
         vmap_increment_nesting(records, "error") as inner,
     ):
-        yield _Each((outer, inner), (clients, records))
+        yield _Each((outer, inner), (clients, records), _add_batch_dim, _remove_batch_dim)
 
 
 def _probed_weights(trace: Trace, count: int) -> dict[int, list[int]]:
