@@ -16,6 +16,15 @@ from fedassay.errors import FedassayError
 PARTIAL = ".partial-"
 RECEIPTS = ".made"
 _LITTER = ("__MACOSX", "__pycache__")
+_CHECKSUM = '{{"checksum": "{}", '
+"""How a JSON object with a checksum starts. The checksum is of all that follows."""
+
+
+class DamagedFile(FedassayError, ValueError):
+    """A file that no longer holds what was written to it."""
+
+    def __init__(self, path: Path, remedy: str = "Restore it, or delete it and make it again."):
+        super().__init__(f"{path} is damaged, or was edited. {remedy}")
 
 
 @contextmanager
@@ -56,12 +65,8 @@ def link(source: Path, destination: Path) -> None:
 
 
 def receipt(path: Path) -> Path:
-    """The file that says which job made `path`, a table or figure."""
+    """The file that says which job made `path`, and what it held."""
     return path.parent / RECEIPTS / path.name
-
-
-def made_by(path: Path) -> str | None:
-    return receipt(path).read_text() if receipt(path).exists() else None
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -69,7 +74,30 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError:
+        raise DamagedFile(path) from None
+
+
+def with_checksum(text: str) -> str:
+    """The text of a JSON object that has keys, with a checksum as its first."""
+    return _CHECKSUM.format(hashlib.sha256(text[1:].encode()).hexdigest()) + text[1:]
+
+
+def write_checksummed(path: Path, text: str) -> None:
+    write_quickly(path, with_checksum(text))
+
+
+def read_checksummed(path: Path, may_lack_checksum: bool = False) -> dict[str, Any]:
+    """A JSON object, less its checksum. Earlier releases wrote none."""
+    text = path.read_text(encoding="utf-8", errors="replace")
+    body = "{" + text[len(_CHECKSUM.format("0" * 64)) :]
+    if with_checksum(body) == text:
+        return json.loads(body)
+    if may_lack_checksum and isinstance(found := read_json(path), dict) and "checksum" not in found:
+        return found
+    raise DamagedFile(path)
 
 
 def digest(value: Any) -> str:

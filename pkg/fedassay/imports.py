@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from fedassay.files import digest, read_json, write_quickly
+from fedassay.files import DamagedFile, digest, read_checksummed, write_checksummed
 
 LIBRARY_ROOT = Path(__file__).parent.parent
 
@@ -79,12 +79,12 @@ def module_files(module: str) -> tuple[str, str]:
 
 def load_scans(file: Path) -> None:
     """Recall what an earlier process parsed, which is half the time of a run with nothing to do."""
-    with suppress(FileNotFoundError, ValueError):
-        _scans.update(read_json(file))
+    with suppress(FileNotFoundError, DamagedFile):
+        _scans.update(read_checksummed(file))
 
 
 def save_scans(file: Path) -> None:
-    write_quickly(file, json.dumps(_scans))
+    write_checksummed(file, json.dumps(_scans))
 
 
 def _files_of(modules: Iterable[str]) -> set[str]:

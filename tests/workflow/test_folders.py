@@ -114,7 +114,7 @@ def test_clean_frees_only_what_no_study_uses(capsys):
     cli.main(["clean"])
     assert "trainings and checkpoints: 2 " in capsys.readouterr().out
     assert len(list(Path("results").glob("_store/*/record.npz"))) == 2
-    assert len(list(Path("results").glob("_work/train/*"))) == 2
+    assert len(list(Path("results").glob("_work/train/[!.]*"))) == 2
     assert contents(RESULTS) == before and Path("results/_store/notes.txt").exists()
     fedassay.run(STUDY | {"name": "third", "seeds": [0, 2]})
     assert capsys.readouterr().out.count("trained 0, reused 1") == 2

@@ -204,7 +204,10 @@ def test_no_name_or_note_holds_an_unkeyed_hash_of_private_data(tmp_path, monkeyp
         monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / home))
         study = OWN | {"data": OWN["data"] | {"path": "../own.csv"}}
         results = fedassay.run(study | {"privacy": {"noise_multiplier": 2}}, home)
-        keyed = [*Path(home).glob("results/_work/*/*"), *Path(home).glob("results/_store/[!a]*")]
+        keyed = [
+            *Path(home).glob("results/_work/*/[!.]*"),
+            *Path(home).glob("results/_store/[!a]*"),
+        ]
         sha256 = results.study["cells"][0]["data"]["sha256"]
         assert sha256 != file_digest(Path("own.csv"))
         return {*(path.name for path in keyed), *results.study["made"].values(), sha256}

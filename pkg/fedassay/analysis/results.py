@@ -14,7 +14,8 @@ from fedassay.analysis.labels import Labels
 from fedassay.analysis.predictions import default_metric
 from fedassay.declare import USERS_KINDS, Declaration, Metric, load
 from fedassay.errors import FedassayError, suggest
-from fedassay.files import RECEIPTS, atomic, check_format, made_by, read_json
+from fedassay.files import RECEIPTS, DamagedFile, atomic, check_format, read_json, receipt
+from fedassay.receipts import read_receipt, refuse_damaged
 from fedassay.registry import declared
 
 if TYPE_CHECKING:
@@ -95,7 +96,11 @@ class Results:
     @cached_property
     def study(self) -> dict[str, Any]:
         path = Path(self.folder) / "study.json"
-        study = json.loads(self._held.get("study") or path.read_bytes())
+        if "study" in self._held:
+            study = json.loads(self._held["study"])
+        else:
+            refuse_damaged(path)
+            study = read_json(path)
         check_format(path, study["format"], RESULTS_FORMAT)
         return study if study["format"] > 1 else _from_format_1(study)
 
@@ -181,7 +186,8 @@ class Results:
         return replace(self, _held=texts | {"study": json.dumps(self.study).encode()})
 
     def file(self, name: str) -> Path:
-        """A table's file, unless it was made for another form of the study than `study.json`."""
+        """A table's file, unless it is damaged, or was made for another form of the study than
+        `study.json`."""
         path, tables = Path(self.folder) / f"{name}.csv", self.study["tables"]
         if name not in tables and not path.exists():
             raise FedassayError(f"{self.folder} has no table '{name}'. {suggest(name, tables)}")
@@ -198,11 +204,17 @@ class Results:
     def _check(self, name: str, path: Path) -> None:
         # A copy of the files alone has no receipts to check.
         has_receipts = path.with_name(RECEIPTS).exists() and not self._is_building
-        if has_receipts and made_by(path) != self.study.get("made", {}).get(name):
+        if not has_receipts:
+            return
+        found = read_receipt(path)
+        if found is None and receipt(path).exists():
+            raise DamagedFile(receipt(path), "Run the study again, which makes it anew.")
+        if (found and found.key) != self.study.get("made", {}).get(name):
             raise FedassayError(
                 f"{self.folder}: '{name}' does not belong to the study.json there. The study was "
                 "changed, and its run did not finish. Run it to its end."
             )
+        refuse_damaged(path)
 
     @property
     def _is_building(self) -> bool:
@@ -211,7 +223,11 @@ class Results:
     def table(self, name: str) -> pd.DataFrame:
         """A table, with the seed and the swept values beside each row that belongs to a run.
         In a study with `arms`, the sites' own column `arm` becomes `trained`."""
-        table = _parse(self._held.get(name) or self.file(name))
+        source = self._held.get(name) or self.file(name)
+        try:
+            table = _parse(source)
+        except ValueError:
+            raise DamagedFile(Path(self.folder) / f"{name}.csv") from None
         if "run" not in table:
             return table
         runs = self._runs

@@ -1,15 +1,27 @@
 """The store of checkpoints and finished trainings, by identity. It gives resumption and reuse."""
 
 import fcntl
+import json
+import re
 import shutil
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedassay.files import PARTIAL, digest, link, read_json, write_json, write_quickly
+from fedassay.files import (
+    PARTIAL,
+    DamagedFile,
+    digest,
+    link,
+    read_checksummed,
+    receipt,
+    write_checksummed,
+    write_quickly,
+)
 from fedassay.plugins import plain_message
+from fedassay.receipts import ALL_BYTES, damaged_files, is_current, write_receipt
+from fedassay.record import Record, save_record
 
 ALIASES = "aliases"
 MEMBERS = "members.json"
@@ -22,8 +34,10 @@ class Entry:
 
     @classmethod
     def noted(cls, store: Path, alias: str) -> "Entry | None":
+        """None where the note is missing or damaged."""
         file = store / ALIASES / alias
-        return cls(store, file.read_text()) if file.exists() else None
+        identity = file.read_text(errors="replace") if file.exists() else ""
+        return cls(store, identity) if re.fullmatch("[0-9a-f]{32}", identity) else None
 
     def note(self, alias: str) -> None:
         write_quickly(self.store / ALIASES / alias, self.identity)
@@ -43,24 +57,30 @@ class Entry:
 
     @property
     def is_finished(self) -> bool:
-        """A record that fails its checksums counts as missing, and is trained again."""
-        try:
-            with zipfile.ZipFile(self.record) as archive:
-                return archive.testzip() is None
-        except (FileNotFoundError, zipfile.BadZipFile):
-            return False
+        """A damaged record or model counts as missing, and is trained again."""
+        return is_current(self.record) and not damaged_files(self.record, ALL_BYTES)
 
     @property
     def state(self) -> str:
         """finished, running, interrupted, waiting, or "failed: " and the cause."""
         try:
-            with self.marker.open(encoding="utf-8") as file:
+            with self.marker.open(encoding="utf-8", errors="replace") as file:
                 fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                return "finished" if self.record.exists() else file.read() or "interrupted"
+                ending = file.read()
         except FileNotFoundError:
             return "waiting"
         except (BlockingIOError, PermissionError):
             return "running"
+        if is_current(self.record):
+            return "finished"
+        if ending.startswith("failed: "):
+            return ending
+        return "waiting" if receipt(self.record).exists() else "interrupted"
+
+    def finish(self, record: Record) -> None:
+        """After the weights. The receipt, which covers both, marks the entry as finished."""
+        save_record(record, self.record)
+        write_receipt(self.record, self.identity, [self.weights])
 
     def link_to(self, folder: Path, name: str) -> None:
         """Hard links take no room, and let the store be deleted at any time."""
@@ -119,11 +139,12 @@ class Group:
         if fresh:
             self.discard(self.entries)
         missing = [entry.identity for entry in self.entries if not entry.is_finished]
-        if missing and self._members.exists() and set(missing) <= set(read_json(self._members)):
-            return read_json(self._members)
+        began = members_in(self._members.parent)
+        if missing and set(missing) <= set(began):
+            return began
         self.end()
         if missing:
-            write_json(self._members, missing)
+            write_checksummed(self._members, json.dumps({"members": missing}))
         return missing
 
     def end(self) -> None:
@@ -133,4 +154,13 @@ class Group:
     def discard(self, entries: Sequence[Entry]) -> None:
         self.end()
         for entry in entries:
+            receipt(entry.record).unlink(missing_ok=True)
             entry.record.unlink(missing_ok=True)
+
+
+def members_in(folder: Path) -> list[str]:
+    """The identities of the trainings whose checkpoint a folder of the store holds."""
+    try:
+        return read_checksummed(folder / MEMBERS)["members"]
+    except (FileNotFoundError, DamagedFile):
+        return []

@@ -16,7 +16,8 @@ from fedassay.engine.federation import Federation
 from fedassay.engine.state import State, unbundled
 from fedassay.engine.together import join, split
 from fedassay.files import write_text
-from fedassay.record import Record, save_record
+from fedassay.receipts import is_current, write_receipt
+from fedassay.record import Record
 from fedassay.runs import classical
 from fedassay.runs.assemble import Shared
 from fedassay.runs.card import model_card
@@ -90,9 +91,10 @@ def _salt(cohort: Cohort, checkpoint: Path) -> str:
     if not (cohort.settings.is_secret and cohort.phase.plugins):
         return ""
     file = checkpoint.with_name("salt")
-    if not (checkpoint.exists() and file.exists()):
+    if not (checkpoint.exists() and is_current(file)):
         checkpoint.unlink(missing_ok=True)
         write_text(file, secrets.token_hex())
+        write_receipt(file, "salt")
     return file.read_text()
 
 
@@ -105,7 +107,7 @@ def _save(record: Record, entry: Entry, machine: Machine, started: float) -> Non
     record["machine"] = machine.describe(time.monotonic() - started)
     if machine.world.rank == 0:
         record["run"]["identity"] = np.array(entry.identity)
-        save_record(record, entry.record)
+        entry.finish(record)
 
 
 def _finish(
@@ -117,8 +119,7 @@ def _finish(
     machine: Columns,
     tested: Columns,
 ) -> None:
-    """The record is written last, and marks the entry as finished. `tested` has further columns
-    for its test records."""
+    """`tested` has further columns for the test records."""
     record = record_of(cohort, federation, state) | {"machine": machine}
     for group in record.keys() & {"predictions", "by_any_model"}:
         record[group] |= tested
@@ -133,7 +134,7 @@ def _finish(
         if plan.privacy.audit and not np.isnan(record["clients"]["epsilon"]).all():
             record["run"] |= _audit(federation, state, record["clients"], plan.privacy.audit)
     record["run"]["identity"] = np.array(entry.identity)
-    save_record(record, entry.record)
+    entry.finish(record)
 
 
 def _audit(run: Federation, state: State, clients: Columns, trials: int) -> Columns:

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from fedassay.files import read_json
-from fedassay.runs.store import ALIASES, MEMBERS, Entry
+from fedassay.files import RECEIPTS, DamagedFile
+from fedassay.runs.store import ALIASES, Entry, members_in
 from fedassay.stages.workspace import Workspace
-from fedassay.workflow.folders import LEDGER, lock
+from fedassay.workflow.folders import LEDGER, SCRATCH, Ledger, lock, read_ledger
 
 _KEYED = re.compile(r".+\.([0-9a-f]{12,16})(\.(json|log|tsv))?")
 
@@ -18,22 +18,37 @@ def clean(workspace: Workspace) -> str:
     last ran, and say what went. Results and downloads stay."""
     store, work = workspace.store, workspace.work
     with lock(workspace):
-        ledgers = [read_json(file) for file in workspace.results.glob(f"*/{LEDGER}")]
+        ledgers = [_ledger(file) for file in workspace.results.glob(f"*/{LEDGER}")]
         keys, aliases = ({x for one in ledgers for x in one[k]} for k in ("keys", "trainings"))
-        used = {entry.identity for alias in aliases if (entry := Entry.noted(store, alias))}
+        used = {_identity(store, alias) for alias in aliases if (store / ALIASES / alias).exists()}
         # First, since these hold links to the store's files.
         outputs = _delete(_unused(work.glob("*/*"), keys))
         entries = [path for path in store.glob("*") if re.fullmatch("[0-9a-f]{32}", path.name)]
         # Trainings that have finished together leave a folder with nothing but their lock.
         _delete([path for path in entries if [file.name for file in path.iterdir()] == ["lock"]])
         trainings = _delete([p for p in entries if p.exists() and used.isdisjoint(_identities(p))])
-        _delete(_unused([*work.glob("jobs/**/*.json"), *workspace.logs.glob("*/*")], keys))
+        notes = [*work.glob("jobs/**/*.json"), *work.glob(f"*/{RECEIPTS}/*")]
+        _delete(_unused([*notes, *workspace.logs.glob("*/*")], keys))
+        shutil.rmtree(work / SCRATCH, ignore_errors=True)
         shutil.rmtree(workspace.accounts, ignore_errors=True)
         _delete([p for p in store.glob(f"{ALIASES}/*/*") if "/".join(p.parts[-2:]) not in aliases])
     return (
         f"Deleted from {store}, of trainings and checkpoints: {trainings}\n"
         f"Deleted from {work}, of preprocessed data, shards and the like: {outputs}"
     )
+
+
+def _ledger(file: Path) -> Ledger:
+    try:
+        return read_ledger(file)
+    except DamagedFile:
+        raise DamagedFile(file, "Run its study again, and then clean.") from None
+
+
+def _identity(store: Path, alias: str) -> str:
+    if not (entry := Entry.noted(store, alias)):
+        raise DamagedFile(store / ALIASES / alias, "Delete it, and its training is cleaned too.")
+    return entry.identity
 
 
 def _unused(paths: Iterable[Path], keys: set[str]) -> list[Path]:
@@ -45,7 +60,7 @@ def _unused(paths: Iterable[Path], keys: set[str]) -> list[Path]:
 
 def _identities(folder: Path) -> list[str]:
     """Its own, or those of the trainings whose checkpoint it holds."""
-    return read_json(folder / MEMBERS) if (folder / MEMBERS).exists() else [folder.name]
+    return members_in(folder) or [folder.name]
 
 
 def _delete(paths: list[Path]) -> str:

@@ -6,33 +6,57 @@ what the study uses of the store. No other file is ever replaced or deleted.
 
 import base64
 import fcntl
+import json
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
+from weakref import WeakValueDictionary
 
 from fedassay.errors import FedassayError, listed
-from fedassay.files import RECEIPTS, made_by, read_json, receipt, write_json
+from fedassay.files import (
+    RECEIPTS,
+    DamagedFile,
+    read_checksummed,
+    read_json,
+    receipt,
+    with_checksum,
+    write_text,
+)
 from fedassay.imports import save_scans
+from fedassay.receipts import refuse_damaged
 from fedassay.stages.workspace import EXPORTS, FIGURE_FILES, Workspace
 from fedassay.workflow.jobs import Job, in_order
 from fedassay.workflow.plan import Plan
 
 LEDGER = f"{RECEIPTS}/ledger.json"
+SCRATCH = "scratch"
+"""In the work folder: the temporary files of the workflows that `fedassay run` starts."""
 _KINDS = ("tables", "figures", "runs")
 
 Ledger = dict[str, list[str]]
+
+_locks: WeakValueDictionary[Path, IO[str]] = WeakValueDictionary()
+"""This process's. A POSIX lock, the kind that holds across a cluster's nodes, stops no thread of
+its own process."""
+_locking = threading.Lock()
 
 
 def lock(workspace: Workspace) -> IO[str]:
     """A file that holds the folder until it is closed, or its process ends in any way."""
     workspace.work.mkdir(parents=True, exist_ok=True)
-    file = (workspace.work / "lock").open("a")
-    try:
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        file.close()
-        raise FedassayError(
-            "fedassay is already running in this folder. Wait for it, or use another folder."
-        ) from None
+    path = workspace.work.resolve() / "lock"
+    refusal = "fedassay is already running in this folder. Wait for it, or use another folder."
+    with _locking:
+        # Before it is opened, since closing any descriptor of a file would release its lock.
+        if (held := _locks.get(path)) and not held.closed:
+            raise FedassayError(refusal)
+        file = _locks[path] = path.open("a")
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            file.close()
+            raise FedassayError(refusal) from None
     return file
 
 
@@ -54,19 +78,19 @@ def prepare(plan: Plan) -> None:
             f"this study would replace {listed(foreign)}, which fedassay did not write. Move it."
         )
     both = {kind: sorted({*written[kind], *planned[kind]}) for kind in _KINDS}
-    write_json(plan.results / LEDGER, planned | both)
+    _write_ledger(plan, planned | both)
     save_scans(workspace.scans)
 
 
 def sweep(plan: Plan) -> None:
     """After the last job: delete what an earlier form of the study left, and would now mislead."""
-    if plan.is_draft or made_by(plan.provenance.output) != plan.provenance.key:
+    if plan.is_draft or plan.provenance.is_due():
         return
     planned = _planned(plan)
     for file in _files(plan, _written(plan)) - _files(plan, planned):
         file.unlink(missing_ok=True)
         receipt(file).unlink(missing_ok=True)
-    write_json(plan.results / LEDGER, planned)
+    _write_ledger(plan, planned)
 
 
 def drop_metadata(workspace: Workspace, job: Job) -> None:
@@ -93,13 +117,25 @@ def _planned(plan: Plan) -> Ledger:
     }
 
 
+def read_ledger(file: Path) -> Ledger:
+    return read_checksummed(file, may_lack_checksum=True)
+
+
+def _write_ledger(plan: Plan, ledger: Ledger) -> None:
+    write_text(plan.results / LEDGER, with_checksum(json.dumps(ledger, indent=1)))
+
+
 def _written(plan: Plan) -> Ledger:
-    """A folder without a ledger has its `study.json` to go by."""
-    if (plan.results / LEDGER).exists():
-        return read_json(plan.results / LEDGER)
-    if not plan.provenance.output.exists():
-        return {kind: [] for kind in _KINDS}
-    study = read_json(plan.provenance.output)
+    """A folder without a sound ledger has its `study.json` to go by. If that is damaged too, the
+    planned files count as fedassay's, and nothing is deleted."""
+    with suppress(FileNotFoundError, DamagedFile):
+        return read_ledger(plan.results / LEDGER)
+    try:
+        refuse_damaged(plan.provenance.output)
+        study = read_json(plan.provenance.output)
+    except (FileNotFoundError, DamagedFile):
+        was_used = (plan.results / RECEIPTS).exists()
+        return _planned(plan) if was_used else {kind: [] for kind in _KINDS}
     return {kind: study[kind] for kind in _KINDS} | {"runs": [run["run"] for run in study["runs"]]}
 
 

@@ -1,8 +1,8 @@
 """A job is one call of a stage. Its key is a digest of all on which the output depends.
 
 So a job reruns exactly when its settings, its code or a job upstream changes, whatever the files'
-times say, and whichever route made it. Intermediate outputs have the key in their name. Those that
-users know by name have it in a receipt beside them.
+times say, and whichever route made it. Every output has the key in its receipt, and an intermediate
+one also in its name.
 """
 
 import hashlib
@@ -11,11 +11,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fedassay.files import made_by
+from fedassay.files import with_checksum
 from fedassay.imports import library_digest
+from fedassay.receipts import KEY_LENGTH, damaged_files, is_current
 from fedassay.stages.reads import Reads
 from fedassay.study.keys import Section
 
@@ -52,7 +54,7 @@ class Job:
         reads = self.reads and self.reads.digest
         parts = [self.arguments, library_digest(self.modules), upstream, reads, self.versions]
         text = json.dumps([*parts, self.uses], default=_without_paths, sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return hashlib.sha256(text.encode()).hexdigest()[:KEY_LENGTH]
 
     @cached_property
     def output(self) -> Path:
@@ -60,14 +62,17 @@ class Job:
 
     @property
     def has_receipt(self) -> bool:
+        """Whether only its receipt, and not its name, says which job made the output."""
         return not self.label and self.stage != "download"
 
     def is_due(self, fresh: bool = False) -> bool:
-        """Whether the output is missing or outdated. With `fresh`, all but downloads are."""
-        if fresh and self.stage != "download":
+        """Whether the output is missing, damaged or outdated. With `fresh`, all but downloads
+        are. A download outlasts any change of code, and needs no receipt."""
+        if self.stage == "download":
+            return not self.output.exists() or bool(damaged_files(self.output))
+        if fresh or not self.output.exists():
             return True
-        is_whole = all(file.exists() for file in (self.output, *self.beside))
-        return not is_whole or (self.has_receipt and made_by(self.output) != self.key)
+        return not is_current(self.output, self.key, chain(*self.needed.values()))
 
     @cached_property
     def needs(self) -> list["Job"]:
@@ -82,7 +87,7 @@ class Job:
         return {stage: list(dict.fromkeys(paths)) for stage, paths in outputs.items()}
 
     def text(self) -> str:
-        """The JSON of its `Call`, and of what it needs."""
+        """The JSON of its `Call`."""
         call = Call(
             self.arguments,
             self.output,
@@ -90,10 +95,12 @@ class Job:
             library_digest(self.modules),
             self.reads,
             self.versions,
-            self.key if self.has_receipt else None,
+            self.key,
+            self.beside,
+            self.needed,
             self.is_private,
         )
-        return json.dumps(_plain(call) | {"needs": self.needed}, default=_plain)
+        return with_checksum(json.dumps(call, default=_plain))
 
 
 @dataclass(frozen=True)
@@ -107,7 +114,9 @@ class Call:
     code: str
     reads: Reads | None
     versions: dict[str, str]
-    receipt: str | None
+    key: str
+    beside: list[Path]
+    needs: dict[str, list[str]]
     is_private: bool
 
 

@@ -18,8 +18,9 @@ from typing import Any
 
 from fedassay.errors import FedassayError
 from fedassay.progress import INTERVAL_SECONDS
+from fedassay.workflow.folders import SCRATCH
 from fedassay.workflow.messages import ERROR_PREFIX, PREFIX
-from fedassay.workflow.paths import ROOT
+from fedassay.workflow.paths import HERE, ROOT
 
 _SNAKEMAKE = "from fedassay.workflow.launch import snakemake; snakemake()"
 # All but the cache of sources, which Snakemake would keep in a home that may be read-only.
@@ -28,7 +29,9 @@ _SHARED = ("persistence", "input-output", "software-deployment", "sources", "sto
 
 def launch(config: dict[str, Any], cores: int | None) -> None:
     """Build `figures/all`. The workflow ends with this process, however that ends."""
-    with tempfile.TemporaryDirectory() as scratch:
+    # A killed Snakemake cannot delete its temporary files. Here, `fedassay clean` finds them.
+    (HERE.work / SCRATCH).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=HERE.work.absolute() / SCRATCH) as scratch:
         config_file = Path(scratch, "config.json")
         config_file.write_text(json.dumps(config))
         command = [sys.executable, "-P", "-c", _SNAKEMAKE, "figures/all"]
@@ -42,6 +45,7 @@ def launch(config: dict[str, Any], cores: int | None) -> None:
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
+            env=os.environ | {"TMPDIR": scratch},
         ) as process:
             assert process.stdin and process.stdout
             try:

@@ -5,16 +5,23 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.metadata import version
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, validate_call
 
 from fedassay.errors import FedassayError
-from fedassay.files import receipt, visible_files, write_quickly
+from fedassay.files import receipt, visible_files
 from fedassay.imports import is_library_edited, library_digest
 from fedassay.plugins import plain_message
+from fedassay.receipts import ALL_BYTES, refuse_damaged, write_receipt
 from fedassay.stages.reads import unchanged
 from fedassay.workflow.jobs import Call
+
+ALWAYS_READ_BYTES = 10**7
+"""A job reads inputs up to this size to see that they are intact. A training reads all of its own,
+which costs less than one epoch."""
 
 read_call = TypeAdapter(Call).validate_json
 
@@ -26,9 +33,15 @@ def perform(call: Call, **options: Any) -> None:
         raise FedassayError(
             "fedassay's own code has changed since it started. Start the command, or Python, again."
         )
-    if call.modules[0].endswith(".train"):
+    is_training = call.modules[0].endswith(".train")
+    if is_training:
         _check_versions(call.versions)
-    receipt(call.output).unlink(missing_ok=True)
+    needs = list(chain(*call.needs.values()))
+    is_writer = not is_training or options["machine"].world.rank == 0
+    if is_writer:
+        for need in needs:
+            refuse_damaged(Path(need), ALL_BYTES if is_training else ALWAYS_READ_BYTES)
+        receipt(call.output).unlink(missing_ok=True)
     try:
         with unchanged(filter(None, [call.reads]), lambda: _discard(call)):
             stage_of(call)(**call.arguments, output=call.output, **options)
@@ -36,8 +49,8 @@ def perform(call: Call, **options: Any) -> None:
         raise FedassayError(plain_message(error) or "a job called sys.exit.") from error
     for file in visible_files(call.output) if call.is_private else ():
         file.chmod(0o600)
-    if call.receipt:
-        write_quickly(receipt(call.output), call.receipt)
+    if is_writer:
+        write_receipt(call.output, call.key, call.beside, needs)
 
 
 def stage_of(call: Call) -> Callable[..., None]:

@@ -1,10 +1,12 @@
 """A job as Snakemake starts it: `stage.py JOB`, or `stage.py JOB RANKS DEVICE FRESH` to train."""
 
 import gc
+import json
 import sys
 from importlib import import_module
 from pathlib import Path
 
+from fedassay.files import read_checksummed
 from fedassay.imports import load_scans
 from fedassay.plugins import pinned
 from fedassay.privacy.remembered import remembering
@@ -24,7 +26,7 @@ LATE_IMPORTS = {
 
 def load(file: str) -> Call:
     """Read a job and import its code."""
-    call = read_call(Path(file).read_bytes())
+    call = read_call(json.dumps(read_checksummed(Path(file))))
     load_scans(HERE.scans)
     # Collecting garbage among the libraries' lasting objects would take a quarter of the time.
     gc.disable()

@@ -1,8 +1,10 @@
 """Performing a study's jobs one after another in this process, without Snakemake."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Sequence
 
 from fedassay.data.dataset import INPUTS
+from fedassay.errors import FedassayError
 from fedassay.privacy.remembered import remembering
 from fedassay.progress import Progress
 from fedassay.study.settings import Settings
@@ -16,6 +18,9 @@ MOST_ROUNDS = 3000
 MOST_UNITS = 256
 BYTES_PER_ROUND, STEPS_PER_ROUND = 200_000, 8
 """A pass of such an MLP over this much data, or this many steps, take as long as a short round."""
+
+_one_at_a_time = threading.RLock()
+"""All threads draw from torch's one generator, so studies in different folders take turns."""
 
 
 def due(targets: Iterable[Job], fresh: bool = False) -> list[Job]:
@@ -47,22 +52,32 @@ def _rounds(plan: Plan, settings: Settings) -> float:
 
 
 def walk(
-    plan: Plan, targets: Iterable[Job], fresh: bool = False, device: str | None = None
+    plan: Plan, targets: Sequence[Job], fresh: bool = False, device: str | None = None
 ) -> None:
     """Bring these outputs up to date."""
-    with folders.lock(plan.workspace), remembering(plan.workspace.accounts):
+    with folders.lock(plan.workspace), _one_at_a_time, remembering(plan.workspace.accounts):
         folders.prepare(plan)
         jobs = due(targets, fresh)
-        progress = Progress(plan.study.name, len(jobs), "step")
-        if jobs:
-            _disown(plan, jobs)
-        for done, job in enumerate(jobs, 1):
-            if job.stage == "train":
-                _train(plan, job, fresh, device)
-            else:
-                perform(read_call(job.text()))
-            progress.update(done)
+        while jobs:
+            _perform_all(plan, jobs, fresh, device)
+            # A repaired output may differ from the one from which others were made.
+            done, jobs, fresh = jobs, due(targets), False
+            if jobs == done:
+                raise FedassayError(
+                    f"{jobs[0].output} changes as soon as it is written. Stop what writes to it."
+                )
         folders.sweep(plan)
+
+
+def _perform_all(plan: Plan, jobs: list[Job], fresh: bool, device: str | None) -> None:
+    progress = Progress(plan.study.name, len(jobs), "step")
+    _disown(plan, jobs)
+    for done, job in enumerate(jobs, 1):
+        if job.stage == "train":
+            _train(plan, job, fresh, device)
+        else:
+            perform(read_call(job.text()))
+        progress.update(done)
 
 
 def _train(plan: Plan, job: Job, fresh: bool, device: str | None) -> None:

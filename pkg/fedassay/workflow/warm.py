@@ -9,23 +9,23 @@ import os
 import select
 import signal
 import socket
+import struct
 import sys
 from contextlib import suppress
 
 ADDRESS = "FEDASSAY_WARM"
+ABSTRACT = "\0"
+"""On Linux, a socket whose name starts so has no file that a killed process could leave behind."""
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def start() -> object:
     """Start the server for this process's children. It ends when the result is dropped."""
     import subprocess
-    import tempfile
 
-    # In a folder that only its owner can enter. A socket's whole path must be under 108 bytes.
-    parent = tempfile.gettempdir() if len(tempfile.gettempdirb()) < 80 else "/tmp"
-    address = os.path.join(tempfile.mkdtemp(prefix="fedassay-", dir=parent), "warm")  # noqa: PTH118
+    address = f"fedassay-{os.urandom(16).hex()}"
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(address)
+        listener.bind(ABSTRACT + address)
         listener.listen()
         code = f"from fedassay.workflow.warm import serve; serve({listener.fileno()})"
         server = subprocess.Popen(
@@ -47,15 +47,15 @@ def can_take(arguments: list[str]) -> bool:
 def hand_over(arguments: list[str]) -> int | str:
     """Have the server perform a job, writing to this process's output. Gives its exit status."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(os.environ[ADDRESS])
+        connection.connect(ABSTRACT + os.environ[ADDRESS])
+        if not _is_same_user(connection):
+            return "fedassay: error: this job's workflow has ended. Start it again."
         socket.send_fds(connection, [json.dumps(arguments).encode()], [sys.stdout.fileno()])
         status = connection.recv(1)
     return status[0] if status else "fedassay: error: a job was killed, perhaps for its memory."
 
 
 def serve(descriptor: int) -> None:
-    import shutil
-
     from fedassay.workflow import script
 
     listener = socket.socket(fileno=descriptor)
@@ -63,6 +63,8 @@ def serve(descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as connection:
+            if not _is_same_user(connection):
+                continue
             message, outputs, *_ = socket.recv_fds(connection, 2**16, 1)
             for output in outputs:
                 arguments = json.loads(message)
@@ -72,7 +74,14 @@ def serve(descriptor: int) -> None:
                 if not os.fork():
                     _perform(arguments, connection, output)
                 os.close(output)
-    shutil.rmtree(os.path.dirname(listener.getsockname()))  # noqa: PTH120
+
+
+def _is_same_user(connection: socket.socket) -> bool:
+    """A socket without a file has no permissions, so each side asks the kernel who the other is."""
+    credentials = struct.Struct("iII")
+    answer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, credentials.size)
+    _process, user, _group = credentials.unpack(answer)
+    return user == os.geteuid()
 
 
 def _perform(arguments: list[str], connection: socket.socket, output: int) -> None:
