@@ -18,6 +18,7 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from fedassay.errors import FedassayError, listed
+from fedassay.isolation import note_use
 from fedassay.plugins import Plugin
 
 _Function = TypeVar("_Function")
@@ -359,6 +360,14 @@ def load(
         return partial(getattr(importlib.import_module(module), function), **options)
     assert folder
     return Plugin.find(code, folder).load(dict(options), *arguments)
+
+
+def build(code: str, folder: Path, options: Mapping[str, Any], **arguments: object) -> Any:
+    """The hooks that the function of `code` returns, such as an `Attack`."""
+    built = load(code, folder, options, *arguments)(*arguments.values())
+    if not is_built_in(code):
+        note_use(built)
+    return built
 
 
 def is_built_in(code: str) -> bool:

@@ -101,8 +101,13 @@ def read_checksummed(path: Path, may_lack_checksum: bool = False) -> dict[str, A
 
 
 def digest(value: Any) -> str:
-    """SHA-256 of anything that JSON can hold."""
+    """SHA-256 of anything that JSON can hold. The order of a mapping's keys does not count."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def ordered_digest(value: Any) -> str:
+    """For settings, in which the order of a mapping can matter, as it does in `merge_classes`."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

@@ -1,7 +1,8 @@
 """Digests of functions that exist only in memory, such as a notebook's.
 
 A digest covers a function's instructions and all that it refers to: defaults, enclosed and global
-values, and the user's other functions, classes and modules. Libraries count by name.
+values, and the user's other functions, classes and modules. Libraries count by name, but a function
+that a library has made counts with the values that it encloses.
 """
 
 import copyreg
@@ -9,28 +10,25 @@ import dis
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from fedassay.dependencies import INSTALLED
 from fedassay.errors import FedassayError
 from fedassay.files import digest
+from fedassay.imports import package_modules
 
-INSTALLED = {"site-packages", "dist-packages"}
-"""The names of the folders that hold libraries."""
 _BOOKKEEPING = {
     *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"),
     *("__dict__", "__doc__", "__firstlineno__", "__slotnames__", "__weakref__", "_abc_impl"),
     *("__annotations__", "__dataclass_fields__", "__dataclass_params__", "__warningregistry__"),
 }
-
-
-def function_digest(function: object) -> str:
-    return digest(_Describer().describe(function))
 
 
 def is_library(module: str | None) -> bool:
@@ -45,101 +43,166 @@ def is_library(module: str | None) -> bool:
     return top != "__main__" and not INSTALLED.isdisjoint(Path(file or "").parts)
 
 
-class _Describer:
+class Describer:
     def __init__(self) -> None:
         self._open: list[int] = []
-        self._done: dict[int, tuple[object, str]] = {}
+        self._in_library = False
+        """Whether a library's function holds the present object, which the user cannot help."""
+        self.seen: dict[int, tuple[Any, str]] = {}
+        """Each object so far and its digest, by its id, which it thus keeps."""
+        self.libraries: set[str] = set()
+        """The installed modules that were met."""
 
     def describe(self, value: Any) -> str:
         if value is None or type(value) in (bool, int, float, complex, str, bytes):
             return repr(value)
         if id(value) in self._open:
             return f"itself, {self._open[::-1].index(id(value))} levels up"
-        if id(value) not in self._done:
+        if id(value) not in self.seen:
             self._open.append(id(value))
-            parts = [self.describe(part) for part in self._parts(value)]
+            before = self._in_library
+            if isinstance(value, FunctionType):
+                self._in_library = not self.is_users(value.__globals__.get("__name__"))
+            parts = [self.describe(part) for part in self.parts(value)]
+            self._in_library = before
             self._open.pop()
             ordered = sorted(parts) if isinstance(value, set | frozenset) else parts
-            # The value is kept, so that no other can take its id.
-            self._done[id(value)] = value, digest([type(value).__name__, ordered])
-        return self._done[id(value)][1]
+            self.seen[id(value)] = value, digest([type(value).__name__, ordered])
+        return self.seen[id(value)][1]
 
-    def _parts(self, value: Any) -> list[Any]:
+    def is_users(self, module: str | None) -> bool:
+        return not is_library(module)
+
+    def parts(self, value: Any) -> list[Any]:
         if type(value) in (list, tuple, set, frozenset):
             return list(value)
-        if type(value) is dict:
+        if type(value) in (dict, MappingProxyType):
             return [part for item in value.items() for part in item]
         match value:
+            case ModuleType() if self.is_users(value.__name__):
+                return [value.__name__, own_attributes(value)]
             case ModuleType():
-                return [value.__name__, is_library(value.__name__) or _own(vars(value))]
-            case type() if is_library(value.__module__):
-                return [value.__module__, value.__qualname__]
+                self.libraries.update(package_modules(value.__name__))
+                return [value.__name__]
+            case type() if self.is_users(value.__module__):
+                return [value.__bases__, own_attributes(value)]
             case type():
-                return [value.__bases__, _own(vars(value))]
+                self.libraries.add(value.__module__)
+                return [value.__module__, value.__qualname__]
+            case FunctionType() if self.is_users(value.__globals__.get("__name__")):
+                return self._of_users_function(value)
             case FunctionType():
-                return _function_parts(value)
+                return self._of_library_function(value)
             case CodeType():
                 steps = [(step.opname, step.argval) for step in dis.get_instructions(value)]
                 counts = value.co_argcount, value.co_kwonlyargcount
                 return [steps, counts, value.co_varnames, value.co_exceptiontable]
+            case CellType():
+                return cell_contents(value)
             case staticmethod() | classmethod():
                 return [value.__func__]
             case property():
                 return [value.fget, value.fset]
             case cached_property():
                 return [value.func]
-            case np.ndarray() if not value.dtype.hasobject:
-                return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest()]
+            case np.ndarray() if not (value.dtype.hasobject or hasattr(value, "mask")):
+                return [str(value.dtype), value.shape, _bytes_digest(value)]
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            octets = (
-                value.detach().to_dense().cpu().contiguous().flatten().view(torch.uint8).numpy()
-            )
-            return [str(value.dtype), tuple(value.shape), value.requires_grad, octets]
-        if hasattr(value, "__wrapped__"):
-            return [value.__wrapped__]
+            octets = value.detach().to_dense().cpu().contiguous().flatten().view(torch.uint8)
+            about = [str(value.dtype), tuple(value.shape), value.requires_grad]
+            return [*about, _bytes_digest(octets.numpy())]
+        if "__wrapped__" in getattr(value, "__dict__", ()):
+            return [type(value), own_attributes(value)]
         if hasattr(value, "__objclass__") and hasattr(value, "__name__"):
             return [value.__name__]
-        return _pickled_parts(value)
+        return self._pickled_parts(value)
+
+    def opaque(self, value: Any) -> list[Any]:
+        """The parts of an object that shows none."""
+        if self._in_library:
+            return []
+        raise FedassayError(
+            f"a function of the study refers to a {type(value).__name__}, in which no change can "
+            "be seen. Create that object inside the function."
+        )
+
+    def _of_users_function(self, function: FunctionType) -> list[Any]:
+        scope = function.__globals__
+        return [
+            function.__code__,
+            function.__defaults__,
+            function.__kwdefaults__,
+            # Its declaration is among the study's settings.
+            {name: one for name, one in vars(function).items() if name != "declaration"},
+            function.__closure__,
+            {name: scope[name] for name in global_names(function) if name in scope},
+            list(self._imported_by(function)),
+        ]
+
+    def _of_library_function(self, function: FunctionType) -> list[Any]:
+        """Its name says all, unless a call made it, from values that it then encloses."""
+        home, name = function.__globals__["__name__"], function.__code__.co_qualname
+        self.libraries.update(filter(is_library, [home, function.__module__]))
+        is_named = (
+            getattr(sys.modules.get(function.__module__), function.__name__, None) is function
+        )
+        if is_named and not self.is_users(function.__module__):
+            return [function.__module__, function.__qualname__]
+        held = [function.__closure__, function.__defaults__, function.__kwdefaults__]
+        # Two lambdas of one function have one name.
+        return [home, name, function.__code__, held]
+
+    def _imported_by(self, function: FunctionType) -> Iterator[ModuleType]:
+        """The user's modules that it imports when it runs."""
+        steps = [step for step in _all_steps(function.__code__) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname != "IMPORT_NAME":
+                continue
+            if level.argval or self.is_users(step.argval):
+                with suppress(ImportError):
+                    yield function.__builtins__["__import__"](
+                        step.argval, function.__globals__, None, names.argval, level.argval
+                    )
+            else:
+                self.libraries.update(f"{step.argval}.{name}" for name in names.argval or ())
+                self.libraries.add(step.argval)
+
+    def _pickled_parts(self, value: Any) -> list[Any]:
+        """What `pickle` would save of an object, and what a user's class would leave out."""
+        try:
+            reduce = copyreg.dispatch_table.get(type(value))
+            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+        except Exception:
+            # Each kind of object refuses in its own way.
+            return self.opaque(value)
+        if isinstance(reduced, str):
+            return [getattr(value, "__module__", None), reduced]
+        items = [part and list(part) for part in reduced[3:5]]
+        is_own = self.is_users(type(value).__module__)
+        return [*reduced[:3], items, getattr(value, "__dict__", None) if is_own else None]
 
 
-def _function_parts(function: FunctionType) -> list[Any]:
-    if is_library(function.__globals__.get("__name__")):
-        # A library's decorator may enclose a function of the user's.
-        wrapped = getattr(function, "__wrapped__", None)
-        return [function.__module__, function.__qualname__, wrapped]
-    steps = list(_all_steps(function.__code__))
-    names = sorted({s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
-    imported = sorted({s.argval for s in steps if s.opname == "IMPORT_NAME" and s.argval})
-    return [
-        function.__code__,
-        function.__defaults__,
-        function.__kwdefaults__,
-        vars(function),
-        [cell.cell_contents for cell in function.__closure__ or ()],
-        {name: function.__globals__[name] for name in names if name in function.__globals__},
-        [importlib.import_module(name) for name in imported if not is_library(name)],
-    ]
+def own_attributes(owner: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(owner).items() if name not in _BOOKKEEPING}
+
+
+def global_names(function: FunctionType) -> list[str]:
+    uses = "LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"
+    return sorted({step.argval for step in _all_steps(function.__code__) if step.opname in uses})
+
+
+def cell_contents(cell: CellType) -> list[Any]:
+    """Nothing, for a variable that is not yet set."""
+    try:
+        return [cell.cell_contents]
+    except ValueError:
+        return []
+
+
+def _bytes_digest(values: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data).hexdigest()
 
 
 def _all_steps(code: CodeType) -> Iterator[dis.Instruction]:
     for step in dis.get_instructions(code):
         yield from _all_steps(step.argval) if isinstance(step.argval, CodeType) else [step]
-
-
-def _own(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in attributes.items() if name not in _BOOKKEEPING}
-
-
-def _pickled_parts(value: Any) -> list[Any]:
-    """What `pickle` would save of an object."""
-    try:
-        reduce = copyreg.dispatch_table.get(type(value))
-        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
-    except TypeError:
-        raise FedassayError(
-            f"a function of the study refers to a {type(value).__name__}, in which no change can "
-            "be seen. Create that object inside the function."
-        ) from None
-    if isinstance(reduced, str):
-        return [getattr(value, "__module__", None), reduced]
-    return [list(part) if isinstance(part, Iterator) else part for part in reduced]

@@ -10,6 +10,7 @@ import importlib
 import importlib.util
 import sys
 import uuid
+from collections.abc import Iterable
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -19,23 +20,41 @@ from typing import Any
 from fedassay.imports import Sources, module_files
 
 
-def import_file(root: Path, file: str, sources: Sources) -> ModuleType:
-    """The module of `file`. Files of one folder share their helpers, until one of them changes."""
-    for namespace in reversed(sys.meta_path):
-        if isinstance(namespace, _Namespace) and namespace.accepts(root, sources):
-            break
-    else:
-        namespace = _Namespace(root)
-        sys.meta_path.insert(0, namespace)
-    return namespace.run(file, sources)
+class Namespaces:
+    """The modules that have been run from users' files, until they are forgotten."""
+
+    def __init__(self) -> None:
+        self._spaces: list[_Namespace] = []
+        self._borrowed: set[str] = set()
+
+    def import_file(self, root: Path, file: str, sources: Sources) -> ModuleType:
+        """Files of one folder share their helpers, until one of them changes."""
+        namespace = next((one for one in self._spaces if one.accepts(root, sources)), None)
+        if namespace is None:
+            self._spaces.append(namespace := _Namespace(root))
+            sys.meta_path.insert(0, namespace)
+        return namespace.run(file, sources)
+
+    def borrow(self, packages: Iterable[str]) -> None:
+        """Have these forgotten too, unless the program itself has imported them."""
+        self._borrowed.update(package for package in packages if package not in sys.modules)
+
+    def forget(self) -> None:
+        packages = self._borrowed | {namespace.name for namespace in self._spaces}
+        for namespace in self._spaces:
+            sys.meta_path.remove(namespace)
+        for name in list(sys.modules) if packages else ():
+            if name.partition(".")[0] in packages:
+                del sys.modules[name]
+        self._spaces, self._borrowed = [], set()
 
 
 class _Namespace(MetaPathFinder, Loader):
     def __init__(self, root: Path) -> None:
-        self._root, self._name = root, f"fedassay_plugin_{uuid.uuid4().hex[:8]}"
+        self._root, self.name = root, f"fedassay_plugin_{uuid.uuid4().hex[:8]}"
         self._sources: Sources = {}
         self._helpers: set[str] = set()
-        package = sys.modules[self._name] = ModuleType(self._name)
+        package = sys.modules[self.name] = ModuleType(self.name)
         package.__path__ = [str(root)]
 
     def accepts(self, root: Path, sources: Sources) -> bool:
@@ -51,11 +70,11 @@ class _Namespace(MetaPathFinder, Loader):
         if "." in path:
             path = path.replace(".", "_")
             self._sources[f"{path}.py"] = sources[file]
-        return importlib.import_module(f"{self._name}.{path.replace('/', '.')}")
+        return importlib.import_module(f"{self.name}.{path.replace('/', '.')}")
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package, _, module = name.partition(".")
-        for file in module_files(module) if package == self._name else ():
+        for file in module_files(module) if package == self.name else ():
             if file in self._sources:
                 inside = [str((self._root / file).parent)] if "/__init__" in file else None
                 return importlib.util.spec_from_file_location(
@@ -75,5 +94,5 @@ class _Namespace(MetaPathFinder, Loader):
         top = name.partition(".")[0]
         if level or top not in self._helpers:
             return builtins.__import__(name, globals, locals, fromlist, level)
-        module = builtins.__import__(f"{self._name}.{name}", globals, locals, fromlist)
-        return module if fromlist else sys.modules[f"{self._name}.{top}"]
+        module = builtins.__import__(f"{self.name}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self.name}.{top}"]

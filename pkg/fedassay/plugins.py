@@ -1,6 +1,7 @@
 """Users' own code: "file.py:function", "module:function", or a function given from Python."""
 
 import ast
+import copy
 import importlib
 import importlib.util
 import inspect
@@ -9,22 +10,33 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from fedassay import isolation
+from fedassay.dependencies import INSTALLED, foreign_packages, is_editable, package_root
 from fedassay.errors import FedassayError, suggest
-from fedassay.functions import INSTALLED, function_digest
-from fedassay.imports import Sources, gather, module_files, reader, sources_digest
-from fedassay.namespace import import_file
+from fedassay.files import digest
+from fedassay.functions import Describer
+from fedassay.imports import (
+    Sources,
+    absolute_imports,
+    gather,
+    library_digest,
+    module_files,
+    reader,
+    sources_digest,
+)
 
 LIVE = "<python>"
 """Stands for the file in the name of a function that was given from Python."""
 
 _user_files: set[Path] = set()
 _live: dict[str, "Plugin"] = {}
-_pinned: list[dict[tuple[str, Path], "Plugin"]] = []
+_pinned: ContextVar[dict[tuple[str, Path], "Plugin"] | None] = ContextVar("pinned", default=None)
 
 
 def is_plugin(name: str) -> bool:
@@ -35,17 +47,20 @@ def register(function: Callable[..., Any], name: str) -> str:
     """The name by which a study refers to this function, as it is now."""
     plugin = _live[name] = Plugin(LIVE, name, Path(), Path(LIVE), function)
     plugin.digest()
+    if (known := _pinned.get()) is not None:
+        # Another thread may give another function of this name.
+        known[f"{LIVE}:{name}", Path()] = plugin
     return f"{LIVE}:{name}"
 
 
 @contextmanager
 def pinned() -> Iterator[None]:
     """Within, a user's files are read once, so that what runs is what was digested."""
-    _pinned.append({})
+    token = _pinned.set({})
     try:
         yield
     finally:
-        _pinned.pop()
+        _pinned.reset(token)
 
 
 @dataclass(frozen=True)
@@ -61,8 +76,10 @@ class Plugin:
 
     @classmethod
     def find(cls, name: str, folder: Path) -> "Plugin":
-        known = _pinned[-1] if _pinned else {}
-        if (key := (name, folder.resolve())) not in known:
+        if (known := _pinned.get()) is None:
+            return cls._locate(name, folder)
+        key = name, Path() if name.startswith(LIVE) else folder.resolve()
+        if key not in known:
             known[key] = cls._locate(name, folder)
         return known[key]
 
@@ -102,7 +119,14 @@ class Plugin:
             raise FedassayError(f"{self.target} has no function '{self.function}'. {remedy}")
 
     def digest(self) -> str:
-        return self._digest
+        """Of the user's code, and of fedassay's own that it uses."""
+        ours = sorted(module for module in self.imports if module.split(".")[0] == "fedassay")
+        return digest([self._described[0], library_digest(tuple(ours))])
+
+    @property
+    def imports(self) -> set[str]:
+        """The dotted names of what it uses besides the user's own code."""
+        return self._described[1]
 
     def portable(self) -> tuple[str, dict[str, str]]:
         """Its name within a folder of these files, which are all of the user's that it imports."""
@@ -124,7 +148,13 @@ class Plugin:
                 f"{self.target}:{self.function} cannot be called ({error}). "
                 f"Define it as {self.function}({', '.join([*arguments, *options])})."
             ) from None
-        return partial(function, **options)
+        module = getattr(function, "__module__", "") if self._library else ""
+        if self.live or self._library:
+            isolation.restore_later(f"{self.target}:{self.function}", function, module)
+        # Other runs have the same options, and the function may change what it is given.
+        bound = partial(function, **copy.deepcopy(options))
+        isolation.note_use(bound, module)
+        return bound
 
     def _module(self) -> object:
         _user_files.update(self.root / name for name in self._sources)
@@ -133,11 +163,25 @@ class Plugin:
         # For what is imported by a computed name, as in unpickling.
         if str(self.root) not in sys.path:
             sys.path.append(str(self.root))
-        return import_file(self.root, self._relative, self._sources)
+        isolation.namespaces().borrow(self._editable_packages)
+        return isolation.namespaces().import_file(self.root, self._relative, self._sources)
 
     @cached_property
-    def _digest(self) -> str:
-        return function_digest(self.live) if self.live else sources_digest(self._sources)
+    def _editable_packages(self) -> list[str]:
+        return list(filter(is_editable, foreign_packages(self.imports)))
+
+    @cached_property
+    def _described(self) -> tuple[str, set[str]]:
+        """The digest of the user's own code, and `imports`."""
+        if self.live:
+            describer = Describer()
+            return describer.describe(self.live), describer.libraries
+        helpers = {name.split("/")[0].removesuffix(".py") for name in self._sources}
+        # A user's timm.py may import the library timm.
+        helpers.discard(self._relative.removesuffix(".py"))
+        imported = absolute_imports(self._sources)
+        imported = {module for module in imported if module.split(".")[0] not in helpers}
+        return sources_digest(self._sources), imported
 
     @cached_property
     def _sources(self) -> Sources:
@@ -203,9 +247,5 @@ def plain_message(error: BaseException) -> str | None:
 def _module_root(top: str, folder: Path) -> Path | None:
     if not top.isidentifier():
         return None
-    beside = [name for name in module_files(top) if (folder / name).is_file()]
-    spec = None if beside else importlib.util.find_spec(top)
-    if spec is None:
-        return folder.resolve()
-    location = next(iter(spec.submodule_search_locations or []), spec.origin)
-    return Path(location).resolve().parent if location else None
+    is_beside = any((folder / name).is_file() for name in module_files(top))
+    return folder.resolve() if is_beside else package_root(top) or folder.resolve()

@@ -83,13 +83,14 @@ def is_current(output: Path, key: str | None = None, needs: Iterable[str] = ()) 
 
 
 def damaged_files(output: Path, always_read: float = 0) -> list[Path]:
-    """The files on an output's receipt that are missing, or no longer hold what was written.
+    """The files on an output's receipt that are missing, or no longer hold what was written; or the
+    receipt, if that is damaged.
 
     A file of more than `always_read` bytes is read only if its size or times have changed.
     """
     found = read_receipt(output)
     if found is None:
-        return []
+        return [receipt(output)] if receipt(output).exists() else []
     stamps = {}
     for name, expected in found.files.items():
         with suppress(FileNotFoundError):

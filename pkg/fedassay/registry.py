@@ -7,6 +7,7 @@ from functools import cache
 from typing import TypeVar
 
 from fedassay.declare import Declaration
+from fedassay.files import digest
 
 PACKAGES = (
     "fedassay.analysis",
@@ -33,6 +34,12 @@ def declared(kind: type[_Kind], users: Iterable[Declaration] = ()) -> dict[str, 
     """The declarations of one kind, by name: the built-in ones, and then those among `users`."""
     own = {found.name: found for found in users if isinstance(found, kind)}
     return _of_kind(kind) | own  # type: ignore[arg-type]
+
+
+@cache
+def fields_digest(fields: tuple[str, ...]) -> str:
+    """Of these fields of every built-in declaration."""
+    return digest([[getattr(found, field, None) for field in fields] for found in _built_in()])
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -239,3 +240,15 @@ def test_outputs_may_be_squeezed_or_named(function, stacked, sigma):
 def test_what_cannot_train_is_refused_with_the_remedy(build, remedy):
     with pytest.raises(FedassayError, match=remedy):
         built(build)
+
+
+def test_a_torch_without_its_private_names_trains_in_the_loop(monkeypatch):
+    def build():
+        return nn.Sequential(nn.Linear(5, 8), nn.LayerNorm(8), nn.Linear(8, 3))
+
+    fast = federation(build)
+    expected = fast.run().weights
+    monkeypatch.setitem(sys.modules, "torch._functorch.vmap", None)
+    slow = federation(build)
+    torch.testing.assert_close(slow.run().weights, expected)
+    assert "trace" in fast.local.executor.path and "torch lacks" in slow.local.executor.path

@@ -18,9 +18,10 @@ from matplotlib.figure import Figure
 import fedassay
 from building import write_study
 from fedassay import declare, progress
+from fedassay.attacks.backdoors import backdoor
 from fedassay.engine.hooks import Decision
 from fedassay.errors import FedassayError
-from fedassay.functions import function_digest
+from fedassay.functions import Describer
 
 STUDY = {"data": {"source": "breast_cancer"}, "training": {"rounds": 3}, "seeds": [0]}
 CELL = """
@@ -41,6 +42,10 @@ def rule(updates, context):
 """
 
 
+def function_digest(function):
+    return Describer().describe(function)
+
+
 def cell(text):
     """A function that has no file, as in a notebook."""
     names = {"__name__": "__main__"}
@@ -50,6 +55,17 @@ def cell(text):
 
 def scaled(updates, context, step=1.0):
     return Decision(step * updates.mean(0))
+
+
+class Scaling:
+    def __init__(self, step):
+        self.step = step
+
+    def __getstate__(self):
+        return {}
+
+    def __call__(self, updates, context):
+        return scaled(updates, context, self.step)
 
 
 def test_the_manuals_example(tmp_path, monkeypatch):
@@ -111,6 +127,14 @@ def test_all_that_a_function_refers_to_counts(old, new):
         lambda n: {"a", "b", n},
         lambda n: (np.add, np.multiply)[n - 1],
         lambda n: functools.cache(lambda: n),
+        lambda n: backdoor(fraction=1 / n),
+        lambda n: torch.no_grad()(lambda: n),
+        lambda n: torch.autocast("cpu", enabled=n == 1)(scaled),
+        lambda n: functools.update_wrapper(Scaling(n), scaled),
+        lambda n: Scaling(n).__call__,
+        lambda n: np.ma.array([1, 1], mask=[0, n - 1], fill_value=1),
+        lambda n: np.array(["2020-01-01"], "datetime64[D]") + n,
+        lambda n: dict.fromkeys(["ab", "ba"][n - 1]),
     ],
 )
 def test_objects_count_by_their_contents(make):

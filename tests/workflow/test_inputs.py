@@ -3,17 +3,22 @@
 import os
 import py_compile
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import fedassay
 from building import write_study
-from fedassay import cli, imports
+from fedassay import cli, imports, registry
+from fedassay.declare import Defence
 from fedassay.errors import FedassayError
 from fedassay.files import file_digest, read_json
+from fedassay.plugins import register
+from fedassay.registry import declared
 from fedassay.study.load import load_study
 from fedassay.workflow import perform, training_plan
+from fedassay.workflow.jobs import in_order
 from fedassay.workflow.plan import Plan
 from fedassay.workflow.status import status_text
 from fedassay.workflow.walk import due, walk
@@ -88,6 +93,9 @@ def edit_library(monkeypatch):
         ("engine/federation.py", b'"""', b'"""Reworded. ', []),
         ("methods/probe/rule.py", b"\nimport", b"\nEDITED = 1\nimport", ["probe"]),
         ("engine/federation.py", b"\nimport", b"\nEDITED = 1\nimport", ["mean", "probe"]),
+        ("defences/__init__.py", b'"#E69F00"', b'"red"', []),
+        ("defences/__init__.py", b'"FedAvg"', b'"Plain"', []),
+        ("defences/__init__.py", b"server_weight=0.25", b"server_weight=0.5", ["mean", "probe"]),
         ("figures/style.py", b"\nimport", b"\nEDITED = 1\nimport", []),
         ("workflow/plan.py", b"\nfrom collections", b"\nEDITED = 1\nfrom collections", []),
     ],
@@ -103,6 +111,77 @@ def test_only_code_that_a_run_uses_retrains_it(edit_library, file, old, new, ret
     before = recipes()
     edit_library(file, old, new)
     assert [name for name, recipe in recipes().items() if recipe != before[name]] == retrained
+
+
+def recipes_of(study):
+    return {training.recipe for training in planned(study).trainings.values()}
+
+
+@pytest.mark.parametrize(
+    ("sections", "file"),
+    [
+        ({"defence": {"name": "d.py:rule"}}, "defences/flame.py"),
+        ({"defence": {"name": "<python>:rule"}}, "defences/flame.py"),
+        ({"valuation": {"name": "shapley"}}, "analysis/metrics.py"),
+    ],
+)
+def test_library_code_counts_whoever_imports_it(edit_library, sections, file):
+    def rule(updates, context):
+        from fedassay.defences import flame
+
+        return flame.flame(updates, context)
+
+    register(rule, "rule")
+    write({"d.py": "from fedassay.defences.flame import flame as rule"})
+    before, plain = recipes_of(STUDY | sections), recipes_of(STUDY)
+    edit_library(file, b"\nimport", b"\nEDITED = 1\nimport")
+    assert recipes_of(STUDY | sections) != before
+    assert recipes_of(STUDY) == plain
+
+
+def test_the_packages_that_a_users_file_imports_count(monkeypatch):
+    write({"d.py": "import sklearn" + RULE, "elsewhere/settings.py": "STEP = 1"})
+    monkeypatch.syspath_prepend(Path("elsewhere").absolute())
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    study = STUDY | {"defence": {"name": "d.py:rule"}}
+    assert losses(study) == [3]
+    write({"elsewhere/settings.py": "STEP = 0"})
+    assert losses(study) == [1]
+    before = recipes_of(study)
+    monkeypatch.setattr("fedassay.dependencies.version", lambda name: "99")
+    assert recipes_of(study) != before
+
+
+def test_a_colour_redraws_and_a_users_label_trains_nothing(monkeypatch):
+    def keys(label):
+        decorator = f"from fedassay import declare\n@declare.Defence(label='{label}')\ndef"
+        write({"d.py": RULE.replace("def", decorator)})
+        plan = planned(STUDY | {"defence": {"name": "d.py:rule"}})
+        return {(job.stage, job.key) for job in in_order(plan.targets.values())}
+
+    before = keys("Mine")
+    assert {"train", "shard"}.isdisjoint(stage for stage, _ in keys("Ours") - before)
+    assert "plot" in dict(keys("Ours") - before)
+    mean = declared(Defence)["mean"]
+    recoloured = [replace(mean, colour="red") if d is mean else d for d in registry._built_in()]
+    monkeypatch.setattr(registry, "_built_in", lambda: recoloured)
+    monkeypatch.setattr("fedassay.workflow.jobs.fields_digest", registry.fields_digest.__wrapped__)
+    assert {stage for stage, _ in keys("Mine") - before} == {"plot", "report"}
+
+
+def test_the_order_of_a_mapping_counts_and_that_of_keys_does_not():
+    def risk(*classes):
+        merged = {name: [name] for name in classes}
+        data = STUDY["data"] | {"merge_classes": merged, "positive": 0}
+        return fedassay.run(STUDY | {"data": data}).table("runs")["mean_risk"].item()
+
+    assert risk("malignant", "benign") < 0.5 < risk("benign", "malignant")
+    write({"d.py": RULE})
+    options = ({"a": 1, "b": 2}, {"b": 2, "a": 1})
+    swept = [{"name": "d.py:rule", "options": {"order": one}} for one in options]
+    assert len(recipes_of(STUDY | {"sweep": {"defence": swept}})) == 2
+    keys = ({"rounds": 2, "lr": 0.3}, {"lr": 0.3, "rounds": 2})
+    assert len(recipes_of(STUDY | {"sweep": {"training": list(keys)}})) == 1
 
 
 def test_a_library_that_was_edited_after_it_was_imported_is_refused(edit_library):

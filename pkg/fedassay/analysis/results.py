@@ -14,7 +14,7 @@ from fedassay.analysis.labels import Labels
 from fedassay.analysis.predictions import default_metric
 from fedassay.declare import USERS_KINDS, Declaration, Metric, load
 from fedassay.errors import FedassayError, suggest
-from fedassay.files import RECEIPTS, DamagedFile, atomic, check_format, read_json, receipt
+from fedassay.files import RECEIPTS, DamagedFile, atomic, check_format, read_json
 from fedassay.receipts import read_receipt, refuse_damaged
 from fedassay.registry import declared
 
@@ -206,15 +206,13 @@ class Results:
         has_receipts = path.with_name(RECEIPTS).exists() and not self._is_building
         if not has_receipts:
             return
+        refuse_damaged(path)
         found = read_receipt(path)
-        if found is None and receipt(path).exists():
-            raise DamagedFile(receipt(path), "Run the study again, which makes it anew.")
         if (found and found.key) != self.study.get("made", {}).get(name):
             raise FedassayError(
                 f"{self.folder}: '{name}' does not belong to the study.json there. The study was "
                 "changed, and its run did not finish. Run it to its end."
             )
-        refuse_damaged(path)
 
     @property
     def _is_building(self) -> bool:

@@ -11,7 +11,7 @@ from fedassay.data.augment import augment
 from fedassay.data.dataset import Dataset
 from fedassay.data.identity import draws
 from fedassay.data.splits import stratified_choice
-from fedassay.declare import load
+from fedassay.declare import build, load
 from fedassay.defences.evidence import watch
 from fedassay.engine.aggregate import Mixing
 from fedassay.engine.federation import Federation
@@ -133,7 +133,7 @@ def _client_rule(cohort: Cohort) -> ClientRule | None:
     section = cohort.settings.algorithm
     if not section.method.code:
         return None
-    rule = load(section.method.code, cohort.folder, section.keywords)()
+    rule = build(section.method.code, cohort.folder, section.keywords)
     if not isinstance(rule, ClientRule) or not set(rule.sends) <= set(rule.keeps):
         raise FedassayError(
             f"algorithm.name: {section.name} must return a ClientRule from fedassay.engine.hooks, "

@@ -1,6 +1,7 @@
 """Playing rounds with a checkpoint now and then, and going on from it."""
 
 import logging
+import math
 import os
 import time
 from collections.abc import Callable
@@ -9,11 +10,16 @@ from typing import Protocol
 
 from fedassay.engine.state import State, load_checkpoint, save_checkpoint
 from fedassay.engine.world import World
+from fedassay.isolation import users_state
 from fedassay.progress import Progress
 
 CHECKPOINT_SECONDS = 60
 CHECKPOINT_SHARE = 0.04
 """Checkpoints that are slow to save come more seldom, so as to take no more of a job's time."""
+NO_CHECKPOINTS = (
+    "warning: %s saves no further checkpoint, since your code keeps state that none can hold. Keep "
+    "it in context.state, and draw from context.streams."
+)
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +46,15 @@ def run_with_checkpoints(federation: Resumable, checkpoint: Path, name: str) -> 
     progress = Progress(name, federation.rounds, "round", state.round if state else 0)
     fixed = os.environ.get("FEDASSAY_CHECKPOINT_SECONDS")
     due = time.monotonic() + float(fixed or CHECKPOINT_SECONDS)
+    at_start = users_state()
 
     def after_round(state: State) -> None:
         nonlocal due
         if world.agree((started := time.monotonic()) >= due):
+            if world.agree(users_state() != at_start):
+                log.warning(NO_CHECKPOINTS, name)
+                due = math.inf
+                return
             whole = federation.whole(state)
             if world.rank == 0:
                 save_checkpoint(whole, checkpoint)

@@ -59,26 +59,26 @@ def can_join(cohort: Cohort) -> bool:
 
 
 def _can_go_abreast(cohort: Cohort) -> bool:
-    """Its clients keep nothing between rounds, and no code of the user's could keep or draw
-    something across runs."""
+    """Its clients keep nothing between rounds."""
     return (
         _steps_plainly(cohort)
         and cohort.settings.model.name in ("linear", "mlp", "cnn")
         and cohort.phase.kind == "federated"
         and cohort.phase.resolved.keys() <= {*PLAIN_SECTIONS, "attack"}
         and cohort.settings.training.optimizer_state != "keep"
-        and not cohort.phase.plugins
     )
 
 
 def _steps_plainly(cohort: Cohort) -> bool:
-    """Secret noise is never shared, so such a run trains alone."""
+    """Secret noise is never shared, so such a run trains alone. So does one with code of the
+    user's, which could keep or draw something across runs."""
     settings = cohort.settings
     return (
         all(attack.method.joins for attack in cohort.phase.attacks)
         and settings.training.executor == "auto"
         and settings.algorithm.name == "fedavg"
         and not settings.is_secret
+        and not cohort.phase.plugins
     )
 
 

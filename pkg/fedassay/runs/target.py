@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedassay.declare import load
+from fedassay.declare import build
 from fedassay.engine.federation import Federation
 from fedassay.engine.flat import Tensors
 from fedassay.engine.hooks import Context, Observer, Watch
@@ -87,7 +87,7 @@ def _watch(attack: Inference, target: Target) -> Watch:
     cohort, later = target.cohort, attack.method.afterwards
     keywords = numbered_keywords("inference", attack, cohort.dataset.info.class_names)
     keywords = {name: value for name, value in keywords.items() if name not in later}
-    watch = load(attack.method.code, cohort.folder, keywords, "target")(target)
+    watch = build(attack.method.code, cohort.folder, keywords, target=target)
     if not isinstance(watch, Watch):
         raise FedassayError(
             f"inference.name: {attack.name} must return a Watch from fedassay.engine.hooks."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedassay.declare import load
+from fedassay.declare import build, load
 from fedassay.engine.behaviour import Behaviour
 from fedassay.engine.clean import Purifier
 from fedassay.engine.federation import Federation
@@ -42,7 +42,7 @@ def _attack(section: AttackSection, cohort: Cohort) -> Attack:
         keywords["bounds"] = _pixel_bounds(cohort)
     if "server_lr" in section.method.needs and (step := cohort.settings.server.step):
         keywords["server_lr"] = step["lr"] if step["name"] == "sgd" else 1.0
-    built = load(section.method.code, cohort.folder, keywords)()
+    built = build(section.method.code, cohort.folder, keywords)
     if not isinstance(built, Attack):
         raise FedassayError(
             f"attack.name: {section.name} returned a {type(built).__name__}. Return an Attack "

@@ -16,6 +16,7 @@ from fedassay.engine.federation import Federation
 from fedassay.engine.state import State, unbundled
 from fedassay.engine.together import join, split
 from fedassay.files import write_text
+from fedassay.isolation import isolated
 from fedassay.receipts import is_current, write_receipt
 from fedassay.record import Record
 from fedassay.runs import classical
@@ -74,8 +75,9 @@ def train(
         if aim.target is not None and cohort.settings.attack and cohort.settings.attack.control:
             known = {} if controls is None else controls
             identity = entry.identity + salt
-            control = trained_control(cohort, identity, checkpoint, name, machine, known)
-            tested["fooled_unattacked"] = fooled(cohort, *control, aim)
+            with isolated(cohort.phase.seed):
+                control = trained_control(cohort, identity, checkpoint, name, machine, known)
+                tested["fooled_unattacked"] = fooled(cohort, *control, aim)
         if machine.world.rank == 0:
             if cohort.phase.kind == "federated":
                 encoded = private.dataset if private else cohort.with_integers().dataset

@@ -1,12 +1,14 @@
 """The aggregate stage."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from fedassay.analysis.build import build_table
 from fedassay.analysis.rehearsal import without_verdicts
 from fedassay.analysis.results import Results, write_table
-from fedassay.analysis.runs import Arm
+from fedassay.analysis.runs import Arm, Run
+from fedassay.isolation import start_afresh
 
 
 def aggregate(
@@ -17,6 +19,13 @@ def aggregate(
     The user's code is sought from `folder`, the study's.
     """
     results = Results.described(output.parent, description, claims=claims)
-    runs = (run for arm in arms for run in arm.runs(folder))
-    table = build_table(output.stem, results, runs, folder)
+    table = build_table(output.stem, results, _each_afresh(arms, folder), folder)
     write_table(without_verdicts(table) if results.is_rehearsal else table, output)
+
+
+def _each_afresh(arms: list[Arm], folder: Path) -> Iterator[Run]:
+    """So that a user's metric scores each run as if it were the first."""
+    for arm in arms:
+        for run in arm.runs(folder):
+            start_afresh()
+            yield run

@@ -24,6 +24,13 @@ class Reads:
     is_secret: bool = False
     """Whether the digest must not let anyone test a guess at the contents."""
     digest: str = ""
+    libraries: str = ""
+    """Digest of the other packages that the user's code imports. Only the planner measures it,
+    since a job may run among the libraries of a container."""
+
+    @property
+    def digests(self) -> tuple[str, str]:
+        return self.digest, self.libraries
 
     def measured(self) -> "Reads":
         """With the digest of the contents as they are now."""

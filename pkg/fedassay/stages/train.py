@@ -9,6 +9,7 @@ from pathlib import Path
 from fedassay.data.dataset import Dataset, open_dataset
 from fedassay.data.shards import Shards
 from fedassay.files import atomic
+from fedassay.isolation import isolated
 from fedassay.progress import Progress
 from fedassay.runs import sharding
 from fedassay.runs.cohort import Cohort
@@ -75,7 +76,11 @@ def _train_missing(
         missing = [(cohort, entry) for _, cohort, entry in members if entry.identity in identities]
         if missing:
             entries, reads = [entry for _, entry in missing], [one.reads for one, *_ in members]
-            with running(entries, is_first), unchanged(reads, lambda: group.discard(entries)):
+            with (
+                running(entries, is_first),
+                unchanged(reads, lambda: group.discard(entries)),
+                isolated(missing[0][0].phase.seed),
+            ):
                 train_together(missing, group.checkpoint, name, machine, controls)
         if is_first:
             group.end()

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fedassay.declare import Baseline, load
-from fedassay.files import digest
+from fedassay.declare import Baseline, Metric, load
+from fedassay.files import ordered_digest
 from fedassay.plugins import is_plugin
 from fedassay.registry import declared
 from fedassay.study.sections.federation import OPTIMISER_KEYS
@@ -13,6 +13,7 @@ from fedassay.study.sections.incentives import IDLE_RIDER
 from fedassay.study.sections.inference import Inference
 from fedassay.study.sections.poisoning import AFTER_STEPS, PURIFIER, AttackSection
 from fedassay.study.sections.training import Training
+from fedassay.study.sections.valuation import SCORES
 from fedassay.study.settings import Settings, settings_of
 
 COALITIONS = "coalitions"
@@ -69,17 +70,22 @@ class Phase:
         baseline = declared(Baseline).get(self.kind)
         return baseline.code if baseline else ""
 
-    def document(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
     @cached_property
+    def digest(self) -> str:
+        """Sections and their keys may come in any order. Within a key's value, order counts."""
+        sections = {name: sorted(self.resolved[name].items()) for name in sorted(self.resolved)}
+        watched_by = [sorted(section.items()) for section in self.watched_by]
+        return ordered_digest([self.kind, sections, self.seed, watched_by])
+
+    @property
     def key(self) -> str:
-        return digest(self.document())[:16]
+        return self.digest[:16]
 
 
 def run_phases(settings: Settings, seed: int) -> dict[str, Phase]:
     resolved = trained(settings.resolved())
-    watched_by = tuple(attack.watching for _, attack in sorted(settings.inferences.items()))
+    attacks = sorted(settings.inferences.items())
+    watched_by = tuple(_unlabelled(attack.watching) for _, attack in attacks)
     phases = {"federated": Phase("federated", resolved | _unheard(settings), seed, watched_by)}
     # Baselines never leave their owner, so they train on clean labels and without noise.
     own = _holdings(settings, resolved) | {"model": resolved["model"]}
@@ -154,10 +160,17 @@ def shadow_phases(settings: Settings) -> dict[str, list[Phase]]:
 def trained(resolved: dict[str, Any]) -> dict[str, Any]:
     """The sections that can change a federation's outcome."""
     apart = ("inference", "baselines", "valuation")
-    kept = {key: value for key, value in resolved.items() if key not in apart}
+    kept = {key: _unlabelled(section) for key, section in resolved.items() if key not in apart}
     for section, unused in (("data", "positive"), ("training", "personal_epochs")):
         kept[section] = {key: value for key, value in kept[section].items() if key != unused}
     return kept
+
+
+def _unlabelled(section: dict[str, Any]) -> dict[str, Any]:
+    """Less the label that a user's method declares."""
+    if "declares" not in section:
+        return section
+    return section | {"declares": {k: v for k, v in section["declares"].items() if k != "label"}}
 
 
 def training_code(phase: Phase) -> tuple[str, ...]:
@@ -172,7 +185,10 @@ def training_code(phase: Phase) -> tuple[str, ...]:
         settings.valuation,
     )
     code = [section.method.code for section in sections if section and section.method.code]
-    code += [settings.valuation.method.play] if settings.valuation else []
+    if settings.valuation:
+        # Where the study names no metric, the data choose one.
+        scores = (metric.code for metric in declared(Metric).values() if metric.name in SCORES)
+        code += [settings.valuation.method.play, *filter(None, scores)]
     code += filter(None, [settings.incentives.method.admits] if settings.incentives else [])
     code += [AFTER_STEPS] if defence.steps else []
     code += [PURIFIER] if defence.purifies else []

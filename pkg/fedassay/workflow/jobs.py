@@ -16,10 +16,15 @@ from pathlib import Path
 from typing import Any
 
 from fedassay.files import with_checksum
-from fedassay.imports import library_digest
+from fedassay.imports import APPEARANCE, library_digest
 from fedassay.receipts import KEY_LENGTH, damaged_files, is_current
+from fedassay.registry import PACKAGES, fields_digest
 from fedassay.stages.reads import Reads
 from fedassay.study.keys import Section
+
+_LABELS = tuple(name for name in APPEARANCE if name != "colour")
+SHOWN = {"describe": _LABELS, "aggregate": _LABELS, "plot": APPEARANCE, "report": APPEARANCE}
+"""The stages that may read any declaration, with those fields of its appearance that they show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +51,17 @@ class Job:
 
     @cached_property
     def modules(self) -> tuple[str, ...]:
-        return f"fedassay.stages.{self.stage}", *sorted(set(self.code))
+        declarations = PACKAGES if self.stage in SHOWN else ()
+        return f"fedassay.stages.{self.stage}", *sorted({*self.code, *declarations})
 
     @cached_property
     def key(self) -> str:
         upstream = list(dict.fromkeys(job.key for job in self.upstream))
-        reads = self.reads and self.reads.digest
+        reads = self.reads and self.reads.digests
         parts = [self.arguments, library_digest(self.modules), upstream, reads, self.versions]
-        text = json.dumps([*parts, self.uses], default=_without_paths, sort_keys=True)
+        shown = fields_digest(SHOWN[self.stage]) if self.stage in SHOWN else None
+        # Keys are not sorted, since the order of a mapping in the study can matter.
+        text = json.dumps([*parts, shown, self.uses], default=_without_paths)
         return hashlib.sha256(text.encode()).hexdigest()[:KEY_LENGTH]
 
     @cached_property

@@ -14,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, validate_call
 from fedassay.errors import FedassayError
 from fedassay.files import receipt, visible_files
 from fedassay.imports import is_library_edited, library_digest
+from fedassay.isolation import isolated
 from fedassay.plugins import plain_message
 from fedassay.receipts import ALL_BYTES, refuse_damaged, write_receipt
 from fedassay.stages.reads import unchanged
@@ -42,9 +43,10 @@ def perform(call: Call, **options: Any) -> None:
         for need in needs:
             refuse_damaged(Path(need), ALL_BYTES if is_training else ALWAYS_READ_BYTES)
         receipt(call.output).unlink(missing_ok=True)
+    stage = stage_of(call)
     try:
-        with unchanged(filter(None, [call.reads]), lambda: _discard(call)):
-            stage_of(call)(**call.arguments, output=call.output, **options)
+        with unchanged(filter(None, [call.reads]), lambda: _discard(call)), isolated():
+            stage(**call.arguments, output=call.output, **options)
     except SystemExit as error:
         raise FedassayError(plain_message(error) or "a job called sys.exit.") from error
     for file in visible_files(call.output) if call.is_private else ():

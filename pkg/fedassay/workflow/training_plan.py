@@ -5,17 +5,18 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
 from fedassay.data.catalogue import REMOTES, is_verified, locate
 from fedassay.declare import is_built_in
+from fedassay.dependencies import editions
 from fedassay.errors import FedassayError
-from fedassay.files import digest
+from fedassay.files import digest, ordered_digest
 from fedassay.imports import library_digest
-from fedassay.plugins import is_plugin, option_files
+from fedassay.plugins import Plugin, is_plugin, option_files
 from fedassay.stages.reads import Reads
 from fedassay.stages.training import Training
 from fedassay.stages.workspace import Workspace
@@ -65,7 +66,8 @@ class TrainingPlan:
         """The job that leaves the records on which `settings` trains."""
         model = settings.model
         frozen = {k: getattr(model, k) for k in ("backbone", "backbone_size", "components")}
-        key = digest([settings.data.resolved(), settings.server.path, model.frozen and frozen])
+        sections = [settings.data.resolved(), settings.server.path, model.frozen and frozen]
+        key = ordered_digest(sections)
         if key not in self._datasets:
             job = self._preprocess(settings)
             if model.frozen:
@@ -172,9 +174,10 @@ class TrainingPlan:
             files += [] if fetched else [weights]
         reads = self._reads([name for name, _ in phase.plugins], files, settings.data.independent)
         stages = "fedassay.stages.shard", "fedassay.stages.train"
-        code = library_digest((*stages, *built_in_modules(training_code(phase))))
+        functions = [name for name in training_code(phase) if is_built_in(name)]
+        code = functions, library_digest((*stages, *built_in_modules(functions)))
         packages = [*TRAINING_PACKAGES, *(["scikit-learn"] if phase.classifier else [])]
-        recipe = digest([phase.document(), code, self._versions(*packages), reads.digest])
+        recipe = digest([phase.digest, code, self._versions(*packages), reads.digests])
         return Training(phase, self.dataset(settings).output, weights, reads, recipe[:32])
 
     def _edges(self, settings: Settings) -> list[Path]:
@@ -236,7 +239,10 @@ class TrainingPlan:
     ) -> Reads:
         reads = Reads(self.folder, tuple(plugins), tuple(dict.fromkeys(files)), is_secret)
         if reads not in self._measured:
-            self._measured[reads] = reads.measured()
+            found = (Plugin.find(name, self.folder) for name in reads.plugins)
+            imported = {module for plugin in found for module in plugin.imports}
+            libraries = digest(editions(imported, self.pins))
+            self._measured[reads] = replace(reads.measured(), libraries=libraries)
         return self._measured[reads]
 
     def _versions(self, *packages: str) -> dict[str, str]:

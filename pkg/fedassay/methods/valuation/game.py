@@ -13,6 +13,7 @@ from fedassay.declare import Metric, load
 from fedassay.engine.federation import Federation
 from fedassay.engine.state import State
 from fedassay.engine.world import World
+from fedassay.isolation import undone
 from fedassay.methods.valuation import coalitions
 from fedassay.methods.valuation.designs import Design
 from fedassay.record import Record
@@ -74,8 +75,9 @@ class Game:
         state = state or State(0, torch.zeros(len(self.design.members), 2, dtype=torch.float64))
         groups = patient_groups(self.tested.patients)
         for batch in self._batches[state.round :]:
-            models = coalitions.trained(self.federation, self.design.members[batch])
-            scores = [self._score(models, place) for place in range(len(models.weights))]
+            with undone():
+                models = coalitions.trained(self.federation, self.design.members[batch])
+                scores = [self._score(models, place) for place in range(len(models.weights))]
             state.weights.numpy()[batch] = [(score.value, score.unit) for score in scores]
             totals = np.nan_to_num([np.bincount(groups, score.influence) for score in scores])
             for name, weights in self.design.weights.items():
