@@ -53,7 +53,7 @@ def run(
             rehearsal_of(loaded) if rehearse else loaded, find_data_dir(data_dir), workspace
         )
         everything = [*plan.targets.values(), index_job(workspace, [plan])]
-        tables = [*plan.tables.values(), plan.provenance]
+        tables = [*plan.tables.values(), plan.weights, plan.provenance]
         walk(plan, everything if report else tables, fresh)
     return Results(plan.results, loaded.folder.absolute()).held()
 
