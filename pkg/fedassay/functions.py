@@ -154,13 +154,14 @@ class Describer:
 
     def _imported_by(self, function: FunctionType) -> Iterator[ModuleType]:
         """The user's modules that it imports when it runs."""
+        importer = function.__builtins__["__import__"]  # type: ignore[attr-defined]
         steps = [step for step in _all_steps(function.__code__) if step.opname != "EXTENDED_ARG"]
         for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname != "IMPORT_NAME":
                 continue
             if level.argval or self.is_users(step.argval):
                 with suppress(ImportError):
-                    yield function.__builtins__["__import__"](
+                    yield importer(
                         step.argval, function.__globals__, None, names.argval, level.argval
                     )
             else:
