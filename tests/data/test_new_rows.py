@@ -34,7 +34,7 @@ def scored(tmp_path):
 def hashed(levels, deviation):
     """A private model's feature for a column whose training cells were these."""
     statistics = Statistics(np.arange(len(levels)), np.ones(len(levels)), deviation, Streams(0))
-    [keys] = common_levels([level_codes(levels)], statistics, 1, len(levels))
+    [keys] = common_levels([level_codes(levels)], statistics, 1)
     return [{"column": "sex", "signs": 16} | keys]
 
 

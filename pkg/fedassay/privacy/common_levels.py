@@ -21,11 +21,11 @@ by the second too is missed about once in a thousand runs."""
 
 
 def common_levels(
-    columns: Sequence[np.ndarray], statistics: Statistics, part: float, size: float
+    columns: Sequence[np.ndarray], statistics: Statistics, part: float
 ) -> list[Feature]:
     """For each column of levels' codes, the keys that its feature gains: `common`, a bit for each
     bin, and `rare_below`, the share of the training records that a level can have and yet be
-    missed. `size` is their public number.
+    missed.
 
     A row is in at most one bin of each column, so the release has sensitivity √columns."""
     exact = []
@@ -35,7 +35,9 @@ def common_levels(
     counts, deviation = statistics.release("levels", np.array(exact), len(columns) ** 0.5, part)
     # However small the noise, no bin is filled by a stray record.
     bar = max(FILLED * deviation, 2.0)
-    rare_below = min(1.0, (bar + MISSED * deviation) / size)
+    # There are at least about as many records as fill the bins of one column.
+    records, missed = counts.sum(1, where=counts > bar).max(), bar + MISSED * deviation
+    rare_below = missed / max(records, missed)
     return [
         {"common": np.packbits(own > bar).tobytes().hex(), "rare_below": float(rare_below)}
         for own in counts
