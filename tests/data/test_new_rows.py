@@ -76,6 +76,11 @@ def test_a_row_of_units_is_no_patient(scored):
             assert scored(f"{units}\n1,70,male\n", sex) == [False, True]
 
 
+def test_a_row_of_totals_is_no_patient(scored):
+    with pytest.raises(FedassayError, match="row 6: holds the sums"):
+        scored("1,70,male\n2,50,male\n3,61,male\n4,40,male\nTotal,221,\n")
+
+
 def test_another_unit_is_noticed(scored, caplog):
     scored("".join(f"{n},{700 + n},male\n" for n in range(11)))
     assert "'age' has a median of 705, and had one of 60 in training" in caplog.text

@@ -150,6 +150,7 @@ def test_classes_merge(read):
         ({"site": [""]}, {"site": "site"}, "an empty cell gives no site, nor does any other"),
         ({"who": ["a", "b", "n/a"]}, {"patient": "who"}, "row 4, column 'who': 'n/a' gives no"),
         ({"who": ["1.23457E+11", "7"]}, {"patient": "who"}, "has lost its last digits"),
+        ({"age": [*range(119, 0, -2), *[7] * 59, 4013]}, {}, "row 121: holds the sums"),
         ({"seen": ["2024-01", "2024-03"]}, {}, "looks like a date"),
         ({"seen": ["02JAN2024", "03MAR2024"]}, {}, "looks like a date"),
         ({"Patient ID": np.arange(40)}, {}, "Set data.patient: Patient ID"),

@@ -1,7 +1,7 @@
 """What each column of a user's table means, and its values."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,7 @@ class Column:
     sheet: Sheet
     header: str
     data: Data
+    _numbers: dict[frozenset[str], np.ndarray] = field(default_factory=dict, init=False)
 
     @cached_property
     def _factorised(self) -> tuple[np.ndarray, pd.Series]:
@@ -147,7 +148,12 @@ class Column:
 
     def numbers(self, file_marks: set[str]) -> np.ndarray:
         """Each distinct text's value. `file_marks` are the marks that other columns prove."""
-        readings, mark = self.readings, self.decimal_mark(file_marks)
+        if (key := frozenset(file_marks)) not in self._numbers:
+            self._numbers[key] = self._read_numbers(self.decimal_mark(file_marks))
+        return self._numbers[key]
+
+    def _read_numbers(self, mark: str) -> np.ndarray:
+        readings = self.readings
         if (wrong := np.isnan(readings.values[mark]) & ~self.is_missing).any():
             raise self.error(
                 wrong, f"is not a number where the decimal mark is '{mark}'. Use one mark."

@@ -13,6 +13,7 @@ from fedassay.data.faults import Faults
 from fedassay.data.joined import read_joined
 from fedassay.data.raw import class_codes
 from fedassay.data.sheets import Sheet
+from fedassay.data.totals import refuse_totals
 from fedassay.study.sections.data import Data, is_among
 
 Values = dict[str, np.ndarray]
@@ -55,6 +56,7 @@ def read_rows(
                     column, sentinels.sentinels_for(column, values[name], scalings[name])
                 )
     faults.stop()
+    refuse_totals(sheet, [values[name] for name in numbers])
     return sheet, values
 
 

@@ -40,7 +40,7 @@ def _texts(field: pa.Field, column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArr
         ordinals = column.combine_chunks()
         ordinals = getattr(ordinals, "storage", ordinals).fill_null(pd.NaT.value)
         periods = pd.PeriodIndex.from_ordinals(ordinals.to_numpy(), freq=frequency)
-        column = pa.array(periods.start_time)
+        column = pa.array(periods.start_time).cast(pa.timestamp("s"))
     elif pa.types.is_duration(column.type):
         days = column.to_pandas() / pd.Timedelta(days=1)
         return pa.array(column_texts(days).where(days.isna(), column_texts(days) + " days"))

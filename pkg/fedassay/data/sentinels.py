@@ -17,6 +17,8 @@ def sentinels(column: Column, values: np.ndarray) -> np.ndarray:
     is_code = np.isin(numbers, CODES) & column.readings.is_plain
     if bounds := column.data.range_of(column.header):
         is_code &= (numbers < bounds[0]) | (numbers > bounds[1])
+    if not is_code.any():
+        return is_code
     rest = np.unique(numbers[~is_code & ~np.isnan(numbers)])
     if len(rest) < 2:
         return is_code & (np.abs(numbers) > 900)

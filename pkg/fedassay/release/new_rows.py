@@ -24,8 +24,8 @@ from fedassay.study.sections.data import Data
 
 FEWEST_ROWS = 10
 """From which the new records are compared with the training records as a group."""
-FAR = 1.5
-"""Deviations between the new records' median and the training records'."""
+FAR, VERY_FAR = 1.5, 10
+"""In deviations of the training records: for the new records' median, and for one value."""
 CHANCE = 1e-4
 
 log = logging.getLogger(__name__)
@@ -137,10 +137,9 @@ class NewRows:
     def _check_numbers(self, name: str, feature: Feature) -> None:
         values, mean, std = self.values[name], feature["mean"], feature["std"]
         present = values[~np.isnan(values)]
-        if "limit" in feature:
-            if (outside := np.abs(values - mean) > feature["limit"] * std).any():
-                _warn(f"column '{name}' leaves the model's range in {self._share(outside)}.")
-        elif len(present) >= FEWEST_ROWS:
+        if (outside := np.abs(values - mean) > feature.get("limit", VERY_FAR) * std).any():
+            _warn(f"column '{name}' leaves the model's range in {self._share(outside)}.")
+        if "limit" not in feature and len(present) >= FEWEST_ROWS:
             median, before = np.median(present), feature.get("if_missing", mean)
             # The median of two values jumps from one to the other.
             if abs(median - before) > FAR * std and len(np.unique(present)) > 2:

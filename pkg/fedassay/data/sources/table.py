@@ -22,6 +22,7 @@ from fedassay.data.raw import Raw, Request
 from fedassay.data.repeats import copied_rows, names_patients_again, witnesses
 from fedassay.data.sheets import Sheet
 from fedassay.data.splits import SERVER, TRAIN, split_records
+from fedassay.data.totals import refuse_totals
 from fedassay.errors import FedassayError, listed
 from fedassay.names import fold, natural_order
 from fedassay.study.sections.data import ROLES, Data, is_among
@@ -100,7 +101,7 @@ class Table:
     @cached_property
     def identifiers(self) -> list[Column]:
         """The columns that are left out as such. None that the study lists is."""
-        guessed = self.used if self.data.features is None else []
+        guessed = (column for column in self.used if not column.is_listed)
         return [column for column in guessed if is_identifier(column, self.owners)]
 
     @cached_property
@@ -122,7 +123,8 @@ class Table:
         values = column.values(self.marks)
         if column.is_numeric:
             sentinels.refuse(column, sentinels.sentinels(column, values))
-        changes(column, values, fitted_features(column, values, np.ones(len(values), bool)))
+        if column.is_declared or not column.is_numeric:
+            changes(column, values, fitted_features(column, values, np.ones(len(values), bool)))
         if is_private:
             _refuse_what_one_unit_decides(column, self.owners)
 
@@ -201,6 +203,7 @@ def read_table(request: Request) -> Raw:
             f"{sheet.path} has no training rows. Check the split, or data.test_fraction."
         )
     values = _describe(table, split == TRAIN, info)
+    refuse_totals(sheet, [values[name] for name in values if info.columns[name] == NUMBER])
     _survey(table, [column for column in table.used if column.header in values], units, info)
     info.origins = [str(_cells_digest(table.whole))]
     if public := request.files.get("server"):
@@ -300,7 +303,7 @@ def _survey(table: Table, columns: list[Column], units: np.ndarray, info: Info) 
     info.warnings += evidence.site_warnings()
     named = [table.roles[role] for role in ("label", "site") if role in table.roles]
     info.warnings += spelt_twice([*named, *columns])
-    if named := [c for c in columns if table.data.features and is_identifier(c, table.owners)]:
+    if named := [c for c in columns if c.is_listed and is_identifier(c, table.owners)]:
         info.warnings.append(
             f"These are used, since data.features lists them, though their values look like "
             f"identifiers: {listed(column.header for column in named)}."
