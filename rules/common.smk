@@ -16,6 +16,7 @@ from fedassay.workflow.allocation import carry_allocation
 from fedassay.workflow.messages import plain_errors
 from fedassay.workflow.paths import IMAGES, ROOT, SCRIPTS
 from fedassay.workflow.requests import Requests
+from fedassay.workflow.scheduler import correct_scheduler
 from fedassay.workflow.session import Session
 from fedassay.workflow.software import environment_file
 
@@ -23,6 +24,7 @@ from fedassay.workflow.software import environment_file
 gc.set_threshold(100_000)
 
 carry_allocation()
+correct_scheduler()
 
 # Set by profiles/slurm. The executor is not known yet, and a dry run replaces it.
 ON_CLUSTER = "slurm_lanes" in workflow.resource_settings.overwrite_resource_scopes

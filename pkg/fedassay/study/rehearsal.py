@@ -22,7 +22,7 @@ ROUNDS = 2
 MOST = {
     "data": {"folds": 2},
     "clients": {"min_size": 1},
-    "server": {"clean_samples": 64, "pretrain_epochs": 1},
+    "server": {"pretrain_epochs": 1},
     "training": {"rounds": ROUNDS, "epochs": 1, "local_epochs": 1, "local_steps": 2},
     "attack": {"start": ROUNDS, "stop": 1, "period": 1, "trials": 8, "passes": 2, "effort": 2},
     "defence": {"warmup": 1},
@@ -34,7 +34,9 @@ COSTLY_MODELS = ("resnet18_cifar", "resnet50")
 RECORDS_A_CLIENT, RECORDS_A_COSTLY_CLIENT = 8, 3
 FEWEST_DENSE_RECORDS = 2000
 """Linear models and MLPs train on this many in an instant, and rare classes need them."""
-MOST_CELLS_WITH_TWO_SEEDS = 32
+MOST_CLEAN_RECORDS = 110
+"""`purify` needs 100, and 10 for each class. No published data set has more than 11 classes."""
+MOST_CELLS_WITH_TWO_SEEDS = 20
 """A second seed tries the intervals, and doubles the training."""
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(\.\d+)?(e[+-]?\d+)?(?![\w.])")
@@ -83,6 +85,7 @@ def cut_down(settings: Settings, records: int) -> Settings:
         document["data"]["subset"] = "available"
     if "size" in document["clients"]:
         document["clients"]["size"] = min(document["clients"]["size"], _records_a_client(settings))
+    document["server"]["clean_samples"] = _clean_records(settings)
     # What waits for a later round must happen in these two.
     if settings.defence.name == "pid":
         document["defence"].setdefault("warmup", ROUNDS)
@@ -112,11 +115,16 @@ def _records(settings: Settings) -> int:
     if settings.clients.resolved().get("size"):
         # Clients who take exact numbers of each class need some to choose from.
         records = math.ceil(1.5 * records)
-    records += min(settings.server.clean_samples, MOST["server"]["clean_samples"])
+    records += _clean_records(settings)
     if model.frozen:
         # Principal components are fitted on a tenth of the records.
         return max(records, 12 * (model.components or 0))
     return max(records, FEWEST_DENSE_RECORDS) if model.name in ("linear", "mlp") else records
+
+
+def _clean_records(settings: Settings) -> int:
+    asked = settings.server.clean_samples
+    return min(asked, MOST_CLEAN_RECORDS) if settings.data.is_public else asked
 
 
 def _records_a_client(settings: Settings) -> int:
