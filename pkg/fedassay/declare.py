@@ -193,7 +193,7 @@ class Inference(Method):
     check: str = ""
     """(cells, seeds) raises a `Conflict` for what only the whole study shows."""
     fit: str = ""
-    """(settings, dataset, each shadow's record and seed, destination) stores the attacker."""
+    """(its section, dataset, each shadow's record and seed, destination) stores the attacker."""
     packages: tuple[str, ...] = ()
     """The libraries whose versions can change the fitted attacker."""
     seconds: Callable[[Any, int, float, float], float] = lambda *_: 0

@@ -6,7 +6,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from building import run_study
+from fedassay.stages.workspace import Workspace
+from fedassay.study.load import load_study
 from fedassay.study.sweep import expand
+from fedassay.workflow.plan import Plan
 
 PAPER = Path(__file__).parents[2] / "config" / "paper"
 FEW = {"subset": "available", "train_samples": 200, "test_samples": 50}
@@ -38,3 +41,9 @@ def test_a_round_of_the_published_model(name, data_dir, tmp_path):
     assert rounds["round"].tolist() == [0, 1]
     assert rounds["loss"].notna().all()
     assert rounds["loss"].nunique() == 2
+
+
+def test_arms_with_the_same_shadows_fit_one_attacker(tmp_path):
+    plan = Plan(load_study(PAPER / "paper-heart.yaml"), None, Workspace(tmp_path))
+    assert len(plan.study.cells) == 36
+    assert len(plan.tables["guesses"].needed["attack"]) == 1

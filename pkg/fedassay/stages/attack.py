@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from fedassay.declare import load
-from fedassay.study.settings import Settings
+from fedassay.study.sections.inference import Inference
 
 
 def attack(
-    name: str, settings: Settings, dataset: Path, shadows: list[tuple[Path, int]], output: Path
+    section: Inference, dataset: Path, shadows: list[tuple[Path, int]], output: Path
 ) -> None:
-    """Fit one of an arm's inference attackers on its shadow runs, each a record and a seed."""
-    load(settings.inferences[name].method.fit)(settings, dataset, shadows, output)
+    """Fit an inference attacker on its shadow runs, each a record and a seed."""
+    load(section.method.fit)(section, dataset, shadows, output)

@@ -12,6 +12,7 @@ from fedassay.data.download import download
 from fedassay.data.preprocess import preview
 from fedassay.data.raw import Request
 from fedassay.data.shards import Shards
+from fedassay.files import digest
 from fedassay.runs import classical, sharding
 from fedassay.runs.cohort import Cohort
 from fedassay.study.assumptions import broken_assumptions
@@ -43,7 +44,7 @@ class Forecast:
     _costs: Costs = field(default_factory=Costs)
 
     def add_all(self) -> None:
-        study = self.plan.study
+        study, fits = self.plan.study, {}
         for cell, shadows in zip(study.cells_by_fold, self.plan.shadows, strict=True):
             dataset = self._dataset(cell.settings)
             names = cell.settings.client_names(dataset.info.site_names if dataset else [])
@@ -53,9 +54,11 @@ class Forecast:
             for key, attack in cell.settings.inferences.items():
                 if dataset:
                     numbered_keywords("inference", attack, dataset.info.class_names)
-                rows = len(names) * len(shadows.get(key, ()))
-                self.seconds += attack.method.fit_seconds(attack.own, rows)
+                own = [phase.key for phase in shadows.get(key, ())]
+                fit = digest([attack.resolved(), own])
+                fits[fit] = attack.method.fit_seconds(attack.own, len(names) * len(own))
             self.seconds += SECONDS_PER_SITE * len(names) * len(study.seeds)
+        self.seconds += sum(fits.values())
         for phase in self.plan.phases.values():
             if dataset := self._dataset(phase.settings):
                 cohort = Cohort(phase, dataset, self._shards(phase, dataset), study.folder)

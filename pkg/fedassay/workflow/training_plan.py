@@ -222,11 +222,13 @@ class TrainingPlan:
         return self.training_jobs[phase.key].output / f"{phase.key}.npz"
 
     def _attack(self, settings: Settings, name: str, shadows: list[Phase]) -> Job:
-        dataset, method = self.dataset(settings), settings.inferences[name].method
+        """Arms whose attackers have the same keys and shadows get the same job."""
+        dataset, section = self.dataset(settings), settings.inferences[name]
+        method = section.method
         records = [(self._record(phase), phase.seed) for phase in shadows]
         return Job(
             "attack",
-            {"name": name, "settings": settings, "dataset": dataset.output, "shadows": records},
+            {"section": section, "dataset": dataset.output, "shadows": records},
             self.workspace.work / "attack",
             self.study.name,
             upstream=[dataset, *(self.training_jobs[phase.key] for phase in shadows)],

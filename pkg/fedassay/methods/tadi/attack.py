@@ -20,31 +20,32 @@ from fedassay.methods.tadi.features import Observations
 from fedassay.methods.tadi.regressors import Attacker, fit
 from fedassay.record import OBSERVED, load_record
 from fedassay.study.classes import numbered_keywords
-from fedassay.study.settings import Settings
+from fedassay.study.sections.inference import Inference
 
 Records = Sequence[tuple[Path, int]]
 """Each run's record and seed."""
 
 
-def fit_attacker(settings: Settings, dataset: Path, shadows: Records, destination: Path) -> None:
-    attacker = fit(_observations(settings, dataset, shadows), settings.inferences["tadi"].own)
+def fit_attacker(section: Inference, dataset: Path, shadows: Records, destination: Path) -> None:
+    attacker = fit(_observations(section, dataset, shadows), section.own)
     with atomic(destination) as scratch:
         scratch.write_bytes(pickle.dumps(attacker))
 
 
 @for_each_run(is_used)
 def guesses(run: Run) -> pd.DataFrame:
-    target = _observations(run.settings, run.dataset, [(run.records["federated"], run.seed)])
+    section = run.settings.inferences["tadi"]
+    target = _observations(section, run.dataset, [(run.records["federated"], run.seed)])
     known = {"client": run.federated["clients"]["client"], "share": target.share}
-    protocol = run.settings.inferences["tadi"].own.protocol
+    protocol = section.own.protocol
     return pd.concat(
         pd.DataFrame({"channel": channel, **known, "guess": guess, "protocol": protocol})
         for channel, guess in _attacker(run.attackers["tadi"]).predict(target).items()
     )
 
 
-def _observations(settings: Settings, dataset: Path, runs: Records) -> Observations:
-    section, class_names = settings.inferences["tadi"], open_dataset(dataset).info.class_names
+def _observations(section: Inference, dataset: Path, runs: Records) -> Observations:
+    class_names = open_dataset(dataset).info.class_names
     sensitive = numbered_keywords("inference", section, class_names)["sensitive_class"]
     return Observations.join(
         [
