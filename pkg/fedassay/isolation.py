@@ -7,7 +7,7 @@ seed. A function that has no file cannot be run anew, so what it changes is put 
 import random
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -94,14 +94,20 @@ def note_use(value: object, module: str = "") -> None:
         scope.in_use.append((value, module))
 
 
-def users_state() -> list[str]:
-    """Digests of all that the user's code in use can carry from round to round by itself."""
+def users_state(models: Callable[[], Iterable[Any]]) -> list[str]:
+    """Digests of all that the user's code in use can carry from round to round by itself, also in
+    the attributes of these models."""
+    if not _in_use():
+        return []
     try:
-        held = [StateDescriber(module).describe(value) for value, module in _in_use()]
+        return [
+            *(StateDescriber(module).describe(value) for value, module in _in_use()),
+            *(StateDescriber().describe_model(model) for model in models()),
+            StateDescriber().describe(_generators()),
+        ]
     except RecursionError:
         # What is too deep to read may have changed.
         return [uuid.uuid4().hex]
-    return [*held, StateDescriber().describe(_generators())] if held else []
 
 
 def _in_use() -> list[tuple[object, str]]:

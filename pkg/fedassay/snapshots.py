@@ -37,6 +37,13 @@ class StateDescriber(Describer):
             return [value.__wrapped__, value.cache_info().currsize]
         return super().parts(value)
 
+    def describe_model(self, model: Any) -> str:
+        """What a torch module holds besides its parameters, buffers and mode."""
+        for tensor in (*model.parameters(), *model.buffers()):
+            self.seen[id(tensor)] = tensor, "in the checkpoint"
+        apart = {"training": None, "_modules": None}
+        return self.describe([vars(layer) | apart for layer in model.modules()])
+
     def opaque(self, value: Any) -> list[Any]:
         return [repr(value)]
 

@@ -18,6 +18,7 @@ STUDY = {
     "training": {"rounds": 3},
     "seeds": [0, 1],
 }
+COUNTING = {"name": "mine.py:Recurrent", "options": {"counts": True}}
 CODE = """
 from pathlib import Path
 import numpy as np
@@ -63,6 +64,16 @@ def attack():
         calls += 1
         return Forgery(-calls * updates[is_attacker])
     return Attack(forge=forge)
+
+class Recurrent(torch.nn.Module):
+    def __init__(self, shape, classes, counts=False):
+        super().__init__()
+        self.norm, self.cell = torch.nn.BatchNorm1d(*shape), torch.nn.GRU(*shape, classes)
+        self.steps, self.counts = 1, counts
+
+    def forward(self, inputs):
+        self.steps += self.counts
+        return self.cell(self.norm(inputs)[None])[0][0] / self.steps
 
 @declare.Metric()
 def first(predictions):
@@ -127,7 +138,8 @@ def test_each_coalition_and_control_starts_afresh(rule):
 @pytest.mark.parametrize(
     ("sections", "resumes"),
     [
-        (defended("mine.py:by_round"), True),
+        (defended("mine.py:by_round") | {"model": {"name": "mine.py:Recurrent"}}, True),
+        (defended("mine.py:by_round") | {"model": COUNTING}, False),
         (defended("mine.py:rule"), False),
         (defended("mine.py:drawing"), False),
         ({"attack": {"name": "mine.py:attack", "clients": 1}}, False),

@@ -13,7 +13,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fedassay.engine.behaviour import Behaviour, Plans
 from fedassay.engine.copies import copied_noise, copied_sampling, copied_streams
@@ -42,6 +42,9 @@ class Abreast:
     @property
     def rounds(self) -> int:
         return self.runs[0].rounds
+
+    def working_models(self) -> list[nn.Module]:
+        return self.runs[0].working_models()
 
     def whole(self, state: State) -> State:
         pairs = zip(self.runs, unbundled(state), strict=True)

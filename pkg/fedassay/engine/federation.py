@@ -23,6 +23,7 @@ from fedassay.engine.flat import CPU, FlatModel
 from fedassay.engine.hooks import Attack, ClientRule, Defence, Observer
 from fedassay.engine.input_filter import InputFilter
 from fedassay.engine.local import LocalTraining
+from fedassay.engine.loop import LoopExecutor
 from fedassay.engine.noise import Noise
 from fedassay.engine.optimiser import Optimiser
 from fedassay.engine.records import Records
@@ -141,6 +142,11 @@ class Federation:
     @cached_property
     def contexts(self) -> Contexts:
         return Contexts(self)
+
+    def working_models(self) -> list[nn.Module]:
+        """The fast paths run no code of the model's, so only the loop has one."""
+        executor = self.local.executor
+        return [executor.model.module] if isinstance(executor, LoopExecutor) else []
 
     def evaluator_at(self, state: State) -> Evaluator:
         """With the filter and an optimised trigger as they stand in this state."""

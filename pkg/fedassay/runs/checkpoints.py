@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from torch import nn
+
 from fedassay.engine.state import State, load_checkpoint, save_checkpoint
 from fedassay.engine.world import World
 from fedassay.isolation import users_state
@@ -33,6 +35,9 @@ class Resumable(Protocol):
     @property
     def rounds(self) -> int: ...
 
+    def working_models(self) -> list[nn.Module]:
+        """The modules whose own Python code runs in every round."""
+
     def whole(self, state: State) -> State: ...
 
     def run(self, state: State | None, after_round: Callable[[State], None]) -> State: ...
@@ -46,12 +51,12 @@ def run_with_checkpoints(federation: Resumable, checkpoint: Path, name: str) -> 
     progress = Progress(name, federation.rounds, "round", state.round if state else 0)
     fixed = os.environ.get("FEDASSAY_CHECKPOINT_SECONDS")
     due = time.monotonic() + float(fixed or CHECKPOINT_SECONDS)
-    at_start = users_state()
+    at_start = users_state(federation.working_models)
 
     def after_round(state: State) -> None:
         nonlocal due
         if world.agree((started := time.monotonic()) >= due):
-            if world.agree(users_state() != at_start):
+            if world.agree(users_state(federation.working_models) != at_start):
                 log.warning(NO_CHECKPOINTS, name)
                 due = math.inf
                 return

@@ -56,9 +56,14 @@ class Entry:
         return self.store / self.identity / "weights.safetensors"
 
     @property
+    def outcome(self) -> Path:
+        """The name of the one receipt for the record and the weights."""
+        return self.store / self.identity / "outcome"
+
+    @property
     def is_finished(self) -> bool:
         """A damaged record or model counts as missing, and is trained again."""
-        return is_current(self.record) and not damaged_files(self.record, ALL_BYTES)
+        return is_current(self.outcome) and not damaged_files(self.outcome, ALL_BYTES)
 
     @property
     def state(self) -> str:
@@ -71,16 +76,16 @@ class Entry:
             return "waiting"
         except (BlockingIOError, PermissionError):
             return "running"
-        if is_current(self.record):
+        if is_current(self.outcome):
             return "finished"
         if ending.startswith("failed: "):
             return ending
-        return "waiting" if receipt(self.record).exists() else "interrupted"
+        return "waiting" if receipt(self.outcome).exists() else "interrupted"
 
     def finish(self, record: Record) -> None:
         """After the weights. The receipt, which covers both, marks the entry as finished."""
         save_record(record, self.record)
-        write_receipt(self.record, self.identity, [self.weights])
+        write_receipt(self.outcome, self.identity, [self.record, self.weights])
 
     def link_to(self, folder: Path, name: str) -> None:
         """Hard links take no room, and let the store be deleted at any time."""
@@ -154,7 +159,7 @@ class Group:
     def discard(self, entries: Sequence[Entry]) -> None:
         self.end()
         for entry in entries:
-            receipt(entry.record).unlink(missing_ok=True)
+            receipt(entry.outcome).unlink(missing_ok=True)
             entry.record.unlink(missing_ok=True)
 
 

@@ -49,6 +49,11 @@ def perform(call: Call, **options: Any) -> None:
             stage(**call.arguments, output=call.output, **options)
     except SystemExit as error:
         raise FedassayError(plain_message(error) or "a job called sys.exit.") from error
+    except Exception:
+        # A large input that was trusted by its times may be the cause.
+        for need in needs:
+            refuse_damaged(Path(need))
+        raise
     for file in visible_files(call.output) if call.is_private else ():
         file.chmod(0o600)
     if is_writer:

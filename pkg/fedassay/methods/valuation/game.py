@@ -68,6 +68,9 @@ class Game:
     def rounds(self) -> int:
         return len(self._batches)
 
+    def working_models(self) -> list[torch.nn.Module]:
+        return self.federation.working_models()
+
     def whole(self, state: State) -> State:
         return state
 
