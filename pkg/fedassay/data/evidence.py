@@ -23,7 +23,9 @@ MOST_WARNINGS = 3
 
 @dataclass(frozen=True)
 class Evidence:
-    values: dict[Column, np.ndarray]
+    columns: list[Column]
+    marks: set[str]
+    """The decimal marks that the table proves."""
     answers: np.ndarray
     units: np.ndarray
     sites: np.ndarray | None
@@ -34,7 +36,7 @@ class Evidence:
         rows = np.flatnonzero(draws(self.units, 0, "evidence") < MOST_ROWS / len(self.units))
         # A few patients may hold all the rows.
         rows = rows if 2 * len(rows) > MOST_ROWS else np.arange(len(self.units))
-        samples = {c.header: Sample.of(c, own, rows) for c, own in self.values.items()}
+        samples = {column.header: Sample.of(column, self.marks, rows) for column in self.columns}
         return Strengths(samples, self.answers[rows], self.units[rows])
 
     def view(self) -> dict[str, Any]:
@@ -45,7 +47,7 @@ class Evidence:
                 "column": name,
                 "alone": _rounded(strengths.alone[name] if strengths.is_measurable else None),
                 "without": _rounded(strengths.without.get(name)),
-                "between_sites": self._by_site[name].span() if self._by_site else "",
+                "between_sites": self._between_sites[name][0] if self._between_sites else "",
             }
             for name in strengths.samples
         ]
@@ -57,7 +59,7 @@ class Evidence:
         }
 
     def label_warnings(self) -> Iterator[str]:
-        strengths, columns = self.strengths, {column.header: column for column in self.values}
+        strengths, columns = self.strengths, {column.header: column for column in self.columns}
         found = {
             name: f"nearly gives the label away: {how}" for name, how in strengths.giveaways.items()
         }
@@ -81,7 +83,7 @@ class Evidence:
     @cached_property
     def oddities(self) -> dict[str, str]:
         """For each column that is very different at some site, how. The widest gaps come first."""
-        found = {name: list(own.oddities(len(self.values))) for name, own in self._by_site.items()}
+        found = {name: oddities for name, (_, oddities) in self._between_sites.items()}
         widest = sorted(filter(found.get, found), key=lambda name: -max(found[name])[0])
         return {name: "; it ".join(words for _, words in found[name]) for name in widest}
 
@@ -95,13 +97,15 @@ class Evidence:
             yield f"These are very different at some site too: {listed(rest, 30)}."
 
     @cached_property
-    def _by_site(self) -> dict[str, BySite]:
-        if self.sites is None or len(self.site_names) < 2:
-            return {}
-        return {
-            c.header: BySite(c, Sample.of(c, own, slice(None)), self.sites, self.site_names)
-            for c, own in self.values.items()
-        }
+    def _between_sites(self) -> dict[str, tuple[str, list[tuple[float, str]]]]:
+        """Each column's span and oddities. One column's rows at a time are in memory."""
+        found = {}
+        if self.sites is not None and len(self.site_names) > 1:
+            for column in self.columns:
+                sample = Sample.of(column, self.marks, slice(None))
+                by_site = BySite(column, sample, self.sites, self.site_names)
+                found[column.header] = by_site.span(), list(by_site.oddities(len(self.columns)))
+        return found
 
 
 def spelt_twice(columns: list[Column]) -> Iterator[str]:

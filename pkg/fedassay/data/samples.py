@@ -17,9 +17,10 @@ class Sample:
     is_numeric: bool
 
     @classmethod
-    def of(cls, column: Column, values: np.ndarray, rows: np.ndarray | slice) -> "Sample":
-        absent = column.is_missing[column.codes[rows]]
-        return cls(np.where(absent, np.nan, values[rows]), column.holds_numbers)
+    def of(cls, column: Column, marks: set[str], rows: np.ndarray | slice) -> "Sample":
+        by_text = column.numbers(marks) if column.is_numeric else column.level_codes
+        values = np.where(column.is_missing, np.nan, by_text)[column.codes[rows]]
+        return cls(values, column.is_numeric)
 
     @cached_property
     def absent(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from fedassay.data.samples import Sample
 from fedassay.errors import listed
 
 FEWEST_ROWS = 10
-"""Of a site that is shown."""
+"""Of a site or a level that is shown."""
 WIDE_GAP, GAP_IF_CONSTANT = 0.4, 0.2
 """The share of a site's rows that would have to change for it to be like the others."""
 CHANCE = 0.01
@@ -37,10 +37,11 @@ class BySite:
         if len(shown := np.flatnonzero(filled >= FEWEST_ROWS)) > 1:
             if self._is_quantity:
                 parts.append(f"median {self._ends(shown, self._medians[shown], _number)}")
-            else:
+            elif (is_common := self._counts[:, 1:].sum(0) >= FEWEST_ROWS).any():
                 shares = self._counts[shown, 1:] / filled[shown, None]
                 # Two levels differ equally, and then the second is shown, as 1 rather than 0.
-                group = int(np.argsort(np.ptp(shares, axis=0).round(9), kind="stable")[-1])
+                spread = np.where(is_common, np.ptp(shares, axis=0).round(9), -1)
+                group = int(np.argsort(spread, kind="stable")[-1])
                 parts.append(f"{self._level(group + 1)} in {self._ends(shown, shares[:, group])}")
         shown = np.flatnonzero(sizes >= FEWEST_ROWS)
         if len(shown) > 1 and (missing := self._counts[shown, 0] / sizes[shown]).max() >= 0.01:

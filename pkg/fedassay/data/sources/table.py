@@ -166,8 +166,8 @@ class Table:
         return identity.of_rows(*hashes)
 
     def evidence(self, columns: list[Column], units: np.ndarray) -> Evidence:
-        values = {column: column.values(self.marks) for column in columns}
-        return Evidence(values, roles.answers_of(self.roles["label"]), units, *self.sites)
+        answers = roles.answers_of(self.roles["label"])
+        return Evidence(columns, self.marks, answers, units, *self.sites)
 
 
 def read_table(request: Request) -> Raw:
