@@ -95,7 +95,7 @@ def test_removing_a_unit_from_a_table(dealing, has_patients, tmp_path, monkeypat
         return seen(tmp_path, numbered, monkeypatch, **DEALINGS[dealing])
 
     whole = saved(table)
-    assert len(whole[1]) == 3
+    assert len(whole[1]) == 4
     for row in [*range(6), 205, int(rng.integers(240))]:
         removed = table["patient"] == table["patient"][row] if has_patients else table.index == row
         assert_neighbours(whole, saved(table[~removed]))

@@ -106,7 +106,7 @@ def test_epsilon_is_dp_accountings_over_all_that_was_really_released(
     federation, run = prepared(tmp_path, visits(), privacy=privacy, training={"rounds": 4})
     run.calibrate(federation, federation.run())
     found = run.plan.client_columns(run.plan.planned_steps)
-    assert len(released) == 5
+    assert len(released) == 6
     moved = 2 if "level" in privacy else 1
     others = [found["statistics_multiplier"][0] * ratio / moved for ratio in released]
     training = found["noise_multiplier"][0] / moved, found["sample_rate"][0], found["steps"][0]

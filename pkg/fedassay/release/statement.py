@@ -44,7 +44,7 @@ def _protected(guarantee: dict[str, Any]) -> list[str]:
         f"This folder is differentially private at ε = {epsilon:g} per {unit}, with δ = {delta:g}.",
         f"It protects {PROTECTED[unit]}. Had those data been {change}, no conclusion that anyone "
         f"draws from this folder would become more than {odds} times as likely or as unlikely, but "
-        "for a probability of δ. That covers the weights, the scaling and the calibration.",
+        "for a probability of δ. That covers the weights, the encoding and the calibration.",
         f"Someone may use it to guess whether a {one} was in the sites' data. Whatever else "
         f"they know, {in_plain_words(guarantee['bound_tpr_at_1pct'], unit)}, at any site. "
         f"Outsiders are {one}s of the same kind that were not in the data.",

@@ -17,6 +17,7 @@ from fedassay.privacy.accounting import (
     epsilon_rdp,
     statistics_multiplier,
 )
+from fedassay.privacy.common_levels import LEVELS_SHARE
 from fedassay.privacy.regional import LEVELS, Regions, lateral_floor, prior_entropy
 from fedassay.privacy.statistics import CALIBRATION_SHARE, SCALING_SHARE
 from fedassay.randomness import Streams
@@ -153,6 +154,8 @@ class NoisePlan:
             calibrates = settings.is_secret and self.privacy.level == "record"
             calibrates = calibrates and not settings.data.is_regression
         shares = {"scaling": SCALING_SHARE * scales, "calibration": CALIBRATION_SHARE * calibrates}
+        if any("signs" in feature for feature in dataset.info.private_features):
+            shares["levels"] = LEVELS_SHARE
         return {name: share for name, share in shares.items() if share}
 
     @cached_property

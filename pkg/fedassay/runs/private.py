@@ -1,4 +1,4 @@
-"""All that a private run releases, in order: its scaling, its updates and its calibration.
+"""All that a private run releases, in order: its scaling, levels, updates and calibration.
 
 The guarantee is (ε, δ)-DP for adding or removing one unit, or at silo level for replacing a silo's
 data. Public are the columns' names and types, the classes, the sites and their sizes, and the
@@ -18,6 +18,7 @@ from fedassay.engine.federation import Federation
 from fedassay.engine.noise import Noise
 from fedassay.engine.state import State
 from fedassay.privacy.calibration import Calibration, calibrate
+from fedassay.privacy.common_levels import common_levels
 from fedassay.privacy.scaling import noisy_moments
 from fedassay.privacy.statistics import Statistics
 from fedassay.randomness import Streams
@@ -106,6 +107,12 @@ class PrivateRun:
             moments = self._moments([values[feature["column"]] for feature in unscaled])
             for feature, (mean, std) in zip(unscaled, moments, strict=True):
                 feature |= {"mean": mean, "std": std}
+        if hashed := [feature for feature in features if "signs" in feature]:
+            statistics = self._statistics(np.ones(self.cohort.count, bool))
+            codes = [values[feature["column"]][statistics.rows] for feature in hashed]
+            found = common_levels(codes, statistics, self.plan.parts["levels"])
+            for feature, keys in zip(hashed, found, strict=True):
+                feature |= keys
         info = replace(dataset.info, features=features)
         return replace(dataset, inputs=encode(values, features), info=info)
 

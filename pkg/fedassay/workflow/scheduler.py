@@ -7,7 +7,7 @@ from snakemake.scheduling.job_scheduler import JobScheduler
 
 
 def correct_scheduler() -> None:
-    JobScheduler._schedule_reevalutation = _wake_later  # type: ignore[method-assign, assignment]
+    JobScheduler._schedule_reevalutation = _wake_later
 
 
 def _wake_later(scheduler: Any, delay: int) -> None:

@@ -143,7 +143,7 @@ class TrainingPlan:
             "own" if plugins else data.source,
             after=[download_job(self.workspace, role) for role in fetched],
             reads=self._reads(plugins, unverified, data.independent),
-            versions=self._versions(*TABLE_PACKAGES, "pillow", "pyreadstat"),
+            versions=self._versions(*TABLE_PACKAGES, "pillow", "pyreadstat", "xlrd"),
             is_private=not is_verified(data, files),
         )
 
