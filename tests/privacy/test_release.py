@@ -127,7 +127,7 @@ def test_no_cell_and_no_unkeyed_hash_is_in_what_leaves(tmp_path):
     ]
     with safe_open("out/model.safetensors", "numpy") as file:
         assert file.metadata() is None
-    (stored,) = Path("results/_work/preprocess").glob("*/")
+    (stored,) = Path("results/_work/preprocess").glob("[!.]*/")
     hashes = [open_dataset(stored).digest, file_digest(Path("table.csv"))]
     secrets = ["surnamea", *(text[:12] for text in [*hashes, *map(digest, hashes)])]
     for file in [*visible_files(Path("out")), *visible_files(results.folder)]:
@@ -253,6 +253,7 @@ def test_weights_of_another_training_are_not_released(tmp_path):
     results, runs = trained(tmp_path, visits(200))
     weights.unlink()
     weights.write_bytes(noiseless)
+    shutil.rmtree(weights.with_name(".made"))
     with pytest.raises(FedassayError, match="is not of the run"):
         release(results, runs["run"][0], Path("out"))
 

@@ -43,6 +43,11 @@ def either(request, stored):
     return Results(shutil.copytree(OLD if request.param == "old" else stored, Path("copy")))
 
 
+def without_receipts(folder):
+    """A copy in which only the checks of `release` itself can see an edit."""
+    return shutil.copytree(folder, Path("copy"), ignore=shutil.ignore_patterns(".made"))
+
+
 def edit(path, **columns):
     pd.read_csv(path, keep_default_na=False).assign(**columns).to_csv(path, index=False)
 
@@ -54,7 +59,7 @@ def test_epsilon_is_that_of_the_steps_taken_whatever_the_tables_say(stored):
         step = dp.PoissonSampledDpEvent(site.sample_rate, dp.GaussianDpEvent(2))
         accountant.compose(step, site.steps).compose(dp.GaussianDpEvent(site.statistics_multiplier))
         spent.append(accountant.get_epsilon(1e-5))
-    copy = shutil.copytree(stored, Path("copy"))
+    copy = without_receipts(stored)
     edit(copy / "runs.csv", epsilon=0.1, delta=1e-9, privacy_unit="patient")
     edit(copy / "clients.csv", epsilon=0.1, noise_multiplier=50, steps=1)
     (copy / "study.json").write_text((copy / "study.json").read_text().replace("record", "silo"))
@@ -65,7 +70,7 @@ def test_epsilon_is_that_of_the_steps_taken_whatever_the_tables_say(stored):
 
 
 def test_an_edited_account_is_refused(stored):
-    path = shutil.copytree(stored, Path("copy")) / "weights/inputs.json"
+    path = without_receipts(stored) / "weights/inputs.json"
     path.write_text(path.read_text().replace('"noise_multiplier": 2', '"noise_multiplier": 9'))
     with pytest.raises(FedassayError, match="that file is damaged"):
         release(Results(Path("copy")), RUN, Path("out"))
@@ -96,6 +101,7 @@ def test_no_candidate_of_tune_is_released_and_its_noise_is_not_used_again(tmp_pa
     study = study_of(tmp_path, visits(300), {"validation_fraction": 0.2}, training={"rounds": 2})
     study["privacy"] = {"noise_multiplier": 2}
     tuned = fedassay.run(study | {"tune": {"training.lr": [0.01, 0.3]}}, tmp_path)
+    shutil.rmtree(tuned.folder / ".made")
     described = tuned.folder / "study.json"
     described.write_text(json.dumps(tuned.study | {"tune": []}))
     for run, rate in zip(tuned.cell_of, ("0.01", "0.3"), strict=True):

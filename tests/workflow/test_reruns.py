@@ -62,6 +62,15 @@ def test_only_what_has_changed_is_rebuilt(checkout):
             os.utime(path, (later, later))
     assert pending(checkout) == set()
 
+    [inputs], [job] = (
+        checkout.glob(f"results/_work/{p}") for p in ("*/*/*.bin", "jobs/**/train/*")
+    )
+    sound = inputs.read_bytes()
+    inputs.write_bytes(bytes(len(sound)))
+    job.write_bytes(b"\xff")
+    assert "trained 0, reused 1" in snakemake(checkout, TABLE, FIGURE)
+    assert inputs.read_bytes() == sound
+
     edit(checkout / "pkg/fedassay/figures/style.py")
     assert pending(checkout) == {"plot"}
 

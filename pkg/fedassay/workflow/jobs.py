@@ -69,8 +69,8 @@ class Job:
         return self.place / f"{self.label}.{self.key}" if self.label else self.place
 
     @property
-    def has_receipt(self) -> bool:
-        """Whether only its receipt, and not its name, says which job made the output."""
+    def is_named(self) -> bool:
+        """Whether users know the output by a name, which each new form of it takes over."""
         return not self.label and self.stage != "download"
 
     def is_due(self, fresh: bool = False) -> bool:

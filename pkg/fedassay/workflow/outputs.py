@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fedassay.declare import Columns, Figure, Metric, Table
+from fedassay.declare import Columns, Figure, Mechanism, Metric, Table
 from fedassay.errors import FedassayError, suggest
 from fedassay.registry import PACKAGES, declared
 from fedassay.study.study import Study
@@ -34,6 +34,8 @@ def outputs(study: Study) -> tuple[dict[str, Output], dict[str, Output]]:
         raise FedassayError(
             f"{study.file}: figures: there is no '{name}'. {suggest(name, figures)}"
         )
+    # A figure of one mechanism may show how each of the others pays.
+    responses = [one.response for one in declared(Mechanism).values() if one.response]
     drawn = {}
     for figure in sorted(figures.values(), key=lambda figure: figure.detail):
         _check_sources(study, figure, set(made))
@@ -41,7 +43,7 @@ def outputs(study: Study) -> tuple[dict[str, Output], dict[str, Output]]:
             drawn[figure.name] = Output(
                 "tables",
                 _with_implied((*figure.tables, *figure.also_reads(study)), study),
-                (figure.code, *_DECLARATIONS),
+                (figure.code, *responses, *_DECLARATIONS),
             )
     return made, drawn
 

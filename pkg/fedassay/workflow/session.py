@@ -4,13 +4,15 @@ import os
 import sys
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from fedassay.errors import FedassayError, suggest
-from fedassay.files import read_json, receipt, write_quickly
+from fedassay.files import read_checksummed, receipt, write_quickly
 from fedassay.imports import load_scans
 from fedassay.privacy.secret import share_key
+from fedassay.receipts import is_current
 from fedassay.stages.workspace import Workspace
 from fedassay.study.load import load_study
 from fedassay.study.rehearsal import rehearsal_of
@@ -86,7 +88,7 @@ class Session:
             if Path(output).is_relative_to(HERE.work):
                 # A node has only to read it, so an edit of the study cannot disturb its training.
                 file = JOBS / f"{output}.json"
-                return file, read_json(file)["needs"]
+                return file, read_checksummed(file)["needs"]
             job = self.named_job(output)
             # All at once, since Snakemake lists a folder only the first time that it looks.
             self._write([job, *(one for p in self.plans.values() for one in p.targets.values())])
@@ -94,9 +96,13 @@ class Session:
 
     def is_due(self, output: str) -> bool:
         """Whether an output must be made again, although it may exist."""
-        if Path(output).is_relative_to(HERE.work):
+        if not Path(output).is_relative_to(HERE.work):
+            return self.named_job(output).is_due(self.config.fresh)
+        # Snakemake sees for itself whether a missing one is needed.
+        if self.config.fresh or not Path(output).exists():
             return self.config.fresh
-        return self.named_job(output).is_due(self.config.fresh)
+        _, needs = self.job_of(output)
+        return not is_current(Path(output), needs=chain(*needs.values()))
 
     def named_job(self, output: str) -> Job:
         """The job that writes a download, a table, a page or a figure's PDF."""
@@ -158,9 +164,9 @@ class Session:
         """Write these jobs' files and all upstream. They are named by key, so that planning
         an edited study leaves the files of a running workflow alone."""
         for job in in_order(targets, lambda job: str(job.output) not in self._written):
-            file = JOBS / f"{job.output}{f'.{job.key}' if job.has_receipt else ''}.json"
+            file = JOBS / f"{job.output}{f'.{job.key}' if job.is_named else ''}.json"
             text = job.text()
-            if not file.exists() or file.read_text(encoding="utf-8") != text:
+            if not file.exists() or file.read_bytes() != text.encode():
                 write_quickly(file, text)
             if job.stage == "download" and not job.is_due():
                 # Otherwise any change to the rule would delete gigabytes, and fetch them again.
