@@ -62,9 +62,9 @@ def matching(settings: list[Keys], where: Keys) -> list[int]:
 
 def target_of(row: Keys) -> str:
     """The row's own `target`, or else its figure or table in the study at the published size."""
-    study = row["as_published"][0]
     if "target" in row:
         return row["target"]
+    study = row["as_published"][0]
     if "figure" in row:
         return f"figures/{study}/{row['figure']}.pdf"
     return f"results/{study}/{row['table']}.csv"

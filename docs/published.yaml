@@ -18,7 +18,8 @@ introduction: |
     for [FACT](fact.md#departures-from-the-authors-code), [Fulcrum](fulcrum.md) and
     [PID](poisoning.md#pid). A result that has not been kept is **not run**.
   - A **stand-in** has less data, other data or a smaller model. It shows how the method behaves
-    there, and it neither confirms nor refutes a published number.
+    there, and it neither confirms nor refutes a published number. Frozen features of CIFAR-10 are
+    taken from images enlarged from 32×32 to 128×128.
   - Brackets hold a 95% interval for that number alone. It covers the seeds, and for Fulcrum's and
     PID's accuracies also the test records. One seed gives no interval. This page gives no verdicts;
     each study's report does.
@@ -68,7 +69,7 @@ shared:
     stand_in: [small-fact-ham]
     where: {free_riders.clients: [null, 0]}
   - &isic {as_published: [paper-isic], stand_in: [small-isic]}
-  - &heart {as_published: [paper-heart, small-heart-published], stand_in: []}
+  - &heart {as_published: [paper-heart], stand_in: []}
   - &cifar_pareto {as_published: [paper-cifar-pareto], stand_in: [small-cifar-pareto]}
   - &tadi_on_c
     as_published: [paper-cifar-eta]
@@ -80,7 +81,8 @@ sections:
     text: |
       Each row gives the agents' loss alone over their FACT loss, first after the last epoch and then
       at the best one. The published numbers are from the authors' run logs, where the best epoch is
-      read off the test set. Ours is chosen by validation.
+      read off the test set. Ours is chosen by validation, which [may choose the untrained
+      model](fact.md#results). So on skewed CIFAR-10 the second numbers cannot be compared.
     defaults:
       figure: incentives
       format: .2f
@@ -296,6 +298,44 @@ sections:
           - {where: {training.rounds: 100, privacy.budget: 0.025, privacy.allocation: uniform}}
           - {where: {training.rounds: 25, privacy.budget: 0.8, privacy.allocation: fulcrum}}
 
+  - heading: "## TADI: what sets the sign of the parameter channel"
+    text: |
+      This experiment is ours, and [the method's page reads it](fulcrum.md#why-the-parameter-channel-fails-on-c).
+      Each row gives the lift of `A1`, and then of `A2_full`, on C at η = 1. The published recipe has no
+      per-class features, and shadows without DP.
+    defaults:
+      as_published: []
+      stand_in: [small-tadi-sign]
+      target: figures/small-tadi-sign/inference.pdf
+      metric: lift
+      format: +z.3f
+      values: [{channel: A1}, {channel: A2_full}]
+    rows:
+      - says: Frozen features
+        published: "−0.021; +0.076"
+        where: {model.name: linear, inference.per_class: false, inference.shadow_sweep.privacy: [[null]]}
+      - says: Frozen features, shadows under DP
+        published: "–"
+        where: {model.name: linear, inference.per_class: false, inference.shadow_sweep.privacy: null}
+      - says: Frozen features, per-class features
+        published: "–"
+        where: {model.name: linear, inference.per_class: true, inference.shadow_sweep.privacy: [[null]]}
+      - says: Frozen features, per-class features, shadows under DP
+        published: "–"
+        where: {model.name: linear, inference.per_class: true, inference.shadow_sweep.privacy: null}
+      - says: Narrow CNN
+        published: "−0.021; +0.076"
+        where: {model.name: cnn, inference.per_class: false, inference.shadow_sweep.privacy: [[null]]}
+      - says: Narrow CNN, shadows under DP
+        published: "–"
+        where: {model.name: cnn, inference.per_class: false, inference.shadow_sweep.privacy: null}
+      - says: Narrow CNN, per-class features
+        published: "–"
+        where: {model.name: cnn, inference.per_class: true, inference.shadow_sweep.privacy: [[null]]}
+      - says: Narrow CNN, per-class features, shadows under DP
+        published: "–"
+        where: {model.name: cnn, inference.per_class: true, inference.shadow_sweep.privacy: null}
+
   - heading: "## PID: accuracy by flip rate"
     text: |
       Each row gives PID's accuracy, and then its gain over FedAvg's. The published numbers appear to be
@@ -336,9 +376,6 @@ studies:
     10%. The published runs train ResNet50 for 50 epochs, on 801 images at 224×224.
   paper-isic: It is Fulcrum's Setting A.
   paper-heart: It is Fulcrum's Setting B, and TADI on it.
-  small-heart-published: >
-    It is Fulcrum's Setting B, and TADI on it, in full. It has the settings of `paper-heart`, and fewer
-    figures and claims.
   paper-cifar-pareto: It is Fulcrum's Setting C, over the budgets and rounds.
   published-cifar: >
     It is Fulcrum's Setting C as published, at 25 rounds, at one of the six budgets and on one seed.
@@ -350,7 +387,13 @@ studies:
   small-gaps: This stand-in has Setting C's graphs, rounds, batch size, clip and budget, on other data.
   small-cifar-tadi-published: >
     This stand-in for Setting C trains a linear head at ten times the published rate, on the
-    hierarchical graph under Fulcrum's allocation. The shadows are the published ones.
+    hierarchical graph under Fulcrum's allocation. The shadows and features are the published ones.
+  small-tadi-channels: >
+    It draws B, as published, beside the stand-in for C of `small-cifar-tadi-published`. No row reads it.
+  small-tadi-sign: >
+    This stand-in for Setting C has two models. One is a linear head, trained for 100 rounds and attacked
+    with 50 shadows. The other is a narrow CNN, trained for 10 rounds and attacked with 15. In so few
+    rounds the CNN's accuracy stays at chance.
   paper-pid: It is PID on PathMNIST. The gains, threshold and architecture are ours.
   published-pid-ham: >
     This stand-in runs PID's protocol on HAM10000 at 28×28, and not on PathMNIST. It has about a tenth

@@ -15,7 +15,9 @@ from scipy import stats
 
 import fedassay
 from fedassay import cli
+from fedassay.analysis.results import Results
 from fedassay.errors import FedassayError
+from fedassay.figures.render import draw
 from fedassay.study.load import load_study
 from fedassay.workflow.outputs import about
 
@@ -75,6 +77,14 @@ def test_a_kept_result_is_drawn_again_without_data(folder, tmp_path, monkeypatch
     assert [path.name for path in tmp_path.iterdir()] == ["figures"]
     expected = {"study.json", "kept.json", *(f"{name}.csv" for name in study["tables"])}
     assert {path.name for path in folder.iterdir()} == expected
+
+
+def test_the_gap_figure_has_the_ceiling_of_setting_c():
+    table = draw(Results(ROOT / "results/published/small-gaps"), "gap").table
+    rounds, batch, clients, budget = 100, 64, 50, 0.5
+    ceiling = rounds / (2 * batch**2) * clients / budget
+    assert table["ceiling"].to_numpy() == pytest.approx(ceiling)
+    assert table["value"].max() < ceiling
 
 
 def test_the_page_is_current():
