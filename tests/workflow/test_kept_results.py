@@ -18,6 +18,7 @@ from fedassay import cli
 from fedassay.analysis.results import Results
 from fedassay.errors import FedassayError
 from fedassay.figures.render import draw
+from fedassay.files import RECEIPTS
 from fedassay.study.load import load_study
 from fedassay.workflow.outputs import about
 
@@ -140,7 +141,9 @@ def test_a_large_log_is_left_out_with_its_figure(finished, checkout, monkeypatch
     ],
 )
 def test_what_must_not_be_published_is_refused(finished, checkout, old, new, words):
-    study = shutil.copytree(finished, checkout / "copy") / "study.json"
+    # With its receipts, the edited copy would be refused as damaged.
+    copy = shutil.copytree(finished, checkout / "copy", ignore=shutil.ignore_patterns(RECEIPTS))
+    study = copy / "study.json"
     study.write_text(study.read_text().replace(old, new))
     with pytest.raises(FedassayError, match=words):
         keep(study.parent, "abc", "a processor", checkout)
