@@ -128,7 +128,37 @@ def test_threads_lose_no_entry():
         assert len(ledger.entries) == 24
 
 
-@pytest.mark.parametrize("fault", [{"cohorts": "x"}, {"unit": "row"}, {"clients": [{"rate": 1}]}])
+def test_an_earlier_version_s_release_counts_and_is_not_vouched_for():
+    results = trained("a", visits(200), seeds=[0, 1])
+    assert "0.4" not in release(results, FIRST, Path("first"))
+    path = key_file().with_name("releases.json")
+    (stored,) = json.loads(path.read_text())["releases"]
+    old = {key: stored[key] for key in ("model", "origins", "unit", "clients", "is_replaced")}
+    path.write_text(json.dumps({"format": 1, "releases": [old]}))
+    said = " ".join(release(results, SECOND, Path("second")).split())
+    assert "2 models" in said and "0.4 or before stated for 1 of them" in said
+
+
+def test_the_remedy_for_an_unnamed_release_works(caplog):
+    counted(trained("a", visits(200)))
+    heart = trained("b", visits(200, seed=1), cohort="Heart")
+    assert counted(heart) == 2 and "into its 'cohorts' in that file" in caplog.text
+    path = key_file().with_name("releases.json")
+    path.write_text(path.read_text().replace('"cohorts": []', '"cohorts": ["Stroke"]'))
+    assert counted(heart) == 1
+
+
+SITE = {"multiplier": 2, "rate": 0.5, "steps": 9, "delta": 1e-5}
+WRONG_NUMBERS = [{"multiplier": "2"}, {"multiplier": 0}, {"steps": -9}, {"rate": 5}]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *({"cohorts": "x"}, {"unit": "row"}, {"clients": [{"rate": 1}]}),
+        *({"unit": "row", "clients": [SITE | wrong]} for wrong in WRONG_NUMBERS),
+    ],
+)
 def test_a_damaged_ledger_is_named(fault):
     key_file().parent.mkdir(parents=True)
     stored = {"format": 2, "releases": [vars(entry("A")) | fault]}

@@ -109,7 +109,7 @@ def test_a_folder_of_images_with_public_ones_at_the_server(tmp_path):
     results, runs = trained(
         tmp_path, {}, data, server=server, clients={"count": 1}, privacy={"epsilon": 100}
     )
-    release(results, runs["run"][0], Path("out"))
+    assert "WITHOUT noise" in release(results, runs["run"][0], Path("out"))
     found = predict(Path("out"), Path("public"))
     assert found[["a", "b"]].idxmax(axis=1).tolist() == [name[0] for name in found["file"]]
 

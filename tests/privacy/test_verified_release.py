@@ -16,6 +16,7 @@ from fedassay.analysis.predictions import Predictions
 from fedassay.analysis.results import Results
 from fedassay.analysis.usefulness import relative_loss
 from fedassay.errors import FedassayError
+from fedassay.release.statement import statement
 from fedassay.release.write import release
 from privacy.own_data import study_of, visits
 
@@ -77,12 +78,41 @@ def test_an_edited_account_is_refused(stored):
 
 
 @pytest.mark.parametrize(
-    ("table", "columns"), [("runs", {"epsilon": 0.1}), ("clients", {"noise_multiplier": 50})]
+    ("table", "columns"),
+    [
+        ("runs", {"epsilon": 0.1}),
+        ("clients", {"noise_multiplier": 50}),
+        ("clients", {"privacy_unit": "silo"}),
+        ("clients", {"delta": 1.04e-5}),
+    ],
 )
 def test_the_edited_tables_of_old_results_are_refused(table, columns):
     edit(shutil.copytree(OLD, Path("copy")) / f"{table}.csv", **columns)
     with pytest.raises(FedassayError, match="does not confirm"):
         release(Results(Path("copy")), RUN, Path("out"))
+
+
+@pytest.mark.parametrize(
+    ("section", "path", "cause"),
+    [("data", "sites", "as two"), ("data", "b.dta", "as two"), ("server", "b.csv", "the server's")],
+)
+def test_old_results_that_a_fault_of_their_version_may_have_spoilt_are_refused(
+    section, path, cause
+):
+    file = shutil.copytree(OLD, Path("copy")) / "study.json"
+    study = json.loads(file.read_text())
+    study["cells"][0]["settings"][section]["path"] = path
+    file.write_text(json.dumps(study))
+    with pytest.raises(FedassayError, match=cause):
+        release(Results(Path("copy")), RUN, Path("out"))
+
+
+@pytest.mark.parametrize(("epsilon", "odds"), [(0.01, "1.02"), (1, "2.72"), (8, "2,980.96")])
+def test_the_odds_are_rounded_up(epsilon, odds):
+    guarantee = {"epsilon": epsilon, "delta": 1e-5, "unit": "row", "is_replaced": False}
+    guarantee |= {"bound_tpr_at_1pct": 0.5, "cohorts": [], "releases": 1, "composed_epsilon": None}
+    said = statement(guarantee, uses_server=False, has_filter=False, is_ruined=False)
+    assert f"more than {odds} times" in " ".join(said.split())
 
 
 def test_damaged_or_exchanged_weights_do_not_leave(either, stored):

@@ -17,6 +17,8 @@ LARGEST_EPSILON = 100.0
 """Past this, nothing is promised: e^ε exceeds any odds that matter, and soon what a float holds."""
 LEAST_TAIL = 1e-13
 """A run's curve δ(ε) is followed down to this, and the rest counts as an infinite loss."""
+ENVELOPE_STRIDE = 10
+"""Thousands of steps need a fine grid, and a few runs do not. Any grid gives an upper bound."""
 
 
 def composed_losses(runs: Sequence[Sites]) -> Losses | None:
@@ -37,6 +39,7 @@ def _envelope(sites: Sites, spacing: float) -> Losses:
     curves = [privacy_losses(*site, spacing) for site in sites]
     round_off = max(mechanism.round_off for _, mechanism in sites)
     last = max(epsilon_of(curve, max(round_off, LEAST_TAIL)) for curve in curves)
+    spacing *= ENVELOPE_STRIDE
     reach = math.ceil(min(last, 5 * LARGEST_EPSILON) / spacing) + 1
     grid = np.arange(-reach, reach + 1) * spacing
     deltas = np.max([curve.get_delta_for_epsilon(grid) for curve in curves], axis=0) + round_off

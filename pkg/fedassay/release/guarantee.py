@@ -43,6 +43,7 @@ def guarantee_of(entry: Entry, counted: list[Entry]) -> dict[str, Any]:
         "bound_tpr_at_1pct": _rounded_up(found, 4),
         "cohorts": entry.cohorts,
         "releases": len(counted),
+        "unverified_releases": sum(one.training is None for one in counted),
         "composed_epsilon": _rounded_up(composed) if math.isfinite(composed) else None,
         "composed_unit": entry.unit if len(units) == 1 else "row",
         "composed_bound_tpr_at_1pct": _rounded_up(composed_found, 4),

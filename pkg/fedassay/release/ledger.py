@@ -120,11 +120,20 @@ def _read(path: Path) -> list[Entry]:
         check_format(path, stored["format"], LEDGER_FORMAT)
         releases = [{"training": None} | fields for fields in stored["releases"]]
         entries = TypeAdapter(list[Entry]).validate_python(releases)
-        if all(bool(entry.sites(is_mixed=False)) == bool(entry.unit) for entry in entries):
+        if all(map(_is_whole, entries)):
             return entries
     except (ValueError, KeyError, TypeError):
         pass
     raise FedassayError(
         f"{path}, the list of your releases, is damaged. Restore it from a backup. If you "
         "delete it, later statements will leave the earlier releases out."
+    )
+
+
+def _is_whole(entry: Entry) -> bool:
+    sites = entry.sites(is_mixed=False)
+    return bool(sites) == bool(entry.unit) and all(
+        min(multiplier, one.delta, one.sensitivity, one.statistics) > 0
+        and min(one.rate, 1 - one.rate, one.steps) >= 0
+        for multiplier, one in sites
     )

@@ -24,6 +24,10 @@ from fedassay.privacy.accounting import epsilon
 from fedassay.privacy.tradeoff import stored_mechanism
 from fedassay.release.account import Account, noise_rows
 from fedassay.study.sections.model import Model
+from fedassay.study.table_files import TEXT_SUFFIXES
+
+SPELT_ALIKE = (".csv", ".tsv", ".xlsx", *TEXT_SUFFIXES)
+"""Those versions spelt a long number in Stata or Parquet otherwise than in these."""
 
 
 def reconstruct(
@@ -38,9 +42,8 @@ def reconstruct(
 
     cell = results.study["cells"][results.cell_of[run]]
     settings = cell["settings"]
-    if "privacy" in settings and settings["data"].get("validation_fraction"):
-        # A study with tune and one without it shared their noise then.
-        raise refusal("tune may have chosen it, which no ε covers")
+    if "privacy" in settings and (cause := _doubt(settings)):
+        raise refusal(cause)
     if card.code or ":" in card.model["name"]:
         raise refusal("only your model's code could verify its weights")
     if not _gives_its_witness(card, tensors):
@@ -53,7 +56,8 @@ def reconstruct(
         # A region's ε cannot be confirmed, so each client's own stands for it.
         noise = noise_rows(clients.drop(columns="epsilon_region", errors="ignore"))
         has_every_client = clients["client"].tolist() == cell["clients"]
-        if not has_every_client or ("privacy" in settings and not _is_confirmed(noise, row)):
+        is_confirmed = "privacy" not in settings or _is_confirmed(noise, row, cell)
+        if not (has_every_client and is_confirmed):
             raise refusal("the accountant does not confirm the ε in its tables")
         failed_audit = str(row.get("audit_exceeds_claim")) == "True"
         return settings, Account(noise, failed_audit, _relative_loss(row, cell["data"]))
@@ -61,7 +65,23 @@ def reconstruct(
         raise refusal("its tables lack it, or are damaged") from None
 
 
-def _is_confirmed(noise: list[dict[str, Any]], run: pd.Series) -> bool:
+def _doubt(settings: dict[str, Any]) -> str | None:
+    """Why a private run's ε may not have held, through a fault of those versions."""
+    data = settings["data"]
+    if data.get("validation_fraction"):
+        # A study with tune and one without it shared their noise then.
+        return "tune may have chosen it, which no ε covers"
+    if data.get("patient") and not data["path"].lower().endswith(SPELT_ALIKE):
+        return "its reader may have counted one patient as two"
+    if settings["server"].get("path"):
+        return "nothing checked that the server's records are not the sites'"
+    return None
+
+
+def _is_confirmed(noise: list[dict[str, Any]], run: pd.Series, cell: dict[str, Any]) -> bool:
+    terms = {(client["privacy_unit"], client["delta"]) for client in noise}
+    if terms != {(cell["privacy_unit"], cell["settings"]["privacy"]["delta"])}:
+        return False
     sites = filter(None, map(stored_mechanism, noise))
     spent = max((epsilon(*site) for site in sites), default=math.nan)
     return math.isclose(spent, run["epsilon"], rel_tol=0.01)

@@ -13,9 +13,17 @@ PROTECTED = {
 }
 
 
-def statement(guarantee: dict[str, Any], has_filter: bool, is_ruined: bool) -> str:
+def statement(
+    guarantee: dict[str, Any], uses_server: bool, has_filter: bool, is_ruined: bool
+) -> str:
     if guarantee["epsilon"] is not None:
         paragraphs = _protected(guarantee)
+        if uses_server:
+            paragraphs.insert(
+                2,
+                "The server's records shaped this model WITHOUT noise. The study declares them "
+                "public. Whoever is among them has no guarantee, even if a site holds them too.",
+            )
     else:
         paragraphs = [
             f"This model has NO privacy guarantee: {guarantee['reason']}. Its weights and its "
@@ -39,7 +47,7 @@ def _protected(guarantee: dict[str, Any]) -> list[str]:
     epsilon, delta, unit = (guarantee[key] for key in ("epsilon", "delta", "unit"))
     change = "replaced by any others" if guarantee["is_replaced"] else "left out"
     one = "row" if unit == "row" else "patient"
-    odds = f"{math.exp(epsilon):,.1f}" if epsilon < 20 else f"e^{epsilon:g}"
+    odds = f"{math.ceil(100 * math.exp(epsilon)) / 100:,}" if epsilon < 20 else f"e^{epsilon:g}"
     return [
         f"This folder is differentially private at ε = {epsilon:g} per {unit}, with δ = {delta:g}.",
         f"It protects {PROTECTED[unit]}. Had those data been {change}, no conclusion that anyone "
@@ -50,8 +58,9 @@ def _protected(guarantee: dict[str, Any]) -> list[str]:
         f"Outsiders are {one}s of the same kind that were not in the data.",
         _together(guarantee),
         "This takes as known, and does not hide: the names, types and number formats of the "
-        "columns, the classes, the sites that took part and their sizes, the model's code, the "
-        "server's records, and all that the study declares.",
+        "columns, the classes as most rows spell them, the sites that took part and their sizes, "
+        "the model's code, any pretrained weights, the server's records, and all that the study "
+        "declares.",
         "Not covered: the study's tables, figures and report, and any choice of this run, its "
         "features or its settings that was made by looking at them or at the data, as fedassay "
         "init and an earlier study's tune do. A guarantee of privacy does not say that the model "
@@ -74,6 +83,11 @@ def _together(guarantee: dict[str, Any]) -> str:
     if epsilon is None:
         return f"{counted} Together they have NO guarantee."
     unit, found = guarantee["composed_unit"], guarantee["composed_bound_tpr_at_1pct"]
+    if unverified := guarantee["unverified_releases"]:
+        scope = (
+            f"That trusts the ε which fedassay 0.4 or before stated for {unverified} of them. It "
+            f"is too low if tune chose such a model, or if one patient was read as two. {scope}"
+        )
     if unit == "silo":
         scope = f"That holds for records which lay at one client in each training. {scope}"
     return (

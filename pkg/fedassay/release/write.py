@@ -21,6 +21,7 @@ from fedassay.release.ledger import Entry, Ledger, locked_ledger
 from fedassay.release.refusals import lack_of_guarantee, refusal
 from fedassay.release.statement import statement
 from fedassay.release.trained import Trained, read_trained
+from fedassay.study.conflicts import server_conflicts
 
 RELEASE_FORMAT = 2
 WEIGHTS, DESCRIPTION, CODE, STATEMENT = "model.safetensors", "model.json", "code", "PRIVACY.txt"
@@ -107,7 +108,8 @@ def _describe(folder: Path, trained: Trained, guarantee: dict[str, Any]) -> str:
     described |= {"seed": card.seed, "witness": card.witness}
     write_json(folder / DESCRIPTION, described | card.inputs)
     has_filter = any(name.startswith(PREFIX) for name in trained.tensors)
-    text = statement(guarantee, has_filter, _is_visibly_ruined(trained))
+    uses_server = any(server_conflicts(trained.settings, has_public_records=False))
+    text = statement(guarantee, uses_server, has_filter, _is_visibly_ruined(trained))
     write_text(folder / STATEMENT, text)
     shutil.copymode(folder / STATEMENT, folder / WEIGHTS)
     return text
@@ -148,6 +150,7 @@ def _explain_count(ledger: Ledger, entry: Entry) -> None:
     if unsettled := len(ledger.overlapping(entry)) - len(linked):
         log.warning(
             "warning: the composed ε includes %d of the releases in %s only because they may hold "
-            "the same people. If they do not, name each study's people in its key 'cohort'.",
+            "the same people. If they do not, name each study's people in its key 'cohort', and "
+            "write each earlier release's name into its 'cohorts' in that file.",
             *(unsettled, ledger.path),
         )

@@ -20,6 +20,7 @@ from fedassay.engine.state import State
 from fedassay.privacy.calibration import Calibration, calibrate
 from fedassay.privacy.common_levels import common_levels
 from fedassay.privacy.scaling import noisy_moments
+from fedassay.privacy.server_records import refuse_copies
 from fedassay.privacy.statistics import Statistics
 from fedassay.randomness import Streams
 from fedassay.runs.cohort import Cohort
@@ -34,6 +35,9 @@ class PrivateRun:
     plan: NoisePlan
     streams: Streams
     spent: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        refuse_copies(self.cohort.dataset)
 
     @property
     def cohort(self) -> Cohort:
