@@ -338,7 +338,7 @@ sections:
 
   - heading: "## PID: accuracy by flip rate"
     text: |
-      Each row gives PID's accuracy, and then its gain over FedAvg's. The published numbers appear to be
+      Each row gives PID's accuracy, and then that less FedAvg's. The published numbers appear to be
       single runs, and come without any for FedAvg. The same study draws the severity plot
       (`final_accuracy`) and the curves by round (`accuracy`, `loss`).
     defaults:
