@@ -154,7 +154,7 @@ class Describer:
 
     def _imported_by(self, function: FunctionType) -> Iterator[ModuleType]:
         """The user's modules that it imports when it runs."""
-        importer = function.__builtins__["__import__"]  # type: ignore[attr-defined]
+        importer = function.__builtins__["__import__"]
         steps = [step for step in _all_steps(function.__code__) if step.opname != "EXTENDED_ARG"]
         for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname != "IMPORT_NAME":
