@@ -28,6 +28,9 @@ def embed(dataset: Dataset, model: Model, weights: Path, destination: Path) -> N
     features, values = backbone_features(dataset.inputs, model, weights), None
     info = replace(dataset.info, mean=None, std=None, crop=None, notes=list(dataset.info.notes))
     info.description += f"; frozen features of {model.backbone}"
+    height, width = dataset.inputs.shape[2:]
+    if (side := _side(model, weights)) > min(height, width):
+        info.description += f", on images enlarged from {width}×{height} to {side}×{side}"
     info.backbone, kept = {"image_shape": dataset.inputs.shape[1:]}, np.ones(len(features), bool)
     if fit_on is not None and model.components:
         matrix, offset = _principal_components(features[fit_on], model.components)
@@ -60,7 +63,7 @@ def backbone_features(images: np.ndarray, model: Model, weights: Path) -> np.nda
         )
     backbone = load_pretrained(weights, 0).eval().to(memory_format=torch.channels_last)
     config = backbone.pretrained_cfg
-    size = model.backbone_size or config["input_size"][-1]
+    size = _side(model, weights)
     mean, std = (255 * torch.tensor(config[key]).view(3, 1, 1) for key in ("mean", "std"))
     progress, parts = Progress(f"features of {model.backbone}", len(images), "record"), []
     for batch in torch.from_numpy(images).split(BATCH):
@@ -70,6 +73,11 @@ def backbone_features(images: np.ndarray, model: Model, weights: Path) -> np.nda
         )
         progress.update(min(len(parts) * BATCH, len(images)))
     return torch.cat(parts).numpy()
+
+
+def _side(model: Model, weights: Path) -> int:
+    """Of the images that the backbone sees."""
+    return model.backbone_size or load_pretrained(weights, 0).pretrained_cfg["input_size"][-1]
 
 
 def _rows_to_fit_on(dataset: Dataset) -> np.ndarray:

@@ -52,6 +52,7 @@ def read_flamby(request: Request) -> Raw:
         labels = np.concatenate([part.targets for part in parts])
         split = split_records(request.data, labels, split, sites)
         info = skin.isic_info("Fed-ISIC2019 through FLamby", request)
+        info.description += inputs.enlargement()
         return scaled_by(Raw(inputs, labels, split, info, sites), *skin.IMAGENET)
     samples = [part[row] for part in parts for row in range(len(part))]
     features = np.stack([x.numpy() for x, _ in samples])

@@ -49,8 +49,10 @@ def read_folder(request: Request) -> Raw:
         codes, names = encode_names(names[-1] for names, _ in places)
         labels = np.append(labels, class_codes(names, class_names, public)[codes])
         paths, parts = paths + more, np.pad(parts, (0, len(more)), constant_values=SERVER)
+    images = ImageFiles(paths, size)
+    info.description += images.enlargement()
     return Raw(
-        ImageFiles(paths, size),
+        images,
         labels,
         parts,
         info,
