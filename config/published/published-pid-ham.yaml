@@ -6,7 +6,7 @@ model: {name: cnn}
 training: {rounds: 50, batch_size: 64, optimizer: adam, lr: 1e-3}
 attack: {name: label_flip, clients: 8}
 sweep:
-  defence.name: [mean, pid]
+  defence.name: [mean, pid, server_only, fltrust]
   attack.fraction: [0, 0.1, 0.25, 0.5, 0.75, 1]
 seeds: [0, 1, 2]
 claims:

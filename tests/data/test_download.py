@@ -91,7 +91,7 @@ def test_a_later_call_goes_on_unless_the_file_was_replaced(mirror, tmp_path, ans
 
 def test_the_download_stage_asks_the_mirror_of_the_environment(mirror, tmp_path, monkeypatch):
     monkeypatch.setenv("FEDASSAY_MIRROR", mirror.url)
-    download_stage(UNCHECKED, False, tmp_path / "file")
+    download_stage(UNCHECKED, False, False, tmp_path / "file")
     assert (tmp_path / "file").read_bytes() == CONTENT
 
 

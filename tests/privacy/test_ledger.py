@@ -23,7 +23,7 @@ GAUSSIAN = {
     "privacy": {"noise_multiplier": 4, "calibrate": False},
     "training": {"rounds": 1, "batch_size": 500},
 }
-DECLARED = {"columns": {"age": [0, 110], "lactate": [0, 9]}}
+DECLARED = {"columns": {"age": [0, 110], "lactate": [0, 9], "sex": ["f", "m"]}}
 FIRST, SECOND = "s0-44136fa3", "s1-44136fa3"
 
 
@@ -56,7 +56,7 @@ def test_records_count_together_in_any_form_and_under_any_key():
     first = trained("a", table)
     key_file().unlink()
     assert counted(first) == 1
-    other = table[50:].rename(columns={"sex": "gender"})
+    other = table.iloc[50:, ::-1]
     assert counted(trained("b", other, {"features": ["age"]})) == 2
     assert counted(first) == 2
 

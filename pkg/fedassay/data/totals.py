@@ -6,6 +6,7 @@ from fedassay.data.sheets import Sheet
 from fedassay.errors import FedassayError
 
 FEWEST_TERMS = 4
+"""Of different values. A few equal ones easily add up to another by chance."""
 
 
 def refuse_totals(sheet: Sheet, numbers: list[np.ndarray]) -> None:
@@ -26,4 +27,4 @@ def refuse_totals(sheet: Sheet, numbers: list[np.ndarray]) -> None:
 def _ends_in_its_sum(values: np.ndarray) -> bool:
     terms = values[:-1][values[:-1] > 0]
     is_sum = abs(np.nansum(values[:-1]) - values[-1]) <= 1e-6 * values[-1]
-    return bool(is_sum and len(terms) >= FEWEST_TERMS and values[-1] > terms.max())
+    return bool(is_sum and len(np.unique(terms)) >= FEWEST_TERMS and values[-1] > terms.max())

@@ -234,6 +234,8 @@ class TrainingPlan:
             upstream=[dataset, *(self.training_jobs[phase.key] for phase in shadows)],
             code=built_in_modules([method.fit]),
             versions=self._versions(*method.packages),
+            # One training job can hold the shadows of several arms.
+            uses=[phase.key for phase in shadows],
         )
 
     def _reads(
