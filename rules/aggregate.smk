@@ -1,8 +1,8 @@
 DESCRIBE = Jobs(WORK / "describe/{key}")
-PROVENANCE = Jobs(RESULTS + "/{study}/study.json")
-TABLE = Jobs(RESULTS + "/{study}/{table}.csv")
-WEIGHTS = Jobs(RESULTS + "/{study}/weights/inputs.json")
-EXPORT = Jobs(RESULTS + "/{study}/export/runs.parquet")
+PROVENANCE = Jobs(RESULTS / "{study}/study.json")
+TABLE = Jobs(RESULTS / "{study}/{table}.csv")
+WEIGHTS = Jobs(RESULTS / "{study}/weights/inputs.json")
+EXPORT = Jobs(RESULTS / "{study}/export/runs.parquet")
 
 
 rule describe:
@@ -84,7 +84,7 @@ rule provenance:
     input:
         job=PROVENANCE.file,
         study=PROVENANCE.made_by("describe"),
-        runs=RESULTS + "/{study}/runs.csv",
+        runs=RESULTS / "{study}/runs.csv",
         weights=WEIGHTS.output,
         software=PROVENANCE.software(),
     output:

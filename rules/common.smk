@@ -40,7 +40,7 @@ ENVIRONMENT = str(environment_file("cpu"))
 WORKSPACE = SESSION.workspace
 LOGS, WORK = WORKSPACE.logs, WORKSPACE.work
 # `results` and `figures`, or a rehearsal's folder in each.
-RESULTS, FIGURES = str(WORKSPACE.results), str(WORKSPACE.figures)
+RESULTS, FIGURES = WORKSPACE.results, WORKSPACE.figures
 FROM_RUNS = "|".join(name for name, table in declared(Table).items() if table.needs != "tables")
 
 # Passed by environment, because Snakemake would rerun every job when a path in a command moved.

@@ -1,6 +1,6 @@
-PLOT = Jobs(FIGURES + "/{study}/{figure}.pdf")
-REPORT = Jobs(FIGURES + "/{study}/report.html")
-INDEX = Jobs(FIGURES + "/index.html")
+PLOT = Jobs(FIGURES / "{study}/{figure}.pdf")
+REPORT = Jobs(FIGURES / "{study}/report.html")
+INDEX = Jobs(FIGURES / "index.html")
 
 
 rule plot:
@@ -13,13 +13,13 @@ rule plot:
     output:
         PLOT.output,
         report(
-            FIGURES + "/{study}/{figure}.png",
+            FIGURES / "{study}/{figure}.png",
             caption="../workflow/caption.rst",
             category="{study}",
             labels={"figure": "{figure}"},
         ),
-        FIGURES + "/{study}/{figure}.csv",
-        FIGURES + "/{study}/{figure}.txt",
+        FIGURES / "{study}/{figure}.csv",
+        FIGURES / "{study}/{figure}.txt",
     log:
         LOGS / "plot/{study}/{figure}.log",
     benchmark:
@@ -38,7 +38,7 @@ rule report:
     """Put a study's summary and figures on one page."""
     input:
         job=REPORT.file,
-        study=RESULTS + "/{study}/study.json",
+        study=RESULTS / "{study}/study.json",
         tables=REPORT.made_by("aggregate"),
         figures=REPORT.made_by("plot"),
         software=REPORT.software(),
@@ -66,7 +66,7 @@ rule index:
         software=INDEX.software(),
     output:
         INDEX.output,
-        FIGURES + "/scorecard.csv",
+        FIGURES / "scorecard.csv",
     log:
         LOGS / "index.log",
     benchmark:
