@@ -4,6 +4,7 @@ import argparse
 import atexit
 import csv
 import gc
+import io
 import shlex
 import shutil
 import signal
@@ -316,6 +317,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' names must not stop a terminal that cannot show them.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     # Python would collect garbage all through the libraries' imports, and again at its exit.
     gc.set_threshold(100_000)
