@@ -148,8 +148,10 @@ def test_made_up_records_have_the_published_form(source, shape, classes, sites):
     assert dataset.info.description.startswith("Rehearsal on made-up records")
 
 
-def test_absent_data_are_made_up(tmp_path, offline):
-    study = {"data": {"source": "pathmnist"}, "model": {"name": "cnn", "channels": [4]}}
+@pytest.mark.parametrize("source", ["pathmnist", "fed_heart_disease"])
+def test_absent_data_are_made_up(source, tmp_path, offline):
+    study = {"data": {"source": source}, "privacy": {"noise_multiplier": 1}}
+    study["model"] = {"name": "cnn", "channels": [4]} if source == "pathmnist" else {}
     results = fedassay.run(study | {"seeds": [0]}, tmp_path, rehearse=True)
     assert results.table("rounds")["round"].tolist() == [0, 1, 2]
     assert not (tmp_path / "results/_downloads").exists()
