@@ -39,6 +39,9 @@ MOST_CLEAN_RECORDS = 110
 MOST_CELLS_WITH_TWO_SEEDS = 20
 """A second seed tries the intervals, and doubles the training."""
 
+RESOURCES = {"threads": 1, "runs_per_job": 64, "runtime": 60, "mem_mb": 8000}
+"""A run's own job, or a forecast of its needs, would take longer than its training."""
+
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(\.\d+)?(e[+-]?\d+)?(?![\w.])")
 
 
@@ -49,13 +52,13 @@ def rehearsal_of(study: Study) -> Study:
     is_light = len(cells) <= MOST_CELLS_WITH_TWO_SEEDS and not any(
         cell.settings.model.name in COSTLY_MODELS for cell in cells
     )
-    # A job of its own would spend longer on starting than on training.
-    resources = {"ranks": min(study.resources.ranks, 2), "threads": 1, "runs_per_job": 64}
+    resources = RESOURCES | {"ranks": min(study.resources.ranks, 2)}
+    resources["mem_mb"] = study.resources.mem_mb or resources["mem_mb"]
     return replace(
         study,
         cells=[Cell(cell.swept, cut_down(cell.settings, records)) for cell in cells],
         seeds=study.seeds[: 2 if is_light else 1],
-        resources=study.resources.model_copy(update=resources | {"runtime": None}),
+        resources=study.resources.model_copy(update=resources),
     )
 
 
