@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -154,7 +154,7 @@ class Describer:
 
     def _imported_by(self, function: FunctionType) -> Iterator[ModuleType]:
         """The user's modules that it imports when it runs."""
-        importer = function.__builtins__["__import__"]
+        importer = cast(Any, function).__builtins__["__import__"]
         steps = [step for step in _all_steps(function.__code__) if step.opname != "EXTENDED_ARG"]
         for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname != "IMPORT_NAME":

@@ -11,6 +11,7 @@ from PIL import Image
 import fedassay
 from building import write_study
 from fedassay.cli import main
+from fedassay.data.partition import regional
 from fedassay.data.preprocess import preview
 from fedassay.data.raw import Request
 from fedassay.errors import FedassayError
@@ -175,3 +176,12 @@ def test_the_cut_keeps_every_site_and_class(tmp_path):
     assert 100 <= len(rows) <= 106
     assert set(dataset.labels[rows]) == set(dataset.sites[rows]) == {0, 1}
     assert dataset.info.stated_total == pytest.approx(100)
+
+
+def test_regional_silos_find_enough_records_of_each_class():
+    study = rehearsal_of(load_study(ROOT / "config/paper/paper-regions.yaml"))
+    for settings in (cell.settings for cell in study.cells):
+        # A tenth of the records fit the components, and 40% of CIFAR-10 are vehicles.
+        totals = (0.9 * settings.data.rehearsal * np.array([0.4, 0.6])).astype(int)
+        sizes, regions = np.full(96, settings.clients.size), settings.topology.region_of(96)
+        assert regional(totals, sizes, regions, np.random.default_rng(0)).sum() == sizes.sum()

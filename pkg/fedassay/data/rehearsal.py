@@ -44,7 +44,9 @@ def made_up(request: Request) -> Raw:
     labels = np.arange(count) % len(classes)
     patterns = rng.integers(128, size=(len(classes), *shape), dtype=np.uint8)
     inputs = patterns[labels] + rng.integers(128, size=(count, *shape), dtype=np.uint8)
-    arrays = {"images": inputs} if shape[1:] else {"features": inputs.astype(np.float32)}
+    arrays: dict[str, np.ndarray] = (
+        {"images": inputs} if shape[1:] else {"features": inputs.astype(np.float32)}
+    )
     arrays["labels"] = labels
     if sites:
         arrays["sites"] = np.arange(count) // len(classes) % len(sites)

@@ -5,7 +5,6 @@ cuts the records, the rounds, the seeds, and swept values that differ only in th
 """
 
 import copy
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -117,7 +116,7 @@ def _records(settings: Settings) -> int:
     records = clients * _records_a_client(settings)
     if settings.clients.resolved().get("size"):
         # Clients who take exact numbers of each class need some to choose from.
-        records = math.ceil(1.5 * records)
+        records *= 2
     records += _clean_records(settings)
     if model.frozen:
         # Principal components are fitted on a tenth of the records.
