@@ -36,7 +36,8 @@ def stated_sizes(raw: Raw, data: Data) -> tuple[dict[str, float], float]:
     assert raw.units is not None
     counted, share = drawn_rows(raw, data)
     whole = len(np.unique(raw.units[counted]))
-    share = min(share, *(most / whole for most in (data.train_samples, data.rehearsal) if most), 1)
+    most_kept = min(data.train_samples or np.inf, data.rehearsal or np.inf)
+    share = min(share, most_kept / whole)
     sites = {
         name: share * len(np.unique(raw.units[counted & (raw.sites == site)]))
         for site, name in enumerate(raw.info.site_names)

@@ -39,7 +39,8 @@ MOST_CELLS_WITH_TWO_SEEDS = 20
 """A second seed tries the intervals, and doubles the training."""
 
 RESOURCES = {"threads": 1, "runs_per_job": 64, "runtime": 60, "mem_mb": 8000}
-"""A run's own job, or a forecast of its needs, would take longer than its training."""
+"""Many runs share one job with a fixed request. Starting a job for each run, or forecasting its
+time and memory, would take longer than training it."""
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(\.\d+)?(e[+-]?\d+)?(?![\w.])")
 
@@ -90,7 +91,7 @@ def cut_down(settings: Settings, records: int) -> Settings:
     document["server"]["clean_samples"] = _clean_records(settings)
     # What waits for a later round must happen in these two.
     if settings.defence.name == "pid":
-        document["defence"].setdefault("warmup", ROUNDS)
+        document["defence"].setdefault("warmup", MOST["defence"]["warmup"])
     if settings.attack and settings.attack.stop:
         document["attack"]["start"] = 1
     for name, most in MOST.items():

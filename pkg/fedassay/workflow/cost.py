@@ -99,8 +99,10 @@ class Cost:
         passes = trained * (5 if cohort.sampling.poisson else 3)
         passes += tests * cohort.dataset.is_test.sum()
         gathered = setup.gathered_floats * self._present * cohort.schedule.rounds
-        speed = setup.has_convolutions and rates.image_flops_a_second
-        arithmetic = passes * setup.flops / (speed or rates.flops_a_second)
+        flops_a_second = rates.flops_a_second
+        if setup.has_convolutions and rates.image_flops_a_second:
+            flops_a_second = rates.image_flops_a_second
+        arithmetic = passes * setup.flops / flops_a_second
         hooks = gathered * SECONDS_PER_GATHERED_FLOAT
         training = overhead + self.steps * rates.row_seconds + arithmetic
         alone = arithmetic + self.steps * rates.looped_step_seconds
